@@ -1,0 +1,1 @@
+"""One thin file a command; the only code that prints or exits."""

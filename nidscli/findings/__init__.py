@@ -1,0 +1,1 @@
+"""From flagged flows to incidents that an analyst can act on."""

@@ -1,0 +1,128 @@
+"""The one flow table: a row for each two-way flow, held as NumPy columns under nfstream's names."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from nidscli.flows.addresses import unique_hosts
+
+IDLE_TIMEOUT_MS = 120_000
+ACTIVE_TIMEOUT_MS = 1_800_000
+MISSING = -1  # in integer columns; float columns use NaN
+BENIGN, UNKNOWN = "benign", "unknown"
+FIRST_SEEN, LAST_SEEN = "bidirectional_first_seen_ms", "bidirectional_last_seen_ms"
+DIRECTIONS = ("src2dst", "dst2src")
+FIN, SYN, RST, PSH, ACK = 1, 2, 4, 8, 16
+ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
+
+# What only packets can tell, for each direction. Sizes (ps) are IP bytes; piat is the time between packets.
+PACKET_STATISTICS = ("min_ps", "max_ps", "stddev_ps", "max_piat_ms", "stddev_piat_ms", "psh_packets")
+
+COLUMNS: dict[str, type[np.generic]] = {
+    "src_ip": np.int32,  # a row of FlowTable.hosts
+    "src_port": np.int32,  # 0 where the protocol has no ports
+    "dst_ip": np.int32,
+    "dst_port": np.int32,
+    "protocol": np.int16,
+    "vlan_id": np.int16,
+    FIRST_SEEN: np.int64,  # since 1970, UTC
+    LAST_SEEN: np.int64,
+    "bidirectional_duration_ms": np.int64,  # stored only by sources that have no times; see FlowTable.duration_ms
+    "src2dst_packets": np.int64,
+    "src2dst_bytes": np.int64,  # IP bytes, header included
+    "dst2src_packets": np.int64,
+    "dst2src_bytes": np.int64,
+    "src2dst_tcp_flags": np.int16,  # every flag seen, ORed as in NetFlow; 0 for other protocols
+    "dst2src_tcp_flags": np.int16,
+    "icmp_type": np.int16,  # of the first packet; missing for other protocols
+    "icmp_code": np.int16,
+    "sampling_rate": np.int32,  # one packet in this many was counted
+    **{f"{direction}_{statistic}": np.float32 for direction in DIRECTIONS for statistic in PACKET_STATISTICS},
+}
+
+
+def missing_value(dtype: np.dtype) -> float | int | None:
+    return np.nan if dtype.kind == "f" else MISSING if dtype.kind == "i" else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class FlowTable:
+    """Flows. A column that the source lacks is absent, and `table[name]` then gives missing values, never zeros."""
+
+    columns: dict[str, np.ndarray]  # some of COLUMNS, in its types
+    hosts: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), np.uint64))  # distinct; see addresses.py
+    labels: np.ndarray | None = None  # the truth, as objects: BENIGN, UNKNOWN or a class name
+    own: dict[str, np.ndarray] = field(default_factory=dict)  # a dataset's other columns: float32, or text as objects
+    names: dict[str, np.ndarray] = field(default_factory=dict)  # nDPI's text columns, as objects; None where unseen
+
+    def __len__(self) -> int:
+        return len(next(iter((self.columns or self.own).values()), ()))
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.columns
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name in self.columns:
+            return self.columns[name]
+        dtype = np.dtype(COLUMNS[name])
+        return np.full(len(self), missing_value(dtype), dtype)
+
+    @property
+    def duration_ms(self) -> np.ndarray:
+        timed = (self[FIRST_SEEN] != MISSING) & (self[LAST_SEEN] != MISSING)
+        return np.where(timed, self[LAST_SEEN] - self[FIRST_SEEN], self["bidirectional_duration_ms"])
+
+    def take(self, rows: np.ndarray | slice) -> "FlowTable":
+        """These rows, with the same host numbers."""
+        return replace(
+            self,
+            columns={name: column[rows] for name, column in self.columns.items()},
+            labels=None if self.labels is None else self.labels[rows],
+            own={name: column[rows] for name, column in self.own.items()},
+            names={name: column[rows] for name, column in self.names.items()},
+        )
+
+    def with_columns(self, **columns: np.ndarray) -> "FlowTable":
+        typed = {name: np.asarray(column, COLUMNS[name]) for name, column in columns.items()}
+        return replace(self, columns=self.columns | typed)
+
+    def in_time_order(self) -> "FlowTable":
+        """The order that all later steps expect. It depends on neither the file's order nor the hosts' names."""
+        ties = ("src_port", "dst_port", "protocol", LAST_SEEN, "src2dst_bytes", "dst2src_bytes")
+        return self.take(np.lexsort([self[name] for name in reversed((FIRST_SEEN, *ties))]))
+
+
+def concatenate(tables: Sequence[FlowTable]) -> FlowTable:
+    """All rows of `tables`, in order, with one number for each address."""
+    if len(tables) <= 1:
+        return tables[0] if tables else FlowTable(columns={})
+    hosts, renumbered = unique_hosts(np.concatenate([table.hosts for table in tables]))
+    numbers = np.split(renumbered, np.cumsum([len(table.hosts) for table in tables])[:-1])
+    lengths = [len(table) for table in tables]
+    columns = [
+        table.columns
+        | {end: np.append(number, np.int32(MISSING))[table[end]] for end in ("src_ip", "dst_ip") if end in table}
+        for table, number in zip(tables, numbers, strict=True)
+    ]
+    labels = [np.full(len(table), UNKNOWN, object) if table.labels is None else table.labels for table in tables]
+    return FlowTable(
+        columns=_stack(columns, lengths),
+        hosts=hosts,
+        labels=np.concatenate(labels) if any(table.labels is not None for table in tables) else None,
+        own=_stack([table.own for table in tables], lengths),
+        names=_stack([table.names for table in tables], lengths),
+    )
+
+
+def _stack(parts: Sequence[dict[str, np.ndarray]], lengths: Sequence[int]) -> dict[str, np.ndarray]:
+    dtypes = {name: column.dtype for part in parts for name, column in part.items()}
+    return {
+        name: np.concatenate(
+            [
+                part[name] if name in part else np.full(length, missing_value(dtype), dtype)
+                for part, length in zip(parts, lengths, strict=True)
+            ]
+        )
+        for name, dtype in dtypes.items()
+    }

@@ -1,0 +1,1 @@
+"""Windows of flows, as graphs of hosts or of flows."""

@@ -1,0 +1,1 @@
+"""Perturbations and protocol constraints, shared by training and `nids attack`."""

@@ -1,0 +1,1 @@
+"""One training loop, with its losses, splits, augmentation, metrics and export."""

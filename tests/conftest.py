@@ -1,0 +1,17 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real captures and datasets, which is not part of the project."""
+    folder = Path(os.environ.get("NIDS_DATA", Path(__file__).parents[2] / "shared"))
+    if not (folder / "formats").is_dir():
+        pytest.skip(f"no real data in {folder}; set NIDS_DATA")
+    return folder
