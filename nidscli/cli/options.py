@@ -1,0 +1,41 @@
+"""Options that several commands share. Nothing heavy is imported here, since `--help` loads it."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from nidscli.cli.console import verbosity
+
+
+def _set_quiet(value: bool) -> None:
+    verbosity.quiet |= value
+
+
+def _set_debug(value: bool) -> None:
+    verbosity.debug |= value
+
+
+Inputs = Annotated[
+    list[str],
+    Argument(metavar="INPUT...", help="Captures, NetFlow or flow logs: files, folders, or - for standard input."),
+]
+Model = Annotated[str, Option("--model", metavar="NAME|DIR", help="A shipped model's name, or a saved model's folder.")]
+Device = Annotated[Literal["auto", "cpu", "cuda"], Option("--device", help="auto uses CUDA where it really works.")]
+Format = Annotated[Literal["table", "json"], Option("--format", help="How the result is written.")]
+Html = Annotated[Path | None, Option("--html", metavar="FILE", help="Also write a self-contained HTML report.")]
+Meter = Annotated[
+    Literal["auto", "nfstream", "compiled"],
+    Option("--meter", help="What turns packets into flows."),
+]
+InputFormat = Annotated[
+    str | None,
+    Option("--input-format", metavar="FORMAT", help="Read the input as this format, whatever its content suggests."),
+]
+ColumnMap = Annotated[
+    Path | None,
+    Option("--column-map", metavar="FILE", help="Names the columns of an unfamiliar table."),
+]
+# These two take effect through their callbacks: a command only has to list them.
+Quiet = Annotated[bool, Option("--quiet", "-q", callback=_set_quiet, help="No progress or messages.")]
+Debug = Annotated[bool, Option("--debug", callback=_set_debug, help="Show the traceback of a failure.")]
