@@ -1,4 +1,7 @@
-"""Text from a capture, a log or a file name is hostile. These keep it plain text wherever it is shown."""
+"""Numbers in words, and hostile text (from a capture, a log or a file name) kept plain wherever it is shown."""
+
+from collections.abc import Sequence
+from datetime import datetime
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -15,3 +18,42 @@ def spreadsheet_text(text: str) -> str:
     """A CSV cell that a spreadsheet does not take for a formula."""
     text = printable(text)
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+
+
+def amount(count: float, noun: str) -> str:
+    """1 port, 1,994 ports"""
+    plural = "" if round(count) == 1 else "es" if noun.endswith("s") else "s"
+    return f"{count:,.0f} {noun}{plural}"
+
+
+def percent(share: float) -> str:
+    """Rounded, but never to all or nothing."""
+    return f"{min(max(share, 0.01), 0.99) if 0 < share < 1 else share:.0%}"
+
+
+def size(count: float) -> str:
+    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= 2 * scale:
+            return f"{_figure(count / scale)} {unit}"
+    return amount(count, "byte")
+
+
+def span(milliseconds: float) -> str:
+    for unit, scale, least in (("days", 86_400_000, 2), ("h", 3_600_000, 2), ("min", 60_000, 2), ("s", 1000, 1)):
+        if milliseconds >= least * scale:
+            return f"{_figure(milliseconds / scale)} {unit}"
+    return f"{milliseconds:.0f} ms" if milliseconds >= 1 else "under 1 ms"
+
+
+def clock(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M:%S}"
+
+
+def listing(shown: Sequence[str], total: int | None = None) -> str:
+    """a, b and c; or a, b and 7 more, where `total` is larger than what is shown"""
+    items = [*shown, f"{total - len(shown):,} more"] if total and total > len(shown) else list(shown)
+    return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 10 else f"{value:.1f}".removesuffix(".0")
