@@ -1,0 +1,46 @@
+"""Flows as the arrays from which a network's inputs are built, and the settings that shape their graph."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+Arrays = dict[str, np.ndarray]  # one window's inputs, under their names in the ONNX file
+
+
+class GraphSettings(BaseModel, frozen=True, extra="forbid"):
+    graph: Literal["host", "flow", "none"] = "host"  # what the nodes are
+    window_flows: int = Field(4096, ge=2)  # the most flows that are seen together
+
+
+@dataclass(frozen=True, kw_only=True)
+class FlowArrays:
+    """A row for each flow, in time order."""
+
+    flow: np.ndarray  # float32, a column for each of FLOW_FIELDS
+    context: np.ndarray  # float32, a column for each context feature that the model names
+    src: np.ndarray  # host numbers, of which only equality matters; negative where the input has no addresses
+    dst: np.ndarray
+    own: np.ndarray | None = None  # float32: a dataset's own columns, encoded
+    part: np.ndarray | None = None  # where several graphs are packed together: the number of each flow's, ascending
+
+    def __len__(self) -> int:
+        return len(self.flow)
+
+    def take(self, rows: np.ndarray | slice) -> "FlowArrays":
+        columns = {field.name: getattr(self, field.name) for field in fields(self)}
+        return FlowArrays(**{name: column[rows] for name, column in columns.items() if column is not None})
+
+
+def pack(graphs: Sequence[FlowArrays]) -> FlowArrays:
+    """Several graphs as one, in which no two of them share a host."""
+    part = np.repeat(np.arange(len(graphs)), [len(graph) for graph in graphs])
+
+    def joined(name: str) -> np.ndarray:
+        return np.concatenate([getattr(graph, name) for graph in graphs])
+
+    src, dst = (np.where(hosts < 0, -1, hosts + (part << 32)) for hosts in (joined("src"), joined("dst")))
+    own = None if graphs[0].own is None else joined("own")
+    return FlowArrays(flow=joined("flow"), context=joined("context"), src=src, dst=dst, own=own, part=part)

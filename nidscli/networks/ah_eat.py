@@ -1,0 +1,78 @@
+"""AH-EAT in our improved form: flows are edges between hosts, and the two update each other in turn."""
+
+import torch
+from torch import Tensor, nn
+
+from nidscli.errors import NidsError
+from nidscli.graphs.hosts import DEGREES
+from nidscli.networks.base import Batch, Heads, Network, Output
+from nidscli.networks.config import Config
+from nidscli.networks.encoder import Encoder
+
+_LOGIT_BOUND = 4.0  # bounded logits need no maximum taken off before exp, which saves a pass over the edges
+_DEGREE_SCALE = 0.25  # brings the logarithm of a window's degrees near the features' range
+
+
+def sum_by_node(values: Tensor, node: Tensor, nodes: int) -> Tensor:
+    """[edges, width] -> [nodes, width]. In ONNX, `index_add` would become an operator that races on a busy node."""
+    total = values.new_zeros(nodes, values.shape[1])
+    return total.scatter_add_(0, node.unsqueeze(1).expand_as(values), values)
+
+
+class EdgeAttention(nn.Module):
+    """For each head, and once for the flows that a host v opens and once for those that it receives:
+
+        a_e = softmax over v's flows of (4 tanh(w . z_e))        m_v = sum of a_e M z_e
+
+    then h_v = relu(U [m_v out, m_v in, log degrees of v]), and for e = (u, v): z_e += relu(W z_e + S h_u + D h_v).
+    After the first layer z_e holds both of its hosts, so attention sees the hosts as well as the flow.
+    """
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        width, self.message_width = config.width, config.width // 2
+        self.heads = config.heads if config.attention else 1
+        if self.message_width % self.heads:
+            raise NidsError(f"heads ({config.heads}) must divide half of width ({config.width})")
+        self.score = nn.Linear(width, 2 * self.heads) if config.attention else None
+        self.message = nn.Linear(width, self.message_width)
+        self.host = nn.Linear(2 * self.message_width + len(DEGREES), self.message_width)
+        self.as_source = nn.Linear(self.message_width, width, bias=False)
+        self.as_target = nn.Linear(self.message_width, width, bias=False)
+        self.flow = nn.Linear(width, width)
+        self.dropout = nn.Dropout(config.dropout)
+
+    def forward(self, z: Tensor, edge_index: Tensor, log_degree: Tensor) -> tuple[Tensor, list[Tensor]]:
+        nodes = log_degree.shape[0]
+        message = self.message(z).float().unflatten(1, (self.heads, -1))
+        weights = torch.ones_like(message[:, 0, :2]) if self.score is None else self._weights(self.score(z).float())
+        shares, received = [], []
+        for weight, node in zip(weights.chunk(2, dim=1), edge_index, strict=True):
+            shares.append(weight / sum_by_node(weight, node, nodes).index_select(0, node))
+            received.append(sum_by_node((message * shares[-1].unsqueeze(2)).flatten(1), node, nodes))
+        h = self.host(torch.cat([*received, log_degree], dim=1)).relu()
+        hosts = self.as_source(h).index_select(0, edge_index[0]) + self.as_target(h).index_select(0, edge_index[1])
+        return z + self.dropout((self.flow(z) + hosts).relu()), shares
+
+    @staticmethod
+    def _weights(logits: Tensor) -> Tensor:
+        return (_LOGIT_BOUND * logits.tanh()).exp()
+
+
+class AhEat(Network):
+    def __init__(self, encoder: Encoder, classes: int, config: Config) -> None:
+        super().__init__(encoder, classes, config)
+        self.embed = nn.Linear(encoder.width, config.width)
+        self.layers = nn.ModuleList(EdgeAttention(config) for _ in range(config.layers))
+        self.mix = nn.Linear(config.width, config.width)
+        self.heads = Heads(config.width, classes, config.hierarchy)
+
+    def classify(self, x: Tensor, batch: Batch) -> Output:
+        edge_index, degree = batch.graph["edge_index"], batch.graph["degree"]
+        log_degree = _DEGREE_SCALE * degree.log1p()
+        z = self.embed(x).relu()
+        for layer in self.layers:
+            z, shares = layer(z, edge_index, log_degree)
+        # A share of one in a thousand is ordinary at a host with a thousand flows.
+        at_ends = [shares[end].detach().mean(1) * degree[:, end].index_select(0, edge_index[end]) for end in (0, 1)]
+        return self.heads(self.mix(z).relu(), (at_ends[0] + at_ends[1]) / 2)

@@ -1,0 +1,58 @@
+"""Every setting of a network and its training. `--config` sets these names, and a saved model records them."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from nidscli.graphs.arrays import GraphSettings
+
+
+class Config(GraphSettings, frozen=True):
+    arch: str = "ah-eat"
+    paper: bool = False
+    seed: int = Field(0, ge=0, lt=2**32)
+
+    # Inputs
+    without: tuple[str, ...] = ()  # features, topics or own columns that the network does not see
+    categories: Literal["one-hot", "target"] = "one-hot"  # how a dataset's text columns become numbers
+    unit_length: bool = False  # divide each flow's standardised features by their L2 norm
+
+    # The network
+    width: int = Field(64, ge=8, multiple_of=8)
+    layers: int = Field(2, ge=1)
+    heads: int = Field(4, ge=1)
+    dropout: float = Field(0.0, ge=0, lt=1)
+    attention: bool = True  # False: a plain mean of the messages
+    hierarchy: bool = True  # False: one head over benign and all attack classes
+
+    # The loss
+    temperature: float = 1.0  # of the fine loss's entropy weights
+    label_smoothing: float = Field(0.0, ge=0, lt=1)
+    balance: Literal["none", "weights", "oversample", "egan"] = "weights"
+    balance_power: float = Field(0.5, ge=0, le=1)  # 1 gives every class the same total weight
+
+    # Adversarial training
+    eps: float = Field(0.0, ge=0)  # in standardised features; 0 turns it off
+    pgd_steps: int = Field(2, ge=1)
+    constrained: bool = True  # only what an attack's sender controls; False: the whole ball, for every flow
+    adversarial_share: float = Field(0.5, ge=0, le=1)  # of the steps; the others see clean flows
+
+    # The optimiser
+    optimiser: Literal["adamw", "adam"] = "adamw"
+    learning_rate: float = Field(5e-3, gt=0)
+    weight_decay: float = Field(1e-2, ge=0)
+    schedule: Literal["one-cycle", "constant"] = "one-cycle"
+    clip_norm: float | None = Field(1.0, gt=0)
+    average: float = Field(0.0, ge=0, lt=1)  # the decay of a moving average of the weights; 0 keeps none
+    mixed_precision: bool = True  # where the device is faster with it
+
+    # How long, and in what pieces
+    batch_flows: int = Field(4096, ge=1)  # windows are packed into a batch up to this size; 1 gives one window a step
+    epochs: int = Field(60, ge=1)
+    min_steps: int = Field(600, ge=0)  # more epochs for small data
+    max_steps: int = Field(12_000, ge=1)  # and fewer for large
+    steps: int | None = Field(None, ge=0)  # exactly this many, whatever the three above say
+    pretrain_steps: int = Field(0, ge=0)  # self-supervised steps, before the others
+    checks: int = Field(20, ge=1)  # how many times validation is scored and a checkpoint written
+    keep: Literal["best", "last"] = "best"  # best by macro F1 on the validation split
+    patience: int | None = Field(None, ge=1)  # stop after this many checks without a gain
