@@ -1,0 +1,184 @@
+"""Every feature, by name. A saved model lists the names that it reads, so a name never changes its meaning."""
+
+from dataclasses import dataclass
+
+from nidscli.features.services import SERVICES
+from nidscli.flows.table import DIRECTIONS, PACKET_STATISTICS
+
+TOPICS = {
+    "service": "the protocol and the kind of service",
+    "handshake": "how the connection opened and closed",
+    "location": "whether the two ends are private, neighbours or a group address",
+    "size": "the size of the packets",
+    "volume": "how much was sent",
+    "balance": "what was sent against what came back",
+    "duration": "how long the flows lasted",
+    "packet_timing": "the timing of packets inside a flow",
+    "ports": "how many ports were tried",
+    "fan_out": "how many hosts the client reached",
+    "fan_in": "how many hosts reached the server",
+    "unanswered": "how many flows were unanswered, refused or empty",
+    "repetition": "how many flows came, and how fast",
+    "similarity": "how alike the flows are",
+    "regularity": "how evenly the flows are spaced",
+    "persistence": "how long the two hosts kept at it",
+    "company": "what else the two hosts did",
+}
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    topic: str
+    meaning: str
+
+
+@dataclass(frozen=True)
+class Surrounding(Feature):
+    group: str  # the flows that it looks at: a key of GROUPS
+    reach: str  # how far it looks, before and after the flow's start: a key of REACH_MS
+    measure: str  # a key of MEASURES
+
+
+def _statistic_topic(statistic: str) -> str:
+    return "size" if statistic.endswith("_ps") else "packet_timing" if "piat" in statistic else "volume"
+
+
+FLOW_FIELDS = (
+    Feature("duration_ms", "duration", "duration"),
+    Feature("src2dst_packets", "volume", "packets from the client"),
+    Feature("src2dst_bytes", "volume", "bytes from the client"),
+    Feature("dst2src_packets", "volume", "packets from the server"),
+    Feature("dst2src_bytes", "volume", "bytes from the server"),
+    *(
+        Feature(f"{direction}_{statistic}", _statistic_topic(statistic), f"{statistic} from the {end}")
+        for direction, end in zip(DIRECTIONS, ("client", "server"), strict=True)
+        for statistic in PACKET_STATISTICS
+    ),
+)
+
+# In the order that derived.derive gives them.
+DERIVED = (
+    *(Feature(f"log_{field.name}", field.topic, field.meaning) for field in FLOW_FIELDS),
+    Feature("client_packet_size", "size", "mean size of the client's packets"),
+    Feature("server_packet_size", "size", "mean size of the server's packets"),
+    Feature("byte_balance", "balance", "bytes sent against bytes received"),
+    Feature("packet_balance", "balance", "packets sent against packets received"),
+    Feature("packet_gap", "packet_timing", "mean time between packets"),
+    Feature("client_push_share", "size", "share of the client's packets that end a message"),
+    Feature("server_push_share", "size", "share of the server's packets that end a message"),
+    Feature("longest_pause_share", "packet_timing", "longest pause against the duration"),
+    Feature("pause_evenness", "packet_timing", "how much of the time passes in pauses as long as the longest"),
+    Feature("has_duration", "duration", "the source gives durations"),
+    Feature("has_packet_statistics", "size", "the source gives packet statistics"),
+)
+
+FLAG_NAMES = ("fin", "syn", "rst", "psh", "ack")
+FACTS = (
+    *(Feature(name, "service", f"the protocol is {name}") for name in ("tcp", "udp", "icmp")),
+    Feature("icmp_echo", "service", "began with an echo request or reply"),
+    Feature("icmp_error", "service", "began with an ICMP error"),
+    *(Feature(f"to_{name}", "service", f"the server's port is of the kind {name}") for name in SERVICES),
+    Feature("from_service_port", "service", "the client's port is a service's"),
+    Feature("same_ports", "service", "both ends use one port number"),
+    *(
+        Feature(f"{end}_{flag}", "handshake", f"the {end} sent {flag.upper()}")
+        for end in ("client", "server")
+        for flag in FLAG_NAMES
+    ),
+    Feature("no_flags", "handshake", "TCP, from a source without flags"),
+    Feature("unanswered", "unanswered", "nothing came back"),
+    Feature("failed", "unanswered", "unanswered or refused"),
+    Feature("empty", "unanswered", "the client sent headers alone"),
+    Feature("client_private", "location", "the client's address is private"),
+    Feature("server_private", "location", "the server's address is private"),
+    Feature("same_subnet", "location", "both ends are in one /24 or /64"),
+    Feature("to_group", "location", "sent to a multicast or broadcast address"),
+    Feature("ipv6", "location", "IPv6"),
+    Feature("sampled", "volume", "the exporter sampled packets"),
+    Feature("no_times", "repetition", "the source gives no times"),
+)
+
+GROUPS = {
+    "channel": "flows from this client to this service of this server",
+    "pair": "flows from this client to this server",
+    "outreach": "flows from this client to this service anywhere",
+    "client": "flows from this client",
+    "service": "flows to this service of this server",
+    "server": "flows to this server",
+    "callback": "flows from this server to this client",
+    "server_out": "flows from this server",
+    "client_in": "flows to this client",
+}
+REACH_MS = {"2s": 2_000, "1m": 60_000, "1h": 3_600_000, "12h": 43_200_000}
+MEASURES = {
+    "flows": ("repetition", "number"),
+    "packets": ("volume", "packets sent"),
+    "servers": ("fan_out", "distinct servers"),
+    "subnets": ("fan_out", "distinct subnets of the servers"),
+    "clients": ("fan_in", "distinct clients"),
+    "ports": ("ports", "distinct server ports"),
+    "client_ports": ("ports", "distinct client ports"),
+    "failed": ("unanswered", "share unanswered or refused"),
+    "empty": ("unanswered", "share with headers alone"),
+    "reflected": ("service", "share sent from a service's port"),
+    "alike": ("similarity", "share of this flow's shape"),
+    "sent_spread": ("similarity", "spread of the bytes sent"),
+    "received_spread": ("similarity", "spread of the bytes received"),
+    "duration_spread": ("similarity", "spread of the durations"),
+    "sent": ("volume", "typical bytes sent"),
+    "received": ("volume", "typical bytes received"),
+    "sent_size": ("size", "typical size of packets sent"),
+    "duration": ("duration", "typical duration"),
+    "open": ("duration", "total time held open"),
+    "gap": ("regularity", "typical time between starts"),
+    "jitter": ("regularity", "change from one gap to the next"),
+    "span": ("persistence", "time from first to last"),
+    "dns": ("company", "number to DNS"),
+    "smb": ("company", "number to SMB"),
+    "rpc": ("company", "number to the RPC mapper"),
+    "directory": ("company", "number to Kerberos or LDAP"),
+    "tls": ("company", "number to TLS ports"),
+}
+_PLAN = {
+    "channel": {
+        "2s": "flows",
+        "1m": "flows failed alike sent_spread received_spread sent_size open jitter",
+        "1h": "flows packets empty alike sent_spread received_spread duration_spread sent received duration gap jitter span",
+        "12h": "flows span jitter",
+    },
+    "pair": {
+        "2s": "ports",
+        "1m": "flows ports failed empty alike smb rpc",
+        "1h": "directory dns",
+        "12h": "ports failed",
+    },
+    "outreach": {
+        "2s": "servers",
+        "1m": "flows servers subnets failed alike client_ports sent_size",
+        "1h": "servers empty received_spread",
+        "12h": "servers failed",
+    },
+    "client": {"2s": "flows dns", "1m": "flows servers ports failed alike dns tls"},
+    "service": {"1m": "flows clients failed empty alike", "1h": "clients"},
+    "server": {"2s": "flows clients", "1m": "clients ports failed reflected sent_size packets", "1h": "ports"},
+    "callback": {"1m": "flows"},
+    "server_out": {"1h": "flows"},
+    "client_in": {"1h": "flows"},
+}
+_COMPANY_GROUPS = ("callback", "server_out", "client_in")
+SURROUNDINGS = tuple(
+    Surrounding(
+        f"{group}_{measure}_{reach}",
+        "company" if group in _COMPANY_GROUPS else MEASURES[measure][0],
+        f"{GROUPS[group]} within {reach}: {MEASURES[measure][1]}",
+        group,
+        reach,
+        measure,
+    )
+    for group, reaches in _PLAN.items()
+    for reach, measures in reaches.items()
+    for measure in measures.split()
+)
+
+CONTEXT: tuple[Feature, ...] = (*FACTS, *SURROUNDINGS)
