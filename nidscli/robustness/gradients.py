@@ -1,0 +1,73 @@
+"""FGSM, BIM and PGD, for training and for checking. Each raises a loss by steps along the sign of its gradient."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from nidscli.networks.base import BENIGN_LABEL, UNLABELLED, Batch, Network
+from nidscli.robustness.spaces import Ball, Perturbed, ProtocolSpace, Space
+
+Loss = Callable[[Perturbed], Tensor]  # of each flow, or their total; its gradient is taken with respect to x alone
+
+_TRAVEL = 2.5  # over all steps; a space is 2 across, so any start can reach any corner
+
+
+def fgsm(space: Space, loss: Loss) -> Perturbed:
+    """One step from the clean flows to the edge."""
+    return bim(space, loss, 1)
+
+
+def bim(space: Space, loss: Loss, steps: int) -> Perturbed:
+    """Small steps from the clean flows."""
+    return _ascend(space, loss, space.origin, steps)
+
+
+def pgd(space: Space, loss: Loss, steps: int, generator: torch.Generator | None = None) -> Perturbed:
+    """Small steps from a random point. Each call is a restart."""
+    start = 2 * uniform(space.origin, generator) - 1
+    return _ascend(space, loss, space.fit(start, start), steps)
+
+
+def adversarial_features(
+    network: Network,
+    batch: Batch,
+    labels: Tensor,
+    *,
+    eps: float,
+    steps: int,
+    constrained: bool,
+    generator: torch.Generator | None = None,
+) -> Tensor:
+    """What a training step learns from: standardised features after PGD on the margin between attack and benign."""
+    with torch.no_grad():
+        x = network.encode(batch)
+    is_attack = labels > BENIGN_LABEL
+    changed = is_attack if constrained else labels != UNLABELLED
+    if not changed.any():
+        return x
+    space = ProtocolSpace(network.encoder, batch, x, changed, eps) if constrained else Ball(x, eps, changed)
+    wrong_way = torch.where(is_attack, -1.0, 1.0) * changed
+    return pgd(space, lambda at: wrong_way * network.classify(at.x, batch).attack_logit, steps, generator).x
+
+
+def uniform(like: Tensor, generator: torch.Generator | None) -> Tensor:
+    """From 0 to 1. A generator on the CPU gives the same numbers whatever the device of `like`."""
+    device = like.device if generator is None else generator.device
+    return torch.rand(like.shape, generator=generator, device=device).to(like.device)
+
+
+def gradient_at(perturbed: Perturbed, loss: Loss) -> Tensor:
+    x = perturbed.x.detach().requires_grad_()
+    with torch.enable_grad():
+        total = loss(perturbed._replace(x=x)).sum()
+    if not total.requires_grad:  # a network that ends in trees or bins has no gradient, which the check reports
+        return torch.zeros_like(x)
+    return torch.autograd.grad(total, x, materialize_grads=True)[0].nan_to_num()
+
+
+def _ascend(space: Space, loss: Loss, point: Tensor, steps: int) -> Perturbed:
+    for _ in range(steps):
+        slope = space.slope(gradient_at(space.realise(point), loss))
+        point = space.fit(point + _TRAVEL / steps * slope.sign(), slope)
+    return space.realise(point)

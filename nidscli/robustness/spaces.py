@@ -1,0 +1,189 @@
+"""The sets of changes that an attack may choose from. In each, no standardised feature moves by more than eps.
+
+A choice is a point: a row of numbers from -1 to 1 for each flow that may change. The attacks in gradients.py and
+search.py know only points, so each of them works in both spaces.
+"""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nidscli.compiled import kernel
+from nidscli.features.catalog import DERIVED
+from nidscli.features.derived import derive
+from nidscli.features.own_columns import PREFIX
+from nidscli.networks.base import Batch
+from nidscli.networks.encoder import Encoder
+from nidscli.robustness.moves import MOVES, apply_moves, move_scales
+
+_FIRST_PROBE = 2.0  # times eps: about one standard deviation of a measurement's logarithm
+_FURTHEST = 12.0  # the logarithm of the largest amount, in a move's own scale
+_SHRINKS = (0.97, 0.85, 0.5, 0.0)  # on top of the excess; the last gives the clean flow
+
+
+class Perturbed(NamedTuple):
+    x: Tensor  # standardised features, for every flow of the batch
+    flow: Tensor | None = None  # the raw FLOW_FIELDS that give them, where there are any
+
+
+class Space(Protocol):
+    rows: Tensor  # the indices of the flows that may change
+    origin: Tensor  # the point that changes nothing
+
+    def fit(self, point: Tensor, priority: Tensor) -> Tensor:
+        """An allowed point near this one. Where coordinates compete, those of high priority give way last."""
+
+    def slope(self, gradient: Tensor) -> Tensor:
+        """A gradient with respect to x as one with respect to the point."""
+
+    def realise(self, point: Tensor) -> Perturbed: ...
+
+
+class Ball:
+    """The paper's view: every feature of the flows in `rows` (a mask; by default all) moves freely."""
+
+    def __init__(self, x: Tensor, eps: float, rows: Tensor | None = None) -> None:
+        self.x, self.eps = x.detach(), eps
+        self.rows = torch.arange(len(x), device=x.device) if rows is None else rows.nonzero()[:, 0]
+        self.origin = self.x.new_zeros(len(self.rows), x.shape[1])
+
+    def fit(self, point: Tensor, priority: Tensor) -> Tensor:
+        return point.clamp(-1, 1)
+
+    def slope(self, gradient: Tensor) -> Tensor:
+        return gradient[self.rows]
+
+    def realise(self, point: Tensor) -> Perturbed:
+        return Perturbed(self.x.index_add(0, self.rows, point, alpha=self.eps))
+
+
+class ProtocolSpace:
+    """What the senders of the flows in `rows` (a mask) can do. The surroundings stay as they are.
+
+    A point's first coordinates say how much of each move's reach is used, where the reach is the amount at which
+    that move alone takes some feature to eps. Features are nearly linear in the logarithm of a move, so a probe
+    gives both the reach and a slope that rounding to whole packets and bytes cannot flatten. `realise` does not trust
+    that line: it encodes the changed flows, and draws back those that went too far.
+
+    Nothing says what a dataset's own numeric columns mean, so all of them count as the sender's and move freely.
+    """
+
+    def __init__(self, encoder: Encoder, batch: Batch, x: Tensor, rows: Tensor, eps: float, probes: int = 1) -> None:
+        self.x, self.flow, self.eps = x.detach(), batch.flow, eps
+        self.rows = rows.nonzero()[:, 0]
+        self._derived = encoder.chosen[encoder.chosen < len(DERIVED)]  # these are the first columns of x
+        self._deviations = encoder.scale[: len(self._derived)]
+        self._clean_flow = batch.flow[self.rows].cpu().numpy()
+        self._clean_x = self._encode(self._clean_flow)
+        self._scales = move_scales(self._clean_flow)
+        self._reach = np.full(self._scales.shape, min(_FIRST_PROBE * eps, _FURTHEST), np.float32)
+        self._effects = np.zeros((*self._reach.shape, self._clean_x.shape[1]), np.float32)  # of each whole reach
+        for _ in range(probes):
+            self._probe()
+        self._effect_tensor = torch.as_tensor(self._effects, device=x.device)
+
+        self._own_columns, present = _own_numbers(encoder, batch)
+        self._own_eps = present[self.rows] * eps
+        self.origin = torch.cat([self.x.new_full(self._reach.shape, -1), torch.zeros_like(self._own_eps)], dim=1)
+
+    def fit(self, point: Tensor, priority: Tensor) -> Tensor:
+        point = point.clamp(-1, 1)
+        order = priority[:, : len(MOVES)].argsort(dim=1, descending=True, stable=True).cpu().numpy()
+        used = _share_budget(self._shares(point), order, self._effects, self.eps)
+        point[:, : len(MOVES)] = torch.as_tensor(2 * used - 1)
+        return point
+
+    def slope(self, gradient: Tensor) -> Tensor:
+        gradient = gradient[self.rows]
+        of_moves = (self._effect_tensor * gradient[:, None, : self._effects.shape[2]]).sum(2) / 2
+        return torch.cat([of_moves, gradient[:, self._own_columns] * self._own_eps], dim=1)
+
+    def realise(self, point: Tensor) -> Perturbed:
+        flow, change = self._within_eps(self._shares(point) * self._reach)
+        changes = self.x.new_zeros(len(self.rows), self.x.shape[1])
+        changes[:, : change.shape[1]] = torch.as_tensor(change)
+        changes[:, self._own_columns] = point[:, len(MOVES) :] * self._own_eps
+        flows = self.flow.index_copy(0, self.rows, torch.as_tensor(flow, device=self.flow.device))
+        return Perturbed(self.x.index_add(0, self.rows, changes), flows)
+
+    def single_moves(self) -> list[Tensor]:
+        """For each coordinate of a move, the point that makes that move alone, as far as it reaches."""
+        alone = torch.eye(len(MOVES), self.origin.shape[1], device=self.origin.device)
+        return [self.origin + 2 * move for move in alone]
+
+    def _probe(self) -> None:
+        amounts = np.floor(np.maximum(self._scales * np.expm1(self._reach), 1))
+        flows, moves = np.nonzero(self._reach)
+        alone = np.zeros((len(flows), len(MOVES)))
+        alone[np.arange(len(flows)), moves] = amounts[flows, moves]
+        moved = apply_moves(self._clean_flow[flows], alone)
+        # Most attack flows are a packet or two, to which most moves do nothing.
+        acts = (np.abs(moved - self._clean_flow[flows]) > 0).any(1)
+        flows, moves = flows[acts], moves[acts]
+
+        change = self._encode(moved[acts]) - self._clean_x[flows]
+        probed = np.log1p(amounts[flows, moves] / self._scales[flows, moves])
+        gain = self.eps / np.maximum(np.abs(change).max(1, initial=0), self.eps / 4)
+        reach = np.minimum(probed * gain, _FURTHEST)
+        reach[self._scales[flows, moves] * np.expm1(reach) < 0.999] = 0  # less than one packet, byte or millisecond
+        self._reach[flows, moves] = reach
+        self._effects[flows, moves] = change * (reach / probed)[:, None]
+
+    def _within_eps(self, logarithms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The changed flows, and the change of their standardised features."""
+        flow, change = self._clean_flow.copy(), np.zeros_like(self._clean_x)
+        waiting = np.flatnonzero(logarithms.any(1))
+        for shrink in _SHRINKS:
+            if not len(waiting):
+                break
+            # The hair's breadth keeps an amount of exactly one from being rounded down to none.
+            moved = apply_moves(flow[waiting], self._scales[waiting] * np.expm1(logarithms[waiting]) + 1e-3)
+            moved_by = self._encode(moved) - self._clean_x[waiting]
+            largest = np.abs(moved_by).max(1, initial=0)
+            inside = largest <= self.eps
+            flow[waiting[inside]], change[waiting[inside]] = moved[inside], moved_by[inside]
+            waiting = waiting[~inside]
+            logarithms[waiting] *= shrink * self.eps / largest[~inside, None]
+        return flow, change
+
+    def _shares(self, point: Tensor) -> np.ndarray:
+        return (point[:, : len(MOVES)].cpu().numpy() + 1) / 2
+
+    def _encode(self, flow: np.ndarray) -> np.ndarray:
+        """The derived features in standard deviations. Only their differences are used, so no mean is taken off."""
+        with torch.autocast(self.x.device.type, enabled=False):
+            derived = derive(torch.as_tensor(flow, device=self.x.device))
+        return (derived.index_select(1, self._derived) / self._deviations).cpu().numpy()
+
+
+def _own_numbers(encoder: Encoder, batch: Batch) -> tuple[Tensor, Tensor]:
+    """The columns of x that hold a dataset's own numbers, and for each flow whether it has a value there."""
+    own = encoder.inputs.own
+    names = [name for name in (own.numbers if own else ()) if PREFIX + name in encoder.features]
+    present = batch.flow.new_ones(len(batch.flow), len(names))
+    if own and batch.own is not None:
+        for name in set(names) & set(own.gaps):
+            present[:, names.index(name)] -= batch.own[:, len(own.numbers) + own.gaps.index(name)]
+    return encoder.chosen.new_tensor([encoder.features.index(PREFIX + name) for name in names]), present
+
+
+@kernel
+def _share_budget(wanted: np.ndarray, order: np.ndarray, effects: np.ndarray, eps: float) -> np.ndarray:
+    """Give each flow's moves, in order, as much of what they want as keeps every feature within eps."""
+    used, moved = np.zeros_like(wanted), np.empty(effects.shape[2])
+    for flow in range(len(wanted)):
+        moved[:] = 0
+        for _ in range(2):  # one move can make room for an earlier one: more time, for more packets at the same rate
+            for move in order[flow]:
+                more = wanted[flow, move] - used[flow, move]
+                if more <= 0:
+                    continue
+                for feature, effect in enumerate(effects[flow, move]):
+                    if abs(moved[feature] + more * effect) > eps and effect != 0:
+                        more = max((np.sign(effect) * eps - moved[feature]) / effect, 0.0)
+                used[flow, move] += more
+                for feature, effect in enumerate(effects[flow, move]):
+                    moved[feature] += more * effect
+    return used
