@@ -1,16 +1,42 @@
-"""Flow records as exporters write them, and their joining into two-way flows."""
+"""Flow records as exporters write them, and their joining into the two-way flows that a meter would give."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from nidscli.flows.table import FlowTable, concatenate
+from nidscli.compiled import kernel
+from nidscli.flows.table import (
+    ACK,
+    ACTIVE_TIMEOUT_MS,
+    FIN,
+    FIRST_SEEN,
+    ICMP,
+    ICMPV6,
+    IDLE_TIMEOUT_MS,
+    LAST_SEEN,
+    MISSING,
+    PSH,
+    RST,
+    SYN,
+    TCP,
+    UDP,
+    FlowTable,
+    concatenate,
+)
+
+_WITH_PORTS = (TCP, UDP, 132, MISSING)
+_ICMP_REQUESTS, _ICMPV6_REQUESTS = (8, 10, 13, 15, 17), (128, 133, 135)
+_HIGHEST_ICMP_CODE = 15
+_FTP_DATA = 20
 
 
 @dataclass(frozen=True)
 class Records:
-    """Rows that a reader found. With `one_way`, they are pieces of flows, which `join_records` puts together."""
+    """Rows that a reader found. With `one_way`, they are pieces of flows, which `join_records` puts together.
+
+    A piece may count the answers too (a biflow); otherwise its dst2src columns are missing or zero.
+    """
 
     table: FlowTable
     one_way: bool
@@ -22,4 +48,130 @@ def join_records(parts: Sequence[Records]) -> FlowTable:
 
 def join_records_by_part(parts: Sequence[Records]) -> tuple[FlowTable, np.ndarray]:
     """The flows of all parts, in no particular order, and the number of flows that began in each part."""
-    return concatenate([part.table for part in parts]), np.array([len(part.table) for part in parts])
+    tables = [part.table for part in parts if not part.one_way]
+    began = np.array([0 if part.one_way else len(part.table) for part in parts], np.int64)
+    if pieces := [part.table for part in parts if part.one_way and len(part.table)]:
+        flows, openers = _join(_with_plain_ports(_with_forward_times(concatenate(pieces))))
+        ends = np.cumsum([len(part.table) * part.one_way for part in parts])
+        began += np.bincount(np.searchsorted(ends, openers, side="right"), minlength=len(parts))
+        tables.append(flows)
+    return concatenate(tables), began
+
+
+def _with_forward_times(records: FlowTable) -> FlowTable:
+    if FIRST_SEEN not in records:
+        return records
+    first, last = records[FIRST_SEEN], records[LAST_SEEN]
+    earlier = np.where(last == MISSING, first, np.minimum(first, last))
+    return records.with_columns(**{FIRST_SEEN: earlier, LAST_SEEN: np.maximum(first, last)})
+
+
+def _with_plain_ports(records: FlowTable) -> FlowTable:
+    """Exporters put ICMP's type and code in the ports: both in the destination port, or one in each."""
+    protocol, src_port, dst_port = records["protocol"], records["src_port"], records["dst_port"]
+    is_icmp = (protocol == ICMP) | (protocol == ICMPV6)
+    apart = (src_port > 0) & (src_port < 256) & (dst_port >= 0) & (dst_port <= _HIGHEST_ICMP_CODE)
+    packed = np.where(apart, src_port << 8 | dst_port, dst_port)
+    in_ports = (records["icmp_type"] == MISSING) & (packed > 0) & (packed & 255 <= _HIGHEST_ICMP_CODE)
+    has_ports = np.isin(protocol, _WITH_PORTS)
+    return records.with_columns(
+        src_port=np.where(has_ports, src_port, 0),
+        dst_port=np.where(has_ports, dst_port, 0),
+        icmp_type=np.where(is_icmp, np.where(in_ports, packed >> 8, records["icmp_type"]), MISSING),
+        icmp_code=np.where(is_icmp, np.where(in_ports, packed & 255, records["icmp_code"]), MISSING),
+    )
+
+
+def _join(records: FlowTable) -> tuple[FlowTable, np.ndarray]:
+    """The flows, and the record that opens each."""
+    order, opens, is_answer = _arrange(records)
+    starts = np.flatnonzero(opens)
+    joined = {}
+    if LAST_SEEN in records:
+        joined[LAST_SEEN] = np.maximum.reduceat(records[LAST_SEEN][order], starts)
+    for name, combine in (("packets", np.add), ("bytes", np.add), ("tcp_flags", np.bitwise_or)):
+        if f"src2dst_{name}" not in records:
+            continue
+        sent, received = records[f"src2dst_{name}"][order], records[f"dst2src_{name}"][order]
+        for direction, own, other in (("src2dst", sent, received), ("dst2src", received, sent)):
+            values = np.where(is_answer, other, own)
+            known = np.logical_or.reduceat(values != MISSING, starts)
+            joined[f"{direction}_{name}"] = np.where(known, combine.reduceat(np.maximum(values, 0), starts), MISSING)
+    flows = records.take(order[starts]).with_columns(**joined)
+    return _with_silence_as_zero(flows), order[starts]
+
+
+def _arrange(records: FlowTable) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The records' order, flow by flow; and in that order, which open a flow and which run against it."""
+    # The VLAN is not in the key, since a router sees the two directions on different ones. The sampling rate is,
+    # since counts at different rates cannot be added.
+    source = (records["src_ip"].astype(np.int64) + 1) << 16 | records["src_port"] & 0xFFFF
+    target = (records["dst_ip"].astype(np.int64) + 1) << 16 | records["dst_port"] & 0xFFFF
+    rate = np.unique_inverse(np.maximum(records["sampling_rate"], 1)).inverse_indices
+    low = np.minimum(source, target) << 9 | records["protocol"] & 0x1FF
+    high = np.maximum(source, target) << 15 | rate & 0x7FFF
+    order = np.lexsort((-_initiative(records), records[FIRST_SEEN], high, low))
+    opens, is_answer = np.empty(len(order), bool), np.empty(len(order), bool)
+    _mark_flows(order, low, high, source, records[FIRST_SEEN], records[LAST_SEEN], opens, is_answer)
+    return order, opens, is_answer
+
+
+def _initiative(records: FlowTable) -> np.ndarray:
+    """How much each record looks like the opening side, for directions that start at the same instant.
+
+    Flags and ICMP types speak first, then the higher port. What is still tied goes to the record exported first.
+    """
+    protocol, flags, port = records["protocol"], records["src2dst_tcp_flags"], records["src_port"]
+    flags = np.where(protocol == TCP, np.maximum(flags, 0), 0)
+    is_request = np.where(
+        protocol == ICMP, np.isin(records["icmp_type"], _ICMP_REQUESTS), np.isin(records["icmp_type"], _ICMPV6_REQUESTS)
+    )
+    ranks = (
+        ((records["dst2src_packets"] > 0) | (records["dst2src_bytes"] > 0), 5),  # a biflow names its initiator
+        (is_request | (flags & (SYN | ACK) == SYN), 4),
+        ((flags & SYN > 0) & (port == _FTP_DATA), 3),
+        (flags & SYN > 0, 2),
+        (flags & (RST | PSH | FIN) == RST, 0),
+    )
+    rank = np.select([holds for holds, _ in ranks], [np.int32(rank) for _, rank in ranks], np.int32(1))
+    return rank << 16 | np.maximum(port, 0)
+
+
+@kernel
+def _mark_flows(
+    order: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    source: np.ndarray,
+    first: np.ndarray,
+    last: np.ndarray,
+    opens: np.ndarray,
+    is_answer: np.ndarray,
+) -> None:
+    opener, latest = -1, 0
+    for position, row in enumerate(order):
+        opens[position] = (
+            opener < 0
+            or low[row] != low[opener]
+            or high[row] != high[opener]
+            or first[row] - latest >= IDLE_TIMEOUT_MS
+            or first[row] - first[opener] >= ACTIVE_TIMEOUT_MS
+        )
+        if opens[position]:
+            opener, latest = row, last[row]
+        latest = max(latest, last[row])
+        is_answer[position] = source[row] != source[opener]
+
+
+def _with_silence_as_zero(flows: FlowTable) -> FlowTable:
+    """A direction that no record tells of sent nothing, provided that the source reports such things at all."""
+    filled = {}
+    for direction, other in (("src2dst", "dst2src"), ("dst2src", "src2dst")):
+        silent = (flows[f"{direction}_packets"] <= 0) & (flows[f"{direction}_bytes"] <= 0)
+        for name in ("packets", "bytes", "tcp_flags"):
+            if (column := f"{direction}_{name}") in flows:
+                is_zero = silent & (flows[column] == MISSING) & (flows[f"{other}_{name}"] != MISSING)
+                if name == "tcp_flags":
+                    is_zero |= flows["protocol"] != TCP
+                filled[column] = np.where(is_zero, 0, flows[column])
+    return flows.with_columns(**filled)

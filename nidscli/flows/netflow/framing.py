@@ -1,0 +1,60 @@
+"""The messages of a file in which they lie end to end (RFC 5655, or datagrams saved as they came)."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from nidscli.errors import InputError
+from nidscli.flows.accounting import InputAccount
+from nidscli.flows.netflow.messages import CUT_SHORT, IPFIX, MAX_MESSAGE, V5, V9, message_length
+from nidscli.flows.streams import Stream
+from nidscli.progress import Progress
+
+BLOCK_BYTES = 1 << 20
+DAMAGED = "bytes that are no export message"
+_DOMAIN_BYTES = {V5: slice(20, 24), V9: slice(16, 20), IPFIX: slice(12, 16)}
+_LOOKAHEAD = MAX_MESSAGE + 8
+_NOT_ZERO = re.compile(rb"[^\0]")
+
+
+def read_messages(stream: Stream, account: InputAccount, progress: Progress) -> Iterator[bytes]:
+    """Each message, the last perhaps cut short. After damage, reading goes on at the next header like the last one."""
+    buffer, at, last, is_lost = b"", 0, b"", False
+    for block in read_blocks(stream, account):
+        buffer, at = buffer[at:] + block, 0
+        data = np.frombuffer(buffer, np.uint8)
+        stop = len(buffer) - (_LOOKAHEAD if block else 0)  # before which every message is wholly in the buffer
+        while at < stop:
+            length = message_length(data, at, len(buffer))
+            if length > 0:
+                last, at, is_lost = buffer[at : at + length], at + length, False
+                yield last
+            elif length == CUT_SHORT:
+                account.problems.append("The last export message is cut short.")
+                yield buffer[at:]
+                return
+            elif not is_lost and not any(buffer[at : at + 2]):  # padding, but for the next version's first byte
+                at = found.start() - 1 if (found := _NOT_ZERO.search(buffer, at)) else max(stop, at + 1)
+            elif last:
+                found = _header_like(last).search(buffer, at + 1)
+                resume, is_lost = min(found.start(), stop) if found else stop, True
+                account.skipped[DAMAGED] += resume - at
+                at = resume
+            else:
+                raise InputError(account.path, "it does not begin with a NetFlow v5, v9 or IPFIX message")
+        progress(f"Reading {account.path}", stream.position, stream.size)
+
+
+def _header_like(message: bytes) -> re.Pattern[bytes]:
+    domain = _DOMAIN_BYTES[message[1]]
+    return re.compile(re.escape(message[:2]) + b".{%d}" % (domain.start - 2) + re.escape(message[domain]), re.DOTALL)
+
+
+def read_blocks(stream: Stream, account: InputAccount) -> Iterator[bytes]:
+    """The content, and then an empty block."""
+    try:
+        yield from iter(lambda: stream.read1(BLOCK_BYTES), b"")
+    except InputError as damage:
+        account.problems.append(f"Reading stopped early: {damage.cause}.")
+    yield b""

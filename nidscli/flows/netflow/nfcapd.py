@@ -1,0 +1,221 @@
+"""nfcapd files, whose layout changes with each release, read through the nfdump program."""
+
+import os
+import re
+import shutil
+import struct
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from nidscli.errors import InputError
+from nidscli.files import scratch_folder
+from nidscli.flows.accounting import InputAccount
+from nidscli.flows.netflow.fields import (
+    COUNTERS,
+    LATEST_MS,
+    MAX_COUNT,
+    MAX_RATE,
+    Columns,
+    drop_mirrored_answers,
+    first_known,
+)
+from nidscli.flows.netflow.framing import read_blocks
+from nidscli.flows.streams import Stream
+from nidscli.flows.table import FIRST_SEEN, ICMP, ICMPV6, LAST_SEEN, MISSING, FlowTable, concatenate
+from nidscli.progress import Progress
+from nidscli.text import printable
+
+NFDUMP_MISSING = (
+    "nfcapd files are read through the nfdump program, which is not installed "
+    "(`apt install nfdump`, `dnf install nfdump` or `brew install nfdump`)"
+)
+# nfdump's own CSV drops milliseconds, and its JSON is several times slower. In 1.7.1 %ter misprints, so the end is %te.
+_FIELDS: dict[str, pa.DataType] = {
+    **dict.fromkeys(("tsr", "trr", "dp"), pa.float64()),  # the port is "type.code" for ICMP
+    **dict.fromkeys(("te", "sa", "da", "flg"), pa.string()),
+    **dict.fromkeys(("ipkt", "ibyt", "opkt", "obyt", "msec", "fl"), pa.uint64()),
+    **dict.fromkeys(("pr", "sp", "it", "ic", "svln", "exp"), pa.int32()),
+}
+_FLAG_LETTERS = "FSRPAUEC"
+_HARMLESS_REMARKS = ("Skip unknown record type 9", "No matching flows", "No matched flows")  # 9: a sampler of 1.6
+_BLOCK_BYTES = 1 << 22
+_LAYOUT_2 = struct.Struct("<2xH14xH4xQ4xI")  # version, appendix blocks, appendix offset, data blocks
+_APPENDIX_BLOCKS, _DATA_BLOCKS = 18, 36
+
+
+def read_nfcapd(stream: Stream, account: InputAccount, progress: Progress) -> FlowTable:
+    if not shutil.which("nfdump"):
+        raise InputError(account.path, NFDUMP_MISSING)
+    # nfdump reads only a plain file, and gives a meaning to some characters in its name.
+    with scratch_folder() as folder:
+        copy = folder / "nfcapd"
+        with copy.open("wb") as file:
+            file.writelines(read_blocks(stream, account))
+        if _drop_lost_appendix(copy):
+            account.problems.append("The file is cut short, or was still being written.")
+        tables, exporters, flows = [], [], 0
+        expected = _stated_flows(copy)
+        for batch in _batches(copy, account):
+            tables.append(_records(batch))
+            exporters.append(batch["exp"].to_numpy())
+            flows += int(batch["fl"].to_numpy().sum())
+            progress(f"Reading {account.path}", flows, max(expected, flows))
+        if flows < expected:
+            account.skipped["records that nfdump could not read"] += expected - flows
+            account.problems.append(f"The file states {expected:,} records, but nfdump read {flows:,}.")
+        if not tables:
+            if account.problems:
+                raise InputError(account.path, "no record could be read. " + " ".join(account.problems))
+            return FlowTable(columns={})
+        table, exporter = concatenate(tables), np.concatenate(exporters)
+        drop_mirrored_answers(table.columns, exporter, table["dst2src_bytes"] > 0)
+        rate = _sampling_rates(copy, table, exporter)
+    return table.with_columns(sampling_rate=rate, counts_scaled=rate > 1)
+
+
+def _drop_lost_appendix(copy: Path) -> bool:
+    """A file of 1.7 ends in an appendix, without which nfdump refuses even the blocks that are whole."""
+    with copy.open("r+b") as file:
+        header = file.read(_LAYOUT_2.size)
+        if len(header) < _LAYOUT_2.size:
+            return False
+        version, appendix_blocks, appendix_offset, data_blocks = _LAYOUT_2.unpack(header)
+        if version != 2 or (appendix_blocks and appendix_offset < copy.stat().st_size):
+            return False
+        os.pwrite(file.fileno(), struct.pack("<H", 0), _APPENDIX_BLOCKS)
+        os.pwrite(file.fileno(), struct.pack("<I", data_blocks or 0xFFFF_FFFF), _DATA_BLOCKS)
+        return True
+
+
+def _start(copy: Path, *arguments: str, errors: IO[bytes] | int = subprocess.DEVNULL) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        ["nfdump", "-r", copy.name, *arguments],
+        cwd=copy.parent,
+        env=os.environ | {"TZ": "UTC", "LC_ALL": "C"},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=errors,
+    )
+
+
+def _ask(copy: Path, pattern: bytes, *arguments: str) -> int:
+    """The number that follows `pattern` in nfdump's answer, or 0."""
+    with _start(copy, *arguments) as nfdump:
+        found = re.search(pattern + rb"\s*:\s*(\d+)", nfdump.communicate()[0])
+    return int(found[1]) if found else 0
+
+
+def _stated_flows(copy: Path) -> int:
+    return _ask(copy, rb"\nFlows", "-I")
+
+
+def _batches(copy: Path, account: InputAccount) -> Iterator[pa.Table]:
+    """nfdump's rows. It exits with 0 whatever befalls it, so anything else that it says is a problem."""
+    remarks: dict[str, None] = {}
+
+    def note_remark(row: csv.InvalidRow) -> str:
+        remarks[row.text.strip()] = None
+        return "skip"
+
+    read_options = csv.ReadOptions(column_names=list(_FIELDS), use_threads=False, block_size=2 * _BLOCK_BYTES)
+    parse_options = csv.ParseOptions(invalid_row_handler=note_remark)
+    convert_options = csv.ConvertOptions(column_types=_FIELDS, null_values=[])
+    line_format = "fmt:" + ",".join(f"%{name}" for name in _FIELDS)
+    with copy.with_name("errors").open("w+b") as errors:
+        with _start(copy, "-q", "-N", "-6", "-o", line_format, errors=errors) as nfdump:
+            assert nfdump.stdout
+            try:
+                while lines := nfdump.stdout.read(_BLOCK_BYTES) + nfdump.stdout.readline():
+                    if len(batch := csv.read_csv(pa.py_buffer(lines), read_options, parse_options, convert_options)):
+                        yield batch.combine_chunks()
+                if nfdump.wait():
+                    remarks[f"it ended with status {nfdump.returncode}"] = None
+            except pa.ArrowInvalid as error:
+                remarks[f"its output is not understood ({error})"] = None
+            finally:
+                nfdump.kill()
+        errors.seek(0)
+        remarks |= dict.fromkeys(line.decode(errors="replace").strip() for line in errors)
+    if faults := [remark for remark in remarks if remark and not remark.startswith(_HARMLESS_REMARKS)]:
+        account.problems.append(f"nfdump reports: {printable(faults[0][:200]).rstrip('.')}.")
+
+
+def _records(batch: pa.Table) -> FlowTable:
+    number = {name: batch[name].to_numpy() for name, kind in _FIELDS.items() if kind != pa.string()}
+    addresses = pc.ascii_trim_whitespace(pa.chunked_array(batch["sa"].chunks + batch["da"].chunks))
+    hosts, numbers = parse_hosts(addresses)
+    is_icmp = np.isin(number["pr"], (ICMP, ICMPV6))
+    columns = {
+        "src_ip": numbers[: len(batch)],
+        "dst_ip": numbers[len(batch) :],
+        "src_port": number["sp"],
+        "dst_port": number["dp"],
+        "protocol": number["pr"],
+        "vlan_id": number["svln"] & 0xFFF,
+        "src2dst_tcp_flags": _flags(batch["flg"]),
+        "icmp_type": np.where(is_icmp, number["it"], MISSING),
+        "icmp_code": np.where(is_icmp, number["ic"], MISSING),
+    }
+    return FlowTable(columns={}, hosts=hosts).with_columns(**columns, **_counts(number), **_times(number, batch["te"]))
+
+
+def _counts(number: Columns) -> Columns:
+    """nfdump prints zero for a count that the exporter did not send, as in firewall events."""
+    packets, size, out_packets, out_size = (
+        np.where(number[name] < MAX_COUNT, number[name], 0).astype(np.int64)
+        for name in ("ipkt", "ibyt", "opkt", "obyt")
+    )
+    has_packets, has_size = packets + out_packets > 0, size + out_size > 0
+    counts = zip((packets, size, out_packets, out_size), (has_packets, has_size) * 2, strict=True)
+    return {name: np.where(known, count, MISSING) for name, (count, known) in zip(COUNTERS, counts, strict=True)}
+
+
+def _times(number: Columns, end_text: pa.ChunkedArray) -> Columns:
+    end_text = pc.ascii_trim_whitespace(end_text)
+    is_time = pc.match_substring_regex(end_text, r"^(19[7-9]|2[01]\d)\d-")
+    end = pc.if_else(is_time, end_text, "1970-01-01").cast(pa.timestamp("ms")).cast(pa.int64()).to_numpy()
+    start, end, event, received = (
+        np.where((time > 0) & (time < LATEST_MS), time, 0).astype(np.int64)
+        for time in (np.rint(number["tsr"] * 1000), end, number["msec"], np.rint(number["trr"] * 1000))
+    )
+    end = first_known(*(np.where(time > 0, time, MISSING) for time in (end, event, start)), received)
+    return {FIRST_SEEN: np.where(start > 0, start, end), LAST_SEEN: end}
+
+
+def _flags(text: pa.ChunkedArray) -> np.ndarray:
+    coded = text.combine_chunks().dictionary_encode()
+    bits = [
+        sum(1 << bit for bit, letter in enumerate(_FLAG_LETTERS) if letter in spelling)
+        for spelling in coded.dictionary.to_pylist()
+    ]
+    return np.array(bits)[coded.indices.to_numpy()]
+
+
+def _sampling_rates(copy: Path, records: FlowTable, exporter: np.ndarray) -> np.ndarray:
+    """nfcapd multiplies sampled counts by the rate, which nfdump does not print: it divides all an exporter's counts."""
+    exporters, index, sizes = np.unique(exporter, return_inverse=True, return_counts=True)
+    rates = np.zeros(len(exporters), np.int64)
+    np.gcd.at(rates, index, np.gcd(*(np.maximum(records[name], 0) for name in COUNTERS[:2])))
+    rates[(rates < 1) | (rates > MAX_RATE)] = 1
+    # A flood of like flows has a common divisor too, so nfdump must confirm that the busiest such exporter samples.
+    busiest = np.argmax(sizes * (rates > 1))
+    if rates[busiest] > 1 and _ask(copy, b'"sampled"', "-q", "-c", "1", "-o", "json", f"sysid {exporters[busiest]}"):
+        return rates[index]
+    return np.ones_like(index)
+
+
+def parse_hosts(text):
+    from ipaddress import ip_address
+    from nidscli.flows.addresses import pack_address
+
+    coded = text.combine_chunks().dictionary_encode()
+    return np.array(
+        [pack_address(ip_address(x)) for x in coded.dictionary.to_pylist()], np.uint64
+    ), coded.indices.to_numpy()

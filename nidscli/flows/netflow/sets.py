@@ -1,0 +1,148 @@
+"""Decodes data sets in batches, and keeps their records until all is known about them."""
+
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from nidscli.flows.accounting import InputAccount
+from nidscli.flows.addresses import unique_hosts
+from nidscli.flows.netflow import fields
+from nidscli.flows.netflow.announcements import Announcements, Session
+from nidscli.flows.netflow.templates import ABSENT, SLOTS, Kind, Layout, unpack_sets
+from nidscli.flows.table import COLUMNS, FlowTable
+
+BATCH_RECORDS = 8192
+_BATCH_BYTES = 1 << 22
+_MAX_PADDING = 3  # which should be zeros, but need not be
+
+MISFIT = "data sets that do not fit their template"
+ADDRESSLESS_TRAFFIC = "traffic records without both IP addresses"
+HARMLESS = {Kind.OPTIONS: "options records", Kind.OTHER: "records that are not IP flows"}
+BOOT, EVERYTHING = "boot", "everything"
+
+
+class DataSet(NamedTuple):
+    session: Session
+    template_id: int
+    export_ms: int
+    uptime: int  # from a v5 or v9 header
+    rate: int  # from a v5 header
+    body: bytes
+
+
+@dataclass(eq=False)
+class Source:
+    """One input, and its flow records so far. `extras` holds, for each table, what finishing needs."""
+
+    account: InputAccount
+    tables: list[FlowTable] = field(default_factory=list)
+    extras: list[fields.Columns] = field(default_factory=list)
+
+
+class Headers(NamedTuple):
+    """A row for each data set of the run."""
+
+    session: np.ndarray
+    template_id: np.ndarray
+    export_ms: np.ndarray
+    uptime: np.ndarray
+    rate: np.ndarray
+
+
+class SetDecoder:
+    def __init__(self) -> None:
+        self.sessions: dict[Session, int] = {}
+        self.rates, self.boots = Announcements(), Announcements()
+        self._headers = array("q")
+        self._source: Source | None = None
+        self._batch: list[tuple[DataSet, Layout]] = []
+        self._most_records = self._bytes = 0
+
+    @property
+    def headers(self) -> Headers:
+        return Headers(*np.frombuffer(self._headers, np.int64).reshape(-1, len(Headers._fields)).T)
+
+    def add(self, source: Source, data: DataSet, layout: Layout) -> None:
+        if source is not self._source or self._most_records >= BATCH_RECORDS or self._bytes >= _BATCH_BYTES:
+            self.flush()
+            self._source = source
+        self._headers.append(self.sessions.setdefault(data.session, len(self.sessions)))
+        self._headers.extend(data[1:5])
+        self._batch.append((data, layout))
+        self._most_records += len(data.body) // layout.shortest + 1
+        self._bytes += len(data.body)
+
+    def flush(self) -> None:
+        if self._source is None or not self._batch:
+            return
+        sets, layouts = zip(*self._batch, strict=True)
+        self._batch, self._most_records, self._bytes = [], 0, 0
+        matrix, found = _unpack([data.body for data in sets], layouts)
+        skipped = self._source.account.skipped
+        kinds = np.array([layout.kind for layout in layouts])
+        counts = {reason: found[kinds == kind, 0].sum() for kind, reason in HARMLESS.items()}
+        counts[ADDRESSLESS_TRAFFIC] = found[kinds == Kind.ADDRESSLESS_TRAFFIC, 0].sum()
+        counts[MISFIT] = np.count_nonzero(found[:, 1] > _MAX_PADDING)
+        skipped.update({reason: int(count) for reason, count in counts.items() if count})
+
+        in_set = np.repeat(np.arange(len(sets)), found[:, 0])
+        if (is_option := kinds[in_set] == Kind.OPTIONS).any():
+            self._announce(fields.Values(matrix[:, is_option]), [sets[index] for index in in_set[is_option]])
+        if (is_flow := kinds[in_set] == Kind.FLOWS).any():
+            values, in_set = fields.Values(matrix if is_flow.all() else matrix[:, is_flow]), in_set[is_flow]
+            export_ms = np.array([data.export_ms for data in sets])[in_set]
+            table, extras = _flow_records(values, export_ms, np.array([one.out_is_reverse for one in layouts])[in_set])
+            first_set = len(self._headers) // len(Headers._fields) - len(sets)
+            self._source.tables.append(table)
+            self._source.extras.append(extras | {"header": (first_set + in_set).astype(np.int32)})
+            self._announce_boots(values, sets, in_set)
+
+    def _announce(self, options: fields.Values, sets: Sequence[DataSet]) -> None:
+        self._announce_boots(options, sets, np.arange(len(sets)))
+        rates = fields.sampling_rate(options)
+        for row in np.flatnonzero(rates != ABSENT):
+            named = (name for name in ("sampler", "template", "interface") if options[name][row] != ABSENT)
+            subject = next(((name, int(options[name][row].astype(np.int32))) for name in named), EVERYTHING)
+            self.rates.add(sets[row].session, subject, sets[row].export_ms, int(rates[row]))
+            if subject[0] == "sampler":  # for records that do not name theirs
+                self.rates.add(sets[row].session, ("sampler", ABSENT), sets[row].export_ms, int(rates[row]))
+
+    def _announce_boots(self, values: fields.Values, sets: Sequence[DataSet], in_set: np.ndarray) -> None:
+        boot = values.below("boot_ms", fields.LATEST_MS)
+        for index, boot_ms in dict(zip(in_set[boot > 0].tolist(), boot[boot > 0].tolist(), strict=True)).items():
+            self.boots.add(sets[index].session, BOOT, boot_ms, boot_ms)
+
+
+def _flow_records(
+    values: fields.Values, export_ms: np.ndarray, out_is_reverse: np.ndarray
+) -> tuple[FlowTable, fields.Columns]:
+    addresses, is_v6 = fields.endpoints(values)
+    hosts, numbers = unique_hosts(addresses)
+    columns = dict(zip(("src_ip", "dst_ip"), np.split(numbers, 2), strict=True))
+    columns |= fields.transport(values) | fields.counters(values, is_v6, out_is_reverse)
+    columns |= fields.times(values, export_ms) | {"sampling_rate": fields.sampling_rate(values)}
+    extras = {name: columns.pop(name) for name in list(columns) if name not in COLUMNS}
+    extras |= {name: values[name].astype(np.int32) for name in ("sampler", "interface")}
+    return FlowTable(columns={}, hosts=hosts).with_columns(**columns), extras
+
+
+def _unpack(bodies: Sequence[bytes], layouts: Sequence[Layout]) -> tuple[np.ndarray, np.ndarray]:
+    steps: list[tuple[int, int]] = []
+    spans: dict[int, tuple[int, int]] = {}
+    for layout in layouts:
+        if id(layout) not in spans:
+            spans[id(layout)] = len(steps), len(steps) + len(layout.steps)
+            steps += layout.steps
+    sets = np.array([(len(body), *spans[id(layout)]) for body, layout in zip(bodies, layouts, strict=True)])
+    most = sum(len(body) // layout.shortest for body, layout in zip(bodies, layouts, strict=True))
+    matrix, found = np.full((len(SLOTS), most + 1), ABSENT), np.zeros((len(sets), 2), np.int64)
+    unpack_sets(np.frombuffer(b"".join(bodies), np.uint8), sets, np.array(steps), matrix, found)
+    return matrix[:, : found[:, 0].sum()], found
+
+
+def fits(layout: Layout, body: bytes) -> bool:
+    records, left_over = _unpack([body], [layout])[1][0]
+    return records > 0 and left_over <= _MAX_PADDING
