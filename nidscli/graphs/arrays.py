@@ -14,6 +14,12 @@ class GraphSettings(BaseModel, frozen=True, extra="forbid"):
     graph: Literal["host", "flow", "none"] = "host"  # what the nodes are
     window_flows: int = Field(4096, ge=2)  # the most flows that are seen together
 
+    # For flows as nodes
+    k: int = Field(6, ge=0, le=32)  # the most similar flows that each flow is joined to, at each of its hosts
+    chain: bool = True  # also join it to the flows just before and after it there
+    most_neighbours: int = Field(25, ge=1)  # that send it a message
+    block_flows: int = Field(32, ge=2, le=1024)  # the most flows that attend to each other in a Transformer
+
 
 @dataclass(frozen=True, kw_only=True)
 class FlowArrays:

@@ -4,10 +4,12 @@ from collections.abc import Callable
 from itertools import pairwise
 
 from nidscli.graphs.arrays import Arrays, FlowArrays, GraphSettings
+from nidscli.graphs.flows import flow_graph
 from nidscli.graphs.hosts import host_graph
 
 _BUILDERS: dict[str, Callable[[FlowArrays, GraphSettings], Arrays]] = {
     "host": host_graph,
+    "flow": flow_graph,
     "none": lambda flows, settings: {},
 }
 

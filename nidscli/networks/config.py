@@ -15,7 +15,8 @@ class Config(GraphSettings, frozen=True):
     # Inputs
     without: tuple[str, ...] = ()  # features, topics or own columns that the network does not see
     categories: Literal["one-hot", "target"] = "one-hot"  # how a dataset's text columns become numbers
-    unit_length: bool = False  # divide each flow's standardised features by their L2 norm
+    hide_packets: float = Field(0.15, ge=0, le=1)  # the share of windows shown without packet statistics, as in logs
+    ramps: int = Field(0, ge=0)  # of the first layer's piecewise-linear encoding; 0 gives a plain linear layer
 
     # The network
     width: int = Field(64, ge=8, multiple_of=8)
@@ -24,6 +25,14 @@ class Config(GraphSettings, frozen=True):
     dropout: float = Field(0.0, ge=0, lt=1)
     attention: bool = True  # False: a plain mean of the messages
     hierarchy: bool = True  # False: one head over benign and all attack classes
+    ramps: int = Field(0, ge=0)  # of the first layer's piecewise-linear encoding, shared among the features
+    masking: float = Field(0.0, ge=0, lt=1)  # the share of features hidden in training (CCNN, published AH-EAT)
+    structure_noise: float = Field(0.0, ge=0, le=1)  # the share of edges moved in the published adversarial graph
+    transformer_layers: int = Field(1, ge=1)
+    degree_encoding: bool = True  # this and the next two are parts of the hybrid
+    global_context: bool = True
+    gated: bool = True  # False: the mean of its two branches
+    cross_correlation: bool = True  # False: a plain CNN
 
     # The loss
     temperature: float = 1.0  # of the fine loss's entropy weights
@@ -44,6 +53,7 @@ class Config(GraphSettings, frozen=True):
     schedule: Literal["one-cycle", "constant"] = "one-cycle"
     clip_norm: float | None = Field(1.0, gt=0)
     average: float = Field(0.0, ge=0, lt=1)  # the decay of a moving average of the weights; 0 keeps none
+    anchor: float = Field(0.0, ge=0, lt=1)  # each step draws the weights back by this share towards where they began
     mixed_precision: bool = True  # where the device is faster with it
 
     # How long, and in what pieces
@@ -56,3 +66,4 @@ class Config(GraphSettings, frozen=True):
     checks: int = Field(20, ge=1)  # how many times validation is scored and a checkpoint written
     keep: Literal["best", "last"] = "best"  # best by macro F1 on the validation split
     patience: int | None = Field(None, ge=1)  # stop after this many checks without a gain
+    min_checks: int = Field(0, ge=0)  # but never before this many

@@ -6,6 +6,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from nidscli.errors import NidsError
+from nidscli.features.catalog import SURROUNDINGS
 from nidscli.networks.config import Config
 
 if TYPE_CHECKING:
@@ -22,11 +23,121 @@ class Architecture:
     paper_network: str | None = None  # where the published form is another class
 
 
+# The papers read a flow's own columns and nothing of its surroundings.
+_PUBLISHED = {"without": tuple(feature.name for feature in SURROUNDINGS), "ramps": 0, "average": 0.0}
+_PLAIN_ADAM = {"optimiser": "adam", "schedule": "constant", "weight_decay": 0.0, "clip_norm": None}
+_HOST_PAPER = {
+    **_PUBLISHED,
+    **_PLAIN_ADAM,
+    "categories": "target",
+    "unit_length": True,
+    "width": 64,
+    "layers": 2,
+    "learning_rate": 3e-3,
+    "max_steps": 2000,
+    "keep": "last",
+}
+_FLOW_GRAPH = {"graph": "flow", "layers": 3, "hierarchy": False, "ramps": 256, "most_neighbours": 16}
+_FLOW_PAPER = {
+    **_PUBLISHED,
+    "categories": "target",
+    "most_neighbours": 25,
+    "block_flows": 128,
+    "dropout": 0.1,
+    "balance_power": 1.0,
+    "label_smoothing": 0.05,
+    "learning_rate": 3e-3,
+    "epochs": 100,
+    "checks": 100,
+    "min_checks": 60,
+    "patience": 20,
+}
+_CNN = {"graph": "none", "ramps": 256}
+_CNN_PAPER = {**_PUBLISHED, **_PLAIN_ADAM, "hierarchy": False, "masking": 0.0, "balance": "egan", "learning_rate": 3e-3}
+
 ARCHITECTURES = {
     "ah-eat": Architecture(
         summary="Edge attention over the host graph, with coarse and fine heads, trained adversarially",
         network="ah_eat:AhEat",
         defaults={"eps": 0.05},
+        paper={
+            **_HOST_PAPER,
+            "balance": "none",
+            "pgd_steps": 10,
+            "constrained": False,
+            "adversarial_share": 1.0,
+            "masking": 0.1,
+            "structure_noise": 0.05,
+        },
+        paper_network="ah_eat_paper:PublishedAhEat",
+    ),
+    "sage-transformer": Architecture(
+        summary="GraphSAGE over the flow graph and a Transformer, fused by a gate",
+        network="sage_transformer:SageTransformer",
+        defaults=_FLOW_GRAPH,
+        paper=_FLOW_PAPER,
+    ),
+    "ccnn-bilstm": Architecture(
+        summary="A cross-correlated CNN and a BiLSTM over each flow's features",
+        network="ccnn_bilstm:CcnnBiLstm",
+        defaults=_CNN,
+        paper=_CNN_PAPER,
+        paper_network="ccnn_bilstm:PublishedCcnnBiLstm",
+    ),
+    "e-graphsage": Architecture(
+        summary="A baseline of AH-EAT: each host takes the mean of its flows",
+        network="host_baselines:EGraphSage",
+        defaults={"hierarchy": False},
+        paper=_HOST_PAPER,
+    ),
+    "e-gcn": Architecture(
+        summary="A baseline of AH-EAT: graph convolution over each host's flows",
+        network="host_baselines:EGcn",
+        defaults={"hierarchy": False},
+        paper=_HOST_PAPER,
+    ),
+    "anomal-e": Architecture(
+        summary="A baseline of AH-EAT: self-supervised E-GraphSAGE and an outlier detector; it names no class",
+        network="host_baselines:AnomalE",
+        defaults={"layers": 1, "pretrain_steps": 300, "steps": 0, "balance": "none"},
+        paper={**_HOST_PAPER, "layers": 1},
+    ),
+    "mlp": Architecture(
+        summary="A baseline of the hybrid: no graph",
+        network="flow_baselines:Mlp",
+        defaults={**_FLOW_GRAPH, "graph": "none"},
+        paper=_FLOW_PAPER,
+    ),
+    "gcn": Architecture(
+        summary="A baseline of the hybrid: graph convolution over the flow graph",
+        network="flow_baselines:GraphConvolution",
+        defaults=_FLOW_GRAPH,
+        paper=_FLOW_PAPER,
+    ),
+    "gat": Architecture(
+        summary="A baseline of the hybrid: graph attention over the flow graph",
+        network="flow_baselines:GraphAttention",
+        defaults=_FLOW_GRAPH,
+        paper=_FLOW_PAPER,
+    ),
+    "graphsage": Architecture(
+        summary="A baseline of the hybrid: its GraphSAGE branch alone",
+        network="flow_baselines:GraphSage",
+        defaults=_FLOW_GRAPH,
+        paper=_FLOW_PAPER,
+    ),
+    "transformer": Architecture(
+        summary="A baseline of the hybrid: its Transformer alone",
+        network="flow_baselines:Transformer",
+        defaults={**_FLOW_GRAPH, "degree_encoding": False},
+        paper=_FLOW_PAPER,
+    ),
+    "cnn-bilstm": Architecture(
+        summary="A baseline of CCNN-BiLSTM: a plain CNN in place of the cross-correlated one",
+        network="ccnn_bilstm:CcnnBiLstm",
+        defaults={**_CNN, "cross_correlation": False},
+        paper=_CNN_PAPER,
+        paper_network="ccnn_bilstm:PublishedCcnnBiLstm",
     ),
 }
 
@@ -51,4 +162,4 @@ def build_network(config: Config, inputs: "Inputs", scaler: "Scaler", classes: i
     chosen = architecture(config.arch)
     network = resolve_name(f"nidscli.networks.{(config.paper and chosen.paper_network) or chosen.network}")
     torch.manual_seed(config.seed)
-    return network(Encoder(inputs, scaler, config.unit_length), classes, config)
+    return network(Encoder(inputs, scaler), classes, config)
