@@ -76,48 +76,64 @@ def atomic_folder(path: AnyPath) -> Iterator[Path]:
 
 
 @contextmanager
-def atomic_files_in(path: AnyPath) -> Iterator[Path]:
+def atomic_files_in(path: AnyPath, inputs: Iterable[AnyPath] = ()) -> Iterator[Path]:
     """An empty folder to fill; its files join those in the folder `path` if the block ends well."""
     with _explained(path):
         Path(path).mkdir(parents=True, exist_ok=True)
         with scratch_folder(Path(path)) as scratch:
             yield scratch
-            for draft in sorted(scratch.iterdir()):
-                _move(draft, Path(path) / draft.name)
+            moves = {draft: Path(path) / draft.name for draft in sorted(scratch.iterdir())}
+            sources = _existing(inputs)
+            for target in filter(Path.exists, moves.values()):
+                _check_not_input(target, sources)
+            for draft, target in moves.items():
+                _move(draft, target)
 
 
 def check_outputs(
-    inputs: Iterable[AnyPath | None], files: Iterable[AnyPath | None] = (), folders: Iterable[AnyPath | None] = ()
+    inputs: Iterable[AnyPath | None],
+    files: Iterable[AnyPath | None] = (),
+    folders: Iterable[AnyPath | None] = (),
+    added_to: Iterable[AnyPath | None] = (),
 ) -> None:
-    """Fail before long work starts if an output could not be written, or would replace an input. None is skipped."""
-    sources = [Path("/dev/stdin" if path == "-" else path) for path in inputs if path is not None]
-    outputs = [(Path(path), False) for path in files if path is not None and not _is_stream(Path(path))]
-    outputs += [(Path(path), True) for path in folders if path is not None]
-    taken = set()
-    for path, is_folder in outputs:
-        with _explained(path):
-            target = path.resolve()
-            if target in taken:
-                raise NidsError(f"{path}: named for two outputs")
-            taken.add(target)
-            if target.exists():
-                _check_replaceable(path, is_folder, sources)
-            home = next(place for place in (target, *target.parents) if place.exists()) if is_folder else target.parent
-            with scratch_folder(home):
-                pass
+    """Fail before long work starts if an output could not be written, or would replace an input. None is skipped.
+
+    `folders` are for `atomic_folder`, and `added_to` for `atomic_files_in`.
+    """
+    sources, taken = _existing(inputs), set()
+    streamless = [path for path in files if path is not None and not _is_stream(Path(path))]
+    for kind, paths in (("file", streamless), ("folder", folders), ("added to", added_to)):
+        for path in (Path(path) for path in paths if path is not None):
+            with _explained(path):
+                if (target := Path(os.path.realpath(path))) in taken:
+                    raise NidsError(f"{path}: named for two outputs")
+                taken.add(target)
+                if target.exists():
+                    _check_not_input(path, sources)
+                    _check_replaceable(path, kind, sources)
+                nearest = next(place for place in (target, *target.parents) if place.exists())
+                with scratch_folder(target.parent if kind == "file" else nearest):
+                    pass
 
 
-def _check_replaceable(path: Path, is_folder: bool, sources: list[Path]) -> None:
-    if path.is_dir() != is_folder:
-        raise NidsError(f"{path}: is {'not ' if is_folder else ''}a folder")
-    target = path.resolve()
-    for source in filter(os.path.exists, sources):
-        if source.samefile(path) or source.resolve() in target.parents:
-            raise NidsError(f"{path}: is among the inputs; write the output somewhere else")
-        if target in source.resolve().parents:
-            raise NidsError(f"{path}: holds the input {source}; write the output somewhere else")
+def _existing(inputs: Iterable[AnyPath | None]) -> list[Path]:
+    paths = (Path("/dev/stdin" if path == "-" else path) for path in inputs if path is not None)
+    return list(filter(os.path.exists, paths))
+
+
+def _check_not_input(path: Path, sources: list[Path]) -> None:
+    above = path.resolve().parents
+    if any(source.samefile(path) or source.resolve() in above for source in sources):
+        raise NidsError(f"{path}: is among the inputs; write the output somewhere else")
+
+
+def _check_replaceable(path: Path, kind: str, sources: list[Path]) -> None:
+    if path.is_dir() == (kind == "file"):
+        raise NidsError(f"{path}: is {'' if kind == 'file' else 'not '}a folder")
+    if kind == "folder" and (held := [source for source in sources if path.resolve() in source.resolve().parents]):
+        raise NidsError(f"{path}: holds the input {held[0]}; write the output somewhere else")
     # `--output *.pcap` is one slip away, and a capture cannot be made again.
-    if not is_folder and _CAPTURE_NAME.search(path.name):
+    if kind == "file" and _CAPTURE_NAME.search(path.name):
         raise NidsError(f"{path}: is named like a capture, and will not be replaced")
 
 
