@@ -1,13 +1,66 @@
 """The one way in which a function is compiled."""
 
+import inspect
 from collections.abc import Callable
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.extending import is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use, cache on disk, and release the GIL so that threads overlap."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return _cached(numba.njit(nogil=True, error_model="numpy")(function), function)
+
+
+def lean_kernel(function: Function) -> Function:
+    """A kernel that makes and returns no array. It counts no references, so it compiles and runs faster."""
+    return _cached(numba.njit(nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)(function), function)
+
+
+def subroutine(function: Function) -> Function:
+    """A part of lean kernels, compiled into them. Python cannot call it."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    return cast(Function, numba.njit(error_model="numpy", _nrt=False, **options)(function))
+
+
+def _cached(dispatcher: Any, function: Function) -> Function:
+    # Numba caches beside the source, or else in the user's cache folder. With neither writable, each run compiles.
+    if is_jitted(dispatcher):
+        with suppress(RuntimeError):
+            dispatcher._cache = _Cache(function)
+    return cast(Function, dispatcher)
+
+
+class _Cache(FunctionCache):
+    """Numba's cache, but never a cause of failure, and renewed when a kernel in an imported file changes."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        files = sorted(_compiled_files(self._py_func, set()))
+        return super()._index_key(signature, codegen), sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # a damaged pickle can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(signature, compiled)
+
+
+def _compiled_files(function: Callable[..., Any], found: set[Path]) -> set[Path]:
+    if (path := Path(inspect.getfile(function))) not in found:
+        found.add(path)
+        for imported in filter(is_jitted, list(function.__globals__.values())):
+            _compiled_files(imported.py_func, found)
+    return found

@@ -39,6 +39,14 @@ def in_networks(hosts: np.ndarray, networks: Iterable[IPv4Network | IPv6Network]
 
 
 def unique_hosts(addresses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct rows of `addresses`, and each row's index among them."""
-    hosts, index = np.unique(addresses, axis=0, return_inverse=True)
-    return hosts, index.reshape(-1).astype(np.int32)
+    """The distinct rows of `addresses` in ascending order, and each row's index among them."""
+    high, low = addresses[:, 0], addresses[:, 1]
+    order = np.argsort(low)
+    if high.any():
+        order = order[np.argsort(high[order], kind="stable")]
+    ordered = addresses.take(order, axis=0)
+    first = np.ones(len(order), bool)
+    first[1:] = (ordered[1:, 0] != ordered[:-1, 0]) | (ordered[1:, 1] != ordered[:-1, 1])
+    index = np.empty(len(order), np.int32)
+    index[order] = np.cumsum(first, dtype=np.int32) - 1
+    return ordered.compress(first, axis=0), index

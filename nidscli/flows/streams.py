@@ -1,25 +1,26 @@
 """An input as a stream of its content: a file or standard input, plain or compressed."""
 
 import bz2
+import hashlib
 import io
 import lzma
 import os
 import stat
-import sys
+import tempfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from nidscli.errors import InputError
 
 STANDARD_INPUT = "-"
 HEAD_BYTES = 1 << 16
+PIPE_MEMORY_BYTES = 1 << 25
 _STORED_BLOCK = 1 << 18
+_HASHED_BLOCK = 1 << 21
 _ZSTD_STEP = 1 << 11  # its decompressor has no cap on output, and 2 KiB expand to 64 MiB at the very most
-
-Tap = Callable[[memoryview], object]
 
 
 class Stream(io.BufferedReader):
@@ -40,10 +41,10 @@ class Stream(io.BufferedReader):
 
 
 class _Stored(io.RawIOBase):
-    """The bytes as stored. A file ends where it ended when opened, so that one that grows is still read as one thing."""
+    """The bytes of a source as stored, from its start."""
 
-    def __init__(self, path: str, file: Any, size: int | None, tap: Tap | None) -> None:
-        self.path, self.file, self.size, self.tap, self.position = path, file, size, tap, 0
+    def __init__(self, path: str, size: int | None, read_at: Callable[[memoryview, int], int]) -> None:
+        self.path, self.size, self.read_at, self.position = path, size, read_at, 0
 
     def readable(self) -> bool:
         return True
@@ -53,13 +54,13 @@ class _Stored(io.RawIOBase):
         filled = 0
         try:
             # A pipe gives what it has, but a peek must see the whole head.
-            while filled < len(view) and (count := self.file.readinto(view[filled:])):
+            while filled < len(view) and (count := self.read_at(view[filled:], self.position + filled)):
                 filled += count
         except OSError as error:
             raise InputError(self.path, _cause(error)) from error
+        if len(view) and not filled and self.size is not None:
+            raise InputError(self.path, "it shrank while it was being read")
         self.position += filled
-        if self.tap:
-            self.tap(view[:filled])
         return filled
 
 
@@ -152,22 +153,101 @@ def _cause(error: OSError) -> str:
     return (error.strerror or str(error)).lower()
 
 
-@contextmanager
-def open_stream(path: str, tap: Tap | None = None, size: int | None = None) -> Iterator[Stream]:
-    """The decompressed content of `path`, or of its first `size` bytes. `tap` sees the stored bytes as they are read.
+class _Pipe:
+    """Input that comes only once. A copy lets it be read again: in memory, then in a file that has no name."""
 
-    Reading raises InputError at damage. `read1` and `readinto1` first give everything that precedes it.
-    """
-    with ExitStack() as stack:
+    def __init__(self, file: io.FileIO, keep: bool) -> None:
+        self.file, self.keep, self.position = file, keep, 0
+        self.digest = hashlib.sha256()
+        self.copy: IO[bytes] | None = tempfile.SpooledTemporaryFile(PIPE_MEMORY_BYTES)  # noqa: SIM115
+
+    def read_at(self, view: memoryview, position: int) -> int:
+        if position < self.position:
+            if not self.copy:
+                raise OSError("a pipe this long is read only once; save it to a file first")
+            self.copy.seek(position)
+            return self.copy.readinto(view)  # type: ignore[attr-defined]
+        count = self.file.readinto(view)
+        self.position += count
+        self.digest.update(view[:count])
+        if self.copy and (self.keep or self.position <= PIPE_MEMORY_BYTES):
+            self.copy.seek(0, os.SEEK_END)
+            try:
+                self.copy.write(view[:count])
+            except OSError as error:
+                raise OSError(f"its temporary copy could not be written: {_cause(error)}") from error
+        else:
+            self.copy = None
+        return count
+
+
+class Source:
+    """An input that gives the same bytes each time it is opened, even if the file grows meanwhile."""
+
+    def __init__(self, path: str, keep: bool = False) -> None:
+        """With `keep`, a pipe of any length can be opened again."""
+        self.path = path
+        self.size: int | None = None  # None for a pipe
+        self._pipe: _Pipe | None = None
         try:
-            file = sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(Path(path).open("rb", 0))
-            if size is None and path != STANDARD_INPUT and stat.S_ISREG((status := os.fstat(file.fileno())).st_mode):
-                size = status.st_size
+            if path == STANDARD_INPUT:
+                self._pipe = _Pipe(io.FileIO(0, closefd=False), keep)
+                return
+            status = Path(path).stat()
+            if stat.S_ISREG(status.st_mode):
+                self.size, self._identity = status.st_size, (status.st_dev, status.st_ino)
+            else:
+                self._pipe = _Pipe(io.FileIO(path), keep)
         except OSError as error:
             raise InputError(path, _cause(error)) from error
-        stored = _Stored(path, file, size, tap)
-        plain = stream = Stream(stored, HEAD_BYTES)
-        if compression := _compression(plain.peek(10)):
-            stream = Stream(_Decompressed(path, compression, plain), HEAD_BYTES)
-        stream.path, stream.compression, stream.stored = path, compression, stored
-        yield stream
+
+    @property
+    def repeatable(self) -> bool:
+        return not self._pipe or self._pipe.copy is not None
+
+    def growth(self) -> int:
+        """The bytes that were added to the file after it was first seen."""
+        with suppress(OSError):
+            if self.size is not None and ((now := Path(self.path).stat()).st_dev, now.st_ino) == self._identity:
+                return max(now.st_size - self.size, 0)
+        return 0
+
+    @contextmanager
+    def _stored(self) -> Iterator[_Stored]:
+        if self._pipe:
+            yield _Stored(self.path, None, self._pipe.read_at)
+            return
+        try:
+            file = io.FileIO(self.path)
+        except OSError as error:
+            raise InputError(self.path, _cause(error)) from error
+        with file:
+            if ((status := os.fstat(file.fileno())).st_dev, status.st_ino) != self._identity:
+                raise InputError(self.path, "it was replaced while it was being read")
+            yield _Stored(self.path, self.size, lambda view, _: file.readinto(view))
+
+    @contextmanager
+    def open(self) -> Iterator[Stream]:
+        """The decompressed content. Damage raises InputError; `read1` and `readinto1` first give all before it."""
+        with self._stored() as stored:
+            plain = stream = Stream(stored, HEAD_BYTES)
+            if compression := _compression(plain.peek(10)):
+                stream = Stream(_Decompressed(self.path, compression, plain), HEAD_BYTES)
+            stream.path, stream.compression, stream.stored = self.path, compression, stored
+            yield stream
+
+    def sha256(self) -> str:
+        """Of the stored bytes. A file may be hashed in a thread while it is read, and a pipe afterwards."""
+        digest, block = hashlib.sha256(), memoryview(bytearray(_HASHED_BLOCK))
+        if self._pipe:
+            while self._pipe.read_at(block, self._pipe.position):
+                pass
+            return self._pipe.digest.hexdigest()
+        with self._stored() as stored:
+            while count := stored.readinto(block):
+                digest.update(block[:count])
+        return digest.hexdigest()
+
+
+def open_stream(path: str) -> AbstractContextManager[Stream]:
+    return Source(path).open()

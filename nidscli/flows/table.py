@@ -38,6 +38,7 @@ COLUMNS: dict[str, type[np.generic]] = {
     "icmp_type": np.int16,  # of the first packet; missing for other protocols
     "icmp_code": np.int16,
     "sampling_rate": np.int32,  # one packet in this many was counted
+    "counts_scaled": np.int8,  # 1 where a collector has already multiplied the counts by that rate
     **{f"{direction}_{statistic}": np.float32 for direction in DIRECTIONS for statistic in PACKET_STATISTICS},
 }
 
@@ -73,6 +74,11 @@ class FlowTable:
         timed = (self[FIRST_SEEN] != MISSING) & (self[LAST_SEEN] != MISSING)
         return np.where(timed, self[LAST_SEEN] - self[FIRST_SEEN], self["bidirectional_duration_ms"])
 
+    @property
+    def count_factor(self) -> np.ndarray:
+        """What turns a flow's packets and bytes into estimates of the traffic before sampling."""
+        return np.where(self["counts_scaled"] == 1, 1, np.maximum(self["sampling_rate"], 1))
+
     def take(self, rows: np.ndarray | slice) -> "FlowTable":
         """These rows, with the same host numbers."""
         return replace(
@@ -88,9 +94,42 @@ class FlowTable:
         return replace(self, columns=self.columns | typed)
 
     def in_time_order(self) -> "FlowTable":
-        """The order that all later steps expect. It depends on neither the file's order nor the hosts' names."""
-        ties = ("src_port", "dst_port", "protocol", LAST_SEEN, "src2dst_bytes", "dst2src_bytes")
-        return self.take(np.lexsort([self[name] for name in reversed((FIRST_SEEN, *ties))]))
+        """The order that all later steps expect: by start, then by every other column but the hosts.
+
+        It never depends on the hosts' names. Only rows that differ in nothing else keep the order that they had.
+        """
+        leading = (FIRST_SEEN, "src_port", "dst_port", "protocol", LAST_SEEN, "src2dst_bytes", "dst2src_bytes")
+        names = [*leading, *(name for name in COLUMNS if name not in (*leading, "src_ip", "dst_ip"))]
+        return self.take(_sorted_rows([self.columns[name] for name in names if name in self], len(self)))
+
+
+def _sorted_rows(columns: Sequence[np.ndarray], length: int) -> np.ndarray:
+    """What `np.lexsort` gives, most significant column first, but each column sorts only the rows that still tie."""
+    order = np.arange(length)
+    places, runs = order.copy(), np.zeros(length, np.int64)  # the tied places in `order`, and the tie that each is in
+    for column in columns:
+        if not len(places):
+            break
+        rows = order[places]
+        values = column[rows]
+        if values.dtype.kind == "f" or int(values.max()) - int(values.min()) >= (1 << 62) // (int(runs[-1]) + 1):
+            values = np.unique(values, return_inverse=True)[1]
+        values = values.astype(np.int64) - values.min()
+        keys = runs * (values.max() + 1) + values
+        if (keys[1:] < keys[:-1]).any():
+            by_key = _stable_order(keys)
+            order[places], keys = rows[by_key], keys[by_key]
+        opens = np.append(True, keys[1:] != keys[:-1])
+        tied = ~(opens & np.append(opens[1:], True))
+        places, runs = places[tied], np.cumsum(opens[tied]) - 1
+    return order
+
+
+def _stable_order(keys: np.ndarray) -> np.ndarray:
+    bits = len(keys).bit_length()
+    if int(keys.max()).bit_length() + bits > 63:
+        return np.argsort(keys, kind="stable")
+    return np.sort(keys << bits | np.arange(len(keys))) & (1 << bits) - 1  # NumPy's plain sort is many times faster
 
 
 def concatenate(tables: Sequence[FlowTable]) -> FlowTable:

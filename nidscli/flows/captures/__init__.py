@@ -1,0 +1,1 @@
+"""Packet captures: files -> frames -> IP packets -> flows, and back from flows to their packets."""

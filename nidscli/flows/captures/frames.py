@@ -1,0 +1,270 @@
+"""pcap and pcapng files as batches of frames."""
+
+import struct
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import numpy as np
+
+from nidscli.compiled import lean_kernel
+from nidscli.errors import InputError
+from nidscli.flows.accounting import InputAccount
+from nidscli.flows.captures.formats import BYTE_ORDER_MARK, PCAP_KINDS, SECTION_BLOCK, PcapKind, detect
+from nidscli.flows.captures.octets import ordered_u32
+from nidscli.flows.streams import Stream
+
+MAX_RECORD_BYTES = 1 << 24
+MAX_INTERFACES = 1 << 16  # in one section
+CHUNK_BYTES = 1 << 22
+BATCH_FRAMES = 1 << 15
+SECOND_NS = 1_000_000_000
+_HEADROOM = 1 << 16  # before each chunk, for the record that the last chunk ended in
+_LAST_SECOND = (1 << 63) // SECOND_NS - 2
+_INTERFACE_BLOCK, _OLD_PACKET_BLOCK, _SIMPLE_PACKET_BLOCK, _STATISTICS_BLOCK, _PACKET_BLOCK = 1, 2, 3, 5, 6
+# Names, journal entries, secrets, custom blocks, and the process information of Apple, Hone and Sysdig.
+_BLOCKS_WITHOUT_PACKETS = {4, 9, 10, 0xBAD, 0x40000BAD, 0x80000001, 0x80000002, 0x101, 0x102, *range(0x201, 0x223)}
+_UNREAD_BLOCK = "damaged or unknown pcapng block"
+
+FRAME = np.dtype(
+    [
+        ("start", np.int64),  # in the batch's data
+        ("time_ns", np.int64),
+        ("sequence", np.int64),  # its place among all frames that were read
+        ("captured", np.int32),
+        ("wire", np.int32),  # its length before the snap length cut it
+        ("link", np.int32),
+        ("input", np.int32),
+    ]
+)
+_INTERFACE = np.dtype([(name, np.int64) for name in ("link", "snap_length", "ticks_per_second", "offset_s")])
+
+
+@lean_kernel
+def _index_pcap(
+    data: np.ndarray, at: int, big_endian: bool, tick_ns: int, header: int, link: int, frames: np.ndarray
+) -> tuple[int, int]:
+    """Fill `frames` up to the first thing that is not a whole, sound record. Gives their count and its offset."""
+    count = 0
+    while count < frames.size and at + header <= data.size:
+        seconds, ticks = ordered_u32(data, at, big_endian), ordered_u32(data, at + 4, big_endian)
+        captured, wire = ordered_u32(data, at + 8, big_endian), ordered_u32(data, at + 12, big_endian)
+        # Where files were joined end to end, a file header has no length here.
+        if wire == 0 or max(wire, captured) > MAX_RECORD_BYTES or at + header + captured > data.size:
+            break
+        frame = frames[count]
+        frame.start, frame.captured, frame.wire, frame.link = at + header, captured, max(wire, captured), link
+        frame.time_ns = seconds * SECOND_NS + ticks * tick_ns
+        at, count = at + header + captured, count + 1
+    return count, at
+
+
+@lean_kernel
+def _index_pcapng(
+    data: np.ndarray, at: int, big_endian: bool, interfaces: np.ndarray, time_ns: int, frames: np.ndarray
+) -> tuple[int, int]:
+    """The same for packet blocks. One without a time takes `time_ns`, that of the packet before it."""
+    count = 0
+    while count < frames.size:
+        kind, length = ordered_u32(data, at, big_endian), ordered_u32(data, at + 4, big_endian)
+        simple = kind == _SIMPLE_PACKET_BLOCK
+        header = 12 if simple else 28
+        number = 0 if simple else ordered_u32(data, at + 8, big_endian)
+        if kind == _OLD_PACKET_BLOCK:
+            number = number >> 16 if big_endian else number & 0xFFFF
+        elif kind != _PACKET_BLOCK and not simple:
+            break
+        if length > MAX_RECORD_BYTES or at + length > data.size or number >= interfaces.size:
+            break
+        interface = interfaces[number]
+        wire = ordered_u32(data, at + header - 4, big_endian)
+        if simple:
+            captured = min(wire, interface.snap_length)
+        else:
+            captured = ordered_u32(data, at + 20, big_endian)
+            ticks = np.uint64(ordered_u32(data, at + 12, big_endian) << 32 | ordered_u32(data, at + 16, big_endian))
+            rate = interface.ticks_per_second
+            seconds = np.int64(min(ticks // np.uint64(rate), np.uint64(_LAST_SECOND))) + interface.offset_s
+            rest = np.int64(ticks % np.uint64(rate))
+            fraction = rest * SECOND_NS // rate if rate <= SECOND_NS else np.int64(rest / rate * SECOND_NS)
+            time_ns = min(max(seconds, 0), _LAST_SECOND) * SECOND_NS + fraction
+        if header + captured + 4 > length or ordered_u32(data, at + length - 4, big_endian) != length:
+            break
+        frame = frames[count]
+        frame.start, frame.captured, frame.link, frame.time_ns = at + header, captured, interface.link, time_ns
+        frame.wire = min(max(wire, captured), MAX_RECORD_BYTES)
+        at, count = at + length, count + 1
+    return count, at
+
+
+class _DamageError(Exception):
+    """The place of the next record cannot be known."""
+
+
+class _Parser:
+    """What the headers so far have said. Kernels take the packets, and this class whatever stops them."""
+
+    def __init__(self, account: InputAccount) -> None:
+        self.account = account
+        self.begun = False
+        self.pcap: PcapKind | None = None  # None in a pcapng section
+        self.link = self.time_ns = self.interface_count = 0
+        self.order = "<"
+        self.interfaces = np.zeros(8, _INTERFACE)
+        self.dropped: dict[tuple[int, int], int] = {}  # by section and interface
+        self.sections = 0
+
+    def index(self, data: np.ndarray, at: int, frames: np.ndarray) -> tuple[int, int]:
+        if not self.begun:
+            return 0, at
+        if self.pcap:
+            return _index_pcap(data, at, *self.pcap, self.link, frames)
+        interfaces = self.interfaces[: self.interface_count]
+        count, at = _index_pcapng(data, at, self.order == ">", interfaces, self.time_ns, frames)
+        if count:
+            self.time_ns = int(frames["time_ns"][count - 1])
+        return count, at
+
+    def pass_over(self, rest: memoryview) -> int:
+        """The length of what `rest` starts with, once taken in; 0 if it is not all there."""
+        if len(rest) < 12:
+            return 0
+        container = detect(bytes(rest[:4]))
+        if container == "pcap":
+            return self._pcap_header(rest)
+        if container == "pcapng" or not self.pcap:
+            return self._block(rest, opens_section=container == "pcapng")
+        if len(rest) < self.pcap.record_header:
+            return 0
+        seconds, _, captured, wire = struct.unpack_from(f"{self.order}4I", rest)
+        if max(captured, wire) > MAX_RECORD_BYTES:
+            raise _DamageError(f"a packet claims {max(captured, wire):,} bytes, and the limit is {MAX_RECORD_BYTES:,}")
+        if wire == 0 and (captured or not seconds):
+            raise _DamageError("a packet has no length")
+        if wire == 0:
+            self.account.skipped["empty frame"] += 1
+            return self.pcap.record_header
+        return 0
+
+    def _pcap_header(self, rest: memoryview) -> int:
+        if len(rest) < 24:
+            return 0
+        self.pcap = PCAP_KINDS[bytes(rest[:4])]
+        self.order = ">" if self.pcap.big_endian else "<"
+        self.link = struct.unpack_from(f"{self.order}I", rest, 20)[0] & 0xFFFF  # the other bits describe checksums
+        self.begun = True
+        return 24
+
+    def _block(self, rest: memoryview, opens_section: bool) -> int:
+        if opens_section:
+            self.order = ">" if rest[8:12] == BYTE_ORDER_MARK.to_bytes(4) else "<"
+        kind, length, mark = struct.unpack_from(f"{self.order}3I", rest)
+        if kind == SECTION_BLOCK and mark != BYTE_ORDER_MARK:
+            raise _DamageError("a section has no byte order")
+        if not 12 <= length <= MAX_RECORD_BYTES:
+            raise _DamageError(f"a block claims {length:,} bytes, and the limits are 12 and {MAX_RECORD_BYTES:,}")
+        if len(rest) < length:
+            return 0
+        if rest[length - 4 : length] != rest[4:8]:
+            raise _DamageError("the two lengths of a block differ")
+        body = rest[8 : length - 4]
+        if kind == SECTION_BLOCK:
+            self.begun, self.pcap, self.interface_count, self.sections = True, None, 0, self.sections + 1
+        elif kind == _INTERFACE_BLOCK:
+            self._interface(body)
+        elif kind == _STATISTICS_BLOCK:
+            options = dict(self._options(body[12:]))
+            counts = [struct.unpack(f"{self.order}Q", options[c])[0] for c in (5, 7) if len(options.get(c, b"")) == 8]
+            if mark < self.interface_count:
+                self.dropped[self.sections, mark] = sum(count for count in counts if count < 1 << 63)
+        elif kind not in _BLOCKS_WITHOUT_PACKETS:
+            self.account.skipped[_UNREAD_BLOCK] += 1
+        return length
+
+    def _interface(self, body: memoryview) -> None:
+        if len(body) < 8:
+            raise _DamageError("the description of an interface is too short")
+        if self.interface_count == MAX_INTERFACES:
+            raise _DamageError(f"a section has more than {MAX_INTERFACES:,} interfaces")
+        link, _, snap_length = struct.unpack_from(f"{self.order}HHI", body)
+        ticks_per_second, offset_s = 1_000_000, 0
+        for code, value in self._options(body[8:]):
+            if code == 9 and len(value) == 1:
+                ticks_per_second = min((2 if value[0] & 0x80 else 10) ** (value[0] & 0x7F), 1 << 62)
+            elif code == 14 and len(value) == 8:
+                offset_s = min(max(struct.unpack(f"{self.order}q", value)[0], -_LAST_SECOND), _LAST_SECOND)
+        if self.interface_count == len(self.interfaces):
+            self.interfaces = np.tile(self.interfaces, 2)
+        self.interfaces[self.interface_count] = link, snap_length or MAX_RECORD_BYTES, ticks_per_second, offset_s
+        self.interface_count += 1
+
+    def _options(self, options: memoryview) -> Iterator[tuple[int, memoryview]]:
+        while len(options) >= 4 and any(options[:2]):
+            code, length = struct.unpack_from(f"{self.order}HH", options)
+            yield code, options[4 : 4 + length]
+            options = options[4 + length + -length % 4 :]
+
+
+def _chunks(stream: Stream, size: int) -> Iterator[np.ndarray]:
+    """The content in pieces, each behind _HEADROOM spare bytes. Damage is raised after all that precedes it."""
+
+    def read() -> tuple[np.ndarray, InputError | None]:
+        buffer, filled = np.empty(_HEADROOM + size, np.uint8), _HEADROOM
+        try:
+            while filled < len(buffer) and (count := stream.readinto1(buffer[filled:].data)):
+                filled += count
+        except InputError as damage:
+            return buffer[:filled], damage
+        return buffer[:filled], None
+
+    chunk, damage = read()
+    with ThreadPoolExecutor(1) as reader:
+        while len(chunk) == _HEADROOM + size:
+            # No thread waits on a pipe, since Ctrl-C could not end it.
+            following = read if stream.size is None else reader.submit(read).result
+            yield chunk
+            chunk, damage = following()
+    yield chunk
+    if damage:
+        raise damage
+
+
+def read_frames(stream: Stream, account: InputAccount, chunk_bytes: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Batches of bytes, each with its FRAMEs. Whatever goes unread is put in `account`."""
+    parser, rest, offset, problem = _Parser(account), np.zeros(0, np.uint8), 0, None
+    try:
+        with closing(_chunks(stream, chunk_bytes)) as chunks:  # type: ignore[type-var]
+            for chunk in chunks:
+                if len(rest) <= _HEADROOM:
+                    data = chunk[_HEADROOM - len(rest) :]
+                    data[: len(rest)] = rest
+                else:
+                    data = np.concatenate([rest, chunk[_HEADROOM:]])
+                at, filled = 0, BATCH_FRAMES
+                while filled == BATCH_FRAMES:
+                    frames, filled, length = np.empty(BATCH_FRAMES, FRAME), 0, 1
+                    while length:
+                        count, at = parser.index(data, at, frames[filled:])
+                        filled += count
+                        try:
+                            length = parser.pass_over(data[at:].data) if filled < BATCH_FRAMES else 0
+                        except _DamageError as damage:
+                            problem, length = f"it is damaged at byte {offset + at:,} ({damage})", 0
+                        at += length
+                    if filled:
+                        yield data, frames[:filled]
+                if problem:
+                    break
+                rest, offset = data[at:], offset + at
+        if len(rest) and not problem:
+            problem = f"it is cut short, inside the {'packet' if parser.begun else 'header'} at byte {offset:,}"
+    except InputError as damage:
+        problem = damage.cause
+    if not parser.begun:
+        raise InputError(account.path, problem or "it is empty")
+    if problem:
+        account.problems.append(f"{problem}; only what comes before was read")
+    if unread := account.skipped[_UNREAD_BLOCK]:
+        account.problems.append(f"damaged or unknown pcapng blocks, which may hold packets, were not read: {unread:,}")
+    if dropped := sum(parser.dropped.values()):
+        account.notes.append(f"the program that wrote it reports dropped packets: {dropped:,}")

@@ -1,0 +1,221 @@
+"""The compiled flow meter: IP packets to the flow table, by nfstream's definition of a flow.
+
+A flow's state is hardly larger than its finished row, so nothing is evicted and no clock is shared between flows. Each
+packet is judged against its own conversation alone, and one wrong time cannot end other flows.
+"""
+
+import numpy as np
+
+from nidscli.compiled import lean_kernel
+from nidscli.flows.addresses import unique_hosts
+from nidscli.flows.captures.decode import Batch
+from nidscli.flows.captures.keys import flow_keys, key_columns
+from nidscli.flows.captures.numbering import Numbering
+from nidscli.flows.table import (
+    ACTIVE_TIMEOUT_MS,
+    COLUMNS,
+    DIRECTIONS,
+    FIRST_SEEN,
+    IDLE_TIMEOUT_MS,
+    LAST_SEEN,
+    PACKET_STATISTICS,
+    PSH,
+    FlowTable,
+)
+
+REORDER_PACKETS = 1 << 18  # a packet that comes no later than this is put back in its place
+MILLISECOND_NS = 1_000_000
+METERED_COLUMNS = [name for name in COLUMNS if name not in ("bidirectional_duration_ms", "counts_scaled")]
+_EARLIER_FLOWS = 4  # how many of a conversation's flows a very late packet is tried against
+_BLOCK_FLOWS = 1 << 14
+
+_ARRIVAL = np.dtype(
+    [
+        ("time_ns", np.int64),
+        ("sequence", np.int64),
+        ("key", np.int32),
+        ("size", np.int32),
+        ("input", np.int32),
+        ("icmp", np.uint16),
+        ("tcp_flags", np.uint8),
+        ("sender", np.uint8),  # which end of the key, plus 2 if `icmp` is known
+    ]
+)
+_FLOW = np.dtype(
+    [
+        ("first_ms", np.int64),
+        ("last_ms", np.int64),
+        ("key", np.int32),
+        ("earlier", np.int32),  # the row of the key's previous flow, plus one
+        ("input", np.int32),
+        ("icmp", np.uint16),
+        ("sender", np.uint16),  # of the first packet
+    ]
+)
+# Sums of integers are exact, so the statistics do not depend on the order of additions.
+_DIRECTION = np.dtype(
+    [(name, np.int64) for name in ("packets", "bytes", "size_squares", "last_ms", "gap_squares")]
+    + [(name, np.int32) for name in ("gaps", "max_gap", "min_size", "max_size", "pushes", "tcp_flags")]
+)
+
+
+class Meter:
+    def __init__(self) -> None:
+        self.too_late = 0  # packets that were metered after a later one of their flow
+        self._hosts, self._keys = Numbering(), Numbering()
+        self._waiting: list[np.ndarray] = []
+        self._waiting_count = 0
+        self._newest_ns = -1
+        self._in_order = True
+        self._latest = np.zeros(0, np.int32)  # for each key, the row of its last flow plus one
+        self._flows, self._directions = np.zeros(0, _FLOW), np.zeros((0, 2), _DIRECTION)
+        self._count = 0
+
+    def add(self, batch: Batch) -> None:
+        keys, senders = flow_keys(self._hosts.add(batch.addresses.reshape(-1, 2)), batch.packets)
+        arrivals = np.empty(len(keys), _ARRIVAL)
+        if not len(arrivals):
+            return
+        backward = _arrive(batch.frames, batch.packets, self._keys.add(keys), senders, arrivals)
+        self._in_order &= not backward and arrivals[0]["time_ns"] >= self._newest_ns and not batch.delayed
+        self._newest_ns = max(self._newest_ns, arrivals[-1]["time_ns"])
+        self._waiting.append(arrivals)
+        self._waiting_count += len(arrivals)
+        if self._waiting_count >= 2 * REORDER_PACKETS:
+            self._release(keep=REORDER_PACKETS)
+
+    def _release(self, keep: int) -> None:
+        if not self._in_order:
+            arrivals = np.concatenate([part.view(f"V{_ARRIVAL.itemsize}") for part in self._waiting]).view(_ARRIVAL)
+            arrivals = arrivals.take(np.argsort(arrivals["sequence"], kind="stable"))
+            arrivals = arrivals.take(np.argsort(arrivals["time_ns"], kind="stable"))
+            self._waiting = np.split(arrivals, [len(arrivals) - keep])
+            self._in_order, self._newest_ns = True, arrivals[-1]["time_ns"]
+        _grow(self._latest, len(self._keys))
+        while self._waiting and self._waiting_count - len(self._waiting[0]) >= keep:
+            arrivals = self._waiting.pop(0)
+            self._waiting_count -= len(arrivals)
+            _grow(self._flows, self._count + len(arrivals))
+            _grow(self._directions, self._count + len(arrivals))
+            self._count, late = _meter(arrivals, self._latest, self._flows, self._directions, self._count)
+            self.too_late += late
+
+    def finish(self) -> tuple[FlowTable, np.ndarray]:
+        """The flows, in the order in which they began, and the input in which each began."""
+        self._release(keep=0)
+        hosts, host_numbers = unique_hosts(self._hosts.keys)
+        keys = self._keys.keys
+        del self._hosts, self._keys, self._latest
+        columns = {name: np.empty(self._count, COLUMNS[name]) for name in METERED_COLUMNS}
+        inputs = self._flows["input"][: self._count].copy()
+        for start in reversed(range(0, self._count, _BLOCK_FLOWS)):
+            rows = slice(start, min(start + _BLOCK_FLOWS, self._count))
+            for name, values in _columns(self._flows[rows], self._directions[rows], keys).items():
+                columns[name][rows] = host_numbers.take(values.view(np.int64)) if name.endswith("_ip") else values
+            # The state is given back as the columns fill.
+            self._flows.resize(start, refcheck=False)
+            self._directions.resize((start, 2), refcheck=False)
+        return FlowTable(columns=columns, hosts=hosts), inputs
+
+
+def _grow(array: np.ndarray, rows: int) -> None:
+    if rows > len(array):
+        array.resize((rows + rows // 8, *array.shape[1:]), refcheck=False)  # in place: no second copy
+
+
+@lean_kernel
+def _arrive(
+    frames: np.ndarray, packets: np.ndarray, keys: np.ndarray, senders: np.ndarray, arrivals: np.ndarray
+) -> bool:
+    """Keep what the meter needs of each packet. True if time runs backward among them."""
+    backward, time_ns = False, np.int64(0)
+    for row in range(packets.size):
+        packet, arrival = packets[row], arrivals[row]
+        frame = frames[packet.frame]
+        backward |= frame.time_ns < time_ns
+        arrival.time_ns = time_ns = frame.time_ns
+        arrival.sequence, arrival.input, arrival.key, arrival.size = frame.sequence, frame.input, keys[row], packet.size
+        arrival.icmp, arrival.tcp_flags = packet.icmp, packet.tcp_flags
+        arrival.sender = senders[row] + 2 * (packet.icmp >= 0)
+    return backward
+
+
+@lean_kernel
+def _meter(
+    arrivals: np.ndarray, latest: np.ndarray, flows: np.ndarray, directions: np.ndarray, count: int
+) -> tuple[int, int]:
+    late = 0
+    for number in range(arrivals.size):
+        arrival = arrivals[number]
+        time_ms = arrival.time_ns // MILLISECOND_NS
+        row, tried = latest[arrival.key] - 1, 0
+        while row >= 0:
+            flow = flows[row]
+            near = (time_ms - flow.last_ms < IDLE_TIMEOUT_MS) & (flow.first_ms - time_ms < IDLE_TIMEOUT_MS)
+            if near & (max(time_ms, flow.last_ms) - min(time_ms, flow.first_ms) < ACTIVE_TIMEOUT_MS):
+                break
+            tried += 1
+            row = flow.earlier - 1 if tried < _EARLIER_FLOWS else -1
+        new = row < 0
+        if new:
+            row, count = count, count + 1
+            flows[row].key, flows[row].earlier, latest[arrival.key] = arrival.key, latest[arrival.key], count
+        flow = flows[row]
+        if new | (time_ms < flow.first_ms):
+            flow.first_ms, flow.sender, flow.icmp, flow.input = time_ms, arrival.sender, arrival.icmp, arrival.input
+        late += time_ms < flow.last_ms
+        flow.last_ms = max(flow.last_ms, time_ms)
+
+        side, size = directions[row, arrival.sender & 1], np.int64(arrival.size)
+        gap = max(time_ms - side.last_ms, 0) if side.packets else 0
+        side.gaps, side.gap_squares, side.max_gap = (
+            side.gaps + gap,
+            side.gap_squares + gap * gap,
+            max(side.max_gap, gap),
+        )
+        side.min_size, side.max_size = min(side.min_size, size) if side.packets else size, max(side.max_size, size)
+        side.packets, side.bytes, side.size_squares = (
+            side.packets + 1,
+            side.bytes + size,
+            side.size_squares + size * size,
+        )
+        side.last_ms = max(side.last_ms, time_ms)
+        side.pushes += arrival.tcp_flags & PSH != 0
+        side.tcp_flags |= arrival.tcp_flags
+    return count, late
+
+
+def _columns(flows: np.ndarray, directions: np.ndarray, keys: np.ndarray) -> dict[str, np.ndarray]:
+    source, has_icmp, icmp = flows["sender"] & 1, flows["sender"] > 1, flows["icmp"].astype(np.int32)
+    columns = key_columns(keys.take(flows["key"], axis=0), source) | {
+        FIRST_SEEN: flows["first_ms"].copy(),
+        LAST_SEEN: flows["last_ms"].copy(),
+        "icmp_type": np.where(has_icmp, icmp >> 8, -1),
+        "icmp_code": np.where(has_icmp, icmp & 0xFF, -1),
+        "sampling_rate": np.ones(len(flows), np.int32),
+    }
+    pairs = 2 * np.arange(len(flows))
+    for direction, end in zip(DIRECTIONS, (source, 1 - source), strict=True):
+        side = directions.reshape(-1).take(pairs + end)
+        statistics = (
+            side["min_size"],
+            side["max_size"],
+            _deviation(side["packets"], side["bytes"], side["size_squares"]),
+            side["max_gap"],
+            _deviation(side["packets"] - 1, side["gaps"], side["gap_squares"]),
+            side["pushes"],
+        )
+        columns |= {f"{direction}_{name}": side[name] for name in ("packets", "bytes", "tcp_flags")}
+        columns |= {f"{direction}_{name}": values for name, values in zip(PACKET_STATISTICS, statistics, strict=True)}
+    return columns
+
+
+def _deviation(count: np.ndarray, total: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    """The sample standard deviation, and 0 for fewer than two values, as in nfstream."""
+    deviation, several = np.zeros(len(count)), np.flatnonzero(count > 1)
+    count, total, squares = count[several], total[several], squares[several]
+    # Taking out the whole part of the mean in integers leaves nothing for floats to cancel.
+    mean, remainder = np.divmod(total, count)
+    spread = squares - mean * (total + remainder) - remainder * (remainder / count)
+    deviation[several] = np.sqrt(np.maximum(spread, 0) / (count - 1))
+    return deviation

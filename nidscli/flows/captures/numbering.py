@@ -1,0 +1,68 @@
+"""Dense numbers for 128-bit keys, in order of first appearance: the hash table behind hosts and flows."""
+
+import os
+
+import numpy as np
+
+from nidscli.compiled import lean_kernel
+
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_HALF = np.uint64(32)
+
+
+class Numbering:
+    def __init__(self) -> None:
+        self._keys = np.empty((0, 2), np.uint64)
+        self._slots = np.zeros(1, np.int32)  # a key's number plus one
+        self._count = 0
+        # Traffic cannot be crafted to collide under an unknown seed. The numbers do not depend on it.
+        self._seed = np.uint64(int.from_bytes(os.urandom(8)))
+
+    def __len__(self) -> int:
+        return self._count
+
+    @property
+    def keys(self) -> np.ndarray:
+        return self._keys[: self._count]
+
+    def add(self, keys: np.ndarray) -> np.ndarray:
+        """The number of each row of `keys`."""
+        if (needed := self._count + len(keys)) > len(self._keys):
+            known, capacity = self.keys, 2 << needed.bit_length()
+            self._keys, self._slots = np.empty((capacity, 2), np.uint64), np.zeros(2 * capacity, np.int32)
+            self._count = 0
+            self._number(known, add=True)
+        return self._number(keys, add=True)
+
+    def find(self, keys: np.ndarray) -> np.ndarray:
+        """The same, with -1 for a key that was never added."""
+        return self._number(keys, add=False)
+
+    def _number(self, keys: np.ndarray, add: bool) -> np.ndarray:
+        numbers = np.empty(len(keys), np.int32)
+        self._count = _number(keys, add, self._keys, self._count, self._slots, self._seed, numbers)
+        return numbers
+
+
+@lean_kernel
+def _number(
+    keys: np.ndarray, add: bool, known: np.ndarray, count: int, slots: np.ndarray, seed: np.uint64, numbers: np.ndarray
+) -> int:
+    mask = slots.size - 1
+    for row in range(numbers.size):
+        mixed = (keys[row, 0] ^ seed) * _MIXER
+        mixed = (mixed ^ mixed >> _HALF) * _MIXER
+        mixed = (mixed ^ mixed >> _HALF ^ keys[row, 1]) * _MIXER
+        mixed = (mixed ^ mixed >> _HALF) * _MIXER
+        numbers[row] = np.int64(mixed >> _HALF) & mask
+    for row in range(numbers.size):
+        slot = np.int64(numbers[row])
+        number = slots[slot] - 1
+        while number >= 0 and (known[number, 0] != keys[row, 0]) | (known[number, 1] != keys[row, 1]):
+            slot = slot + 1 & mask
+            number = slots[slot] - 1
+        if number < 0 and add:
+            number, count = count, count + 1
+            known[number, 0], known[number, 1], slots[slot] = keys[row, 0], keys[row, 1], count
+        numbers[row] = number
+    return count

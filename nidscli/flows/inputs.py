@@ -1,0 +1,72 @@
+"""From the paths that a user gives to the files that are read, and their hashes."""
+
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+
+from nidscli.errors import InputError
+from nidscli.flows.accounting import InputAccount
+from nidscli.flows.streams import STANDARD_INPUT, Source
+
+
+def find_inputs(paths: Sequence[str], keep_pipes: bool) -> list[tuple[InputAccount, Source | None]]:
+    """Each file once, however often it is named. One that cannot be opened has a failed account and no source."""
+    found: list[tuple[InputAccount, Source | None]] = []
+    seen: set[str] = set()
+    for given in paths:
+        for path, cause in _expand(os.fspath(given), seen, inside_folder=False):
+            account, source = InputAccount(path=path), None
+            try:
+                source = None if cause else Source(path, keep_pipes)
+            except InputError as error:
+                cause = error.cause
+            if cause:
+                account.fail(cause)
+            found.append((account, source))
+    return found
+
+
+def _expand(path: str, seen: set[str], inside_folder: bool) -> Iterator[tuple[str, str | None]]:
+    """Paths, each with the reason why it cannot be read, if there is one."""
+    identity = path if path == STANDARD_INPUT else os.path.realpath(path)
+    if identity in seen:
+        return
+    seen.add(identity)
+    try:
+        if not path:
+            yield path, "no such file or directory"
+        elif path != STANDARD_INPUT and Path(path).is_dir():
+            entries = sorted(entry for entry in Path(path).iterdir() if not entry.name.startswith("."))
+            if not entries and not inside_folder:
+                yield path, "the folder holds no files"
+            for entry in entries:
+                name = f"./{entry}" if str(entry) == STANDARD_INPUT else str(entry)
+                yield from _expand(name, seen, inside_folder=True)
+        else:
+            # A pipe that nobody named may never end.
+            special = inside_folder and Path(path).exists() and not Path(path).is_file()
+            yield path, "it is not a regular file" if special else None
+    except OSError as error:
+        yield path, (error.strerror or str(error)).lower()
+
+
+def hash_files(inputs: Sequence[tuple[InputAccount, Source]]) -> None:
+    """Hash in the background. An account's `sha256` waits for its result."""
+    jobs: list[tuple[Future[str | None], Source]] = [(Future(), source) for _, source in inputs]
+    for (account, _), (digest, _) in zip(inputs, jobs, strict=True):
+        account.sha256 = digest
+    waiting = iter(jobs)
+
+    def work() -> None:
+        for digest, source in waiting:
+            try:
+                digest.set_result(source.sha256())
+            except InputError:  # the reader meets the same fault, and reports it
+                digest.set_result(None)
+            except BaseException as error:
+                digest.set_exception(error)
+
+    for _ in range(min(len(jobs), max((os.cpu_count() or 1) // 2, 1))):
+        threading.Thread(target=work, daemon=True).start()  # a daemon, so that Ctrl-C need not wait for it

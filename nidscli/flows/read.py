@@ -1,0 +1,139 @@
+"""Reads whatever an analyst has into the one flow table, and accounts for all of it.
+
+Each reader is imported when an input needs it, since a small scan has no time for the others.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING
+
+from nidscli.errors import InputError, NidsError
+from nidscli.flows.accounting import InputAccount, Reading, ReadOptions
+from nidscli.flows.captures import formats
+from nidscli.flows.inputs import find_inputs, hash_files
+from nidscli.flows.streams import HEAD_BYTES, Source
+from nidscli.flows.table import FlowTable, concatenate
+from nidscli.progress import Progress, no_progress
+
+if TYPE_CHECKING:
+    from nidscli.flows.netflow.reader import NetflowReader
+    from nidscli.flows.records import Records
+
+CAPTURE_FORMATS = ("pcap", "pcapng")
+_EXPORT_FORMATS = ("netflow", "ipfix")
+
+Input = tuple[InputAccount, Source]
+
+
+def input_formats() -> tuple[str, ...]:
+    """The values of --input-format."""
+    from nidscli.flows.netflow import reader as netflow
+    from nidscli.flows.tables import reader as tables
+
+    return (*CAPTURE_FORMATS, *netflow.FORMATS, *tables.FORMATS)
+
+
+def read_inputs(
+    paths: Sequence[str],
+    options: ReadOptions = ReadOptions(),  # noqa: B008 - it is frozen
+    progress: Progress = no_progress,
+) -> Reading:
+    """Files, folders and "-" as one table in time order. Raises InputError only if none of them could be read."""
+    forced = options.input_format
+    if forced and forced not in CAPTURE_FORMATS and forced not in input_formats():
+        raise NidsError(f"unknown input format {forced!r}; choose from {', '.join(input_formats())}")
+    if not paths:
+        raise NidsError("no input was given")
+    found = find_inputs(paths, keep_pipes=options.keep_packets or options.meter == "nfstream" or len(paths) > 1)
+    accounts = [account for account, _ in found]
+    inputs = [(account, source) for account, source in found if source]
+    if options.hash_inputs:
+        hash_files([(account, source) for account, source in inputs if source.size is not None])
+
+    run = _Run(options, progress)
+    for account, source in inputs:
+        try:
+            run.read(account, source)
+        except InputError as error:
+            account.fail(error.cause)
+    tables = [*run.finish_captures(), *run.finish_records()]
+
+    if all(account.failed for account in accounts):
+        first, others = accounts[0], len(accounts) - 1
+        rest = f" (and no other input could be read: {others:,} more)" if others else ""
+        raise InputError(first.path, "; ".join(first.problems) + rest)
+    for account, source in inputs:
+        if options.hash_inputs and source.size is None and not account.failed:
+            account.sha256 = source.sha256()
+        if growth := source.growth():
+            account.problems.append(f"it grew while it was being read, and its last {growth:,} bytes were not read")
+    table = concatenate(tables)
+    tables.clear()
+    return Reading(table=table.in_time_order(), inputs=accounts, captures=[source for _, source in run.captures])
+
+
+class _Run:
+    """What the inputs share: captures are metered together, and NetFlow templates and records cross files."""
+
+    def __init__(self, options: ReadOptions, progress: Progress) -> None:
+        self.options, self.progress = options, progress
+        self.captures: list[Input] = []
+        self.records: list[tuple[InputAccount, Records]] = []
+        self.netflow = cache(_netflow_reader)
+
+    def read(self, account: InputAccount, source: Source) -> None:
+        forced = self.options.input_format
+        with source.open() as stream:
+            head = stream.peek(HEAD_BYTES)
+            if not head:
+                raise InputError(account.path, "it is empty")
+            container = formats.detect(head)
+            if container and forced in (None, *CAPTURE_FORMATS, *_EXPORT_FORMATS):
+                account.format = container
+                self.captures.append((account, source))
+                return
+            if forced in CAPTURE_FORMATS:
+                raise InputError(account.path, "it is not a pcap or pcapng capture")
+
+            from nidscli.flows.netflow import reader as netflow
+
+            if kind := (forced if forced in netflow.FORMATS else None if forced else netflow.detect(head)):
+                account.format = kind
+                self.netflow().read(stream, account, self.options, self.progress)
+                return
+
+            from nidscli.flows.tables import reader as tables
+
+            kind = forced or tables.detect(head)
+            if not kind and not self.options.column_map:
+                raise InputError(account.path, "it is not a capture, a NetFlow export or a flow log of a known kind")
+            account.format = kind or account.format
+            self.records.append((account, tables.read(stream, account, self.options, self.progress)))
+
+    def finish_captures(self) -> list[FlowTable]:
+        if not self.captures:
+            return []
+        from nidscli.flows.captures.reader import read_captures
+
+        table, self.captures = read_captures(self.captures, self.options, self.netflow, self.progress)
+        return [table] if self.captures else []
+
+    def finish_records(self) -> list[FlowTable]:
+        if self.netflow.cache_info().currsize:
+            self.records += self.netflow().finish()
+        parts = [(account, records) for account, records in self.records if not account.failed]
+        self.records = []
+        if not parts:
+            return []
+        from nidscli.flows.records import join_records_by_part
+
+        table, counts = join_records_by_part([records for _, records in parts])
+        for (account, _), count in zip(parts, counts.tolist(), strict=True):
+            account.flows = count
+        return [table]
+
+
+def _netflow_reader() -> "NetflowReader":
+    from nidscli.flows.netflow.reader import NetflowReader
+
+    return NetflowReader()
