@@ -1,0 +1,61 @@
+"""What the three containers (delimited text, JSON, Parquet) have in common."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from nidscli.errors import InputError
+from nidscli.flows.streams import Stream
+from nidscli.flows.tables.layout import Layout
+
+BLOCK_BYTES = 4 << 20
+MAX_ROW_BYTES = 16 << 20
+MAX_COLUMNS = 4096
+BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+
+Wanted = Callable[[str], bool]  # whether to read the column of this name
+
+
+@dataclass(frozen=True)
+class Batch:
+    columns: dict[str, pa.Array]  # by the file's names
+    decimal_comma: bool = False
+    bad_rows: int = 0  # that could not be cut into cells
+    example: str = ""  # the first of them, and what is wrong with it
+
+
+def first_fit(layouts: Collection[Layout], keys: Collection[str]) -> Layout | None:
+    return next((layout for layout in layouts if layout.fits(keys)), None)
+
+
+def blocks(stream: Stream, ends: tuple[bytes, ...] = (b"\n", b"\r")) -> Iterator[bytes]:
+    """Valid UTF-8 in blocks that stop after one of `ends`. At damage, the whole rows before it come first."""
+    if stream.peek(3).startswith(BYTE_ORDER_MARK):
+        stream.read(3)
+    pieces: list[bytes] = []
+    damage = None
+    while True:
+        size, piece = 0, b""
+        try:
+            while size < BLOCK_BYTES and (piece := stream.read1(BLOCK_BYTES)):
+                pieces.append(piece)
+                size += len(piece)
+        except InputError as error:
+            damage = error
+        text = b"".join(pieces)
+        finished = not piece and not damage
+        cut = len(text) if finished else next((at + len(end) for end in ends if (at := text.rfind(end)) >= 0), 0)
+        block, pieces = text[:cut], [text[cut:]]
+        if block:
+            yield block if block.isascii() else block.decode(errors="replace").encode()
+        if damage:
+            raise damage
+        if finished:
+            return
+        if len(pieces[0]) > MAX_ROW_BYTES:
+            raise InputError(stream.path, f"a row is longer than {MAX_ROW_BYTES >> 20} MiB")
+
+
+def excerpt(text: str) -> str:
+    return repr(text if len(text) <= 60 else text[:57] + "...")
