@@ -26,7 +26,7 @@ class FlowArrays:
     """A row for each flow, in time order."""
 
     flow: np.ndarray  # float32, a column for each of FLOW_FIELDS
-    context: np.ndarray  # float32, a column for each context feature that the model names
+    context: np.ndarray  # a column for each context feature that the model names; may be held in a smaller type
     src: np.ndarray  # host numbers, of which only equality matters; negative where the input has no addresses
     dst: np.ndarray
     own: np.ndarray | None = None  # float32: a dataset's own columns, encoded

@@ -22,4 +22,5 @@ def windows(flows: int, settings: GraphSettings) -> list[slice]:
 
 def window_inputs(flows: FlowArrays, settings: GraphSettings) -> Arrays:
     own = {} if flows.own is None else {"own": flows.own}
-    return {"flow": flows.flow, "context": flows.context, **own, **_BUILDERS[settings.graph](flows, settings)}
+    context = flows.context.astype("float32", copy=False)
+    return {"flow": flows.flow, "context": context, **own, **_BUILDERS[settings.graph](flows, settings)}

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from nidscli.errors import NidsError
 from nidscli.graphs.hosts import DEGREES
 from nidscli.networks.base import Batch, Heads, Network, Output
+from nidscli.networks.bins import BinnedLinear
 from nidscli.networks.config import Config
 from nidscli.networks.encoder import Encoder
 
@@ -62,14 +63,14 @@ class EdgeAttention(nn.Module):
 class AhEat(Network):
     def __init__(self, encoder: Encoder, classes: int, config: Config) -> None:
         super().__init__(encoder, classes, config)
-        self.embed = nn.Linear(encoder.width, config.width)
+        self.embed = BinnedLinear(encoder.width, config.width, config.ramps)
         self.layers = nn.ModuleList(EdgeAttention(config) for _ in range(config.layers))
         self.mix = nn.Linear(config.width, config.width)
         self.heads = Heads(config.width, classes, config.hierarchy)
 
     def classify(self, x: Tensor, batch: Batch) -> Output:
         edge_index, degree = batch.graph["edge_index"], batch.graph["degree"]
-        log_degree = _DEGREE_SCALE * degree.log1p()
+        log_degree = _DEGREE_SCALE * degree.clamp(max=self.config.most_degree).log1p()
         z = self.embed(x).relu()
         for layer in self.layers:
             z, shares = layer(z, edge_index, log_degree)

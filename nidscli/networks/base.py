@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nidscli.graphs.arrays import Arrays
+from nidscli.networks.bins import BinnedLinear
 from nidscli.networks.config import Config
 from nidscli.networks.encoder import Encoder
 
@@ -39,6 +40,16 @@ class Output(NamedTuple):
     class_logits: Tensor  # [flows, attack classes], given that the flow is an attack
     attention: Tensor  # [flows]; 1 is an even share among the flow's neighbours
     embedding: Tensor  # [flows, any width]
+
+    def named(self) -> dict[str, Tensor]:
+        """What the ONNX file gives."""
+        return {
+            "score": self.attack_logit.sigmoid(),
+            "attack_logit": self.attack_logit,
+            "class_probability": self.class_logits.softmax(1),
+            "attention": self.attention,
+            "embedding": self.embedding,
+        }
 
     def log_probabilities(self) -> Tensor:
         """[flows, 1 + attack classes], benign first."""
@@ -77,6 +88,12 @@ class Network(nn.Module):
 
     def forward(self, batch: Batch) -> Output:
         return self.classify(self.encode(batch), batch)
+
+    def prepare(self, x: Tensor) -> None:
+        """Fit what is not learned by gradients. Called once on a new network, with a sample of training flows."""
+        for module in self.modules():
+            if isinstance(module, BinnedLinear):
+                module.fit(x)
 
     def classify_perturbed(self, perturbed: Tensor, batch: Batch) -> Output:
         """The output that an adversarial training step learns from. `batch` holds the clean flows."""

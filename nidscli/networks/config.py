@@ -16,13 +16,14 @@ class Config(GraphSettings, frozen=True):
     without: tuple[str, ...] = ()  # features, topics or own columns that the network does not see
     categories: Literal["one-hot", "target"] = "one-hot"  # how a dataset's text columns become numbers
     hide_packets: float = Field(0.15, ge=0, le=1)  # the share of windows shown without packet statistics, as in logs
-    ramps: int = Field(0, ge=0)  # of the first layer's piecewise-linear encoding; 0 gives a plain linear layer
+    unit_length: bool = False  # the published host networks divide each flow's features by their L2 norm
 
     # The network
     width: int = Field(64, ge=8, multiple_of=8)
     layers: int = Field(2, ge=1)
     heads: int = Field(4, ge=1)
     dropout: float = Field(0.0, ge=0, lt=1)
+    most_degree: int = Field(4096, ge=1)  # larger degrees look alike; for training on samples of large graphs
     attention: bool = True  # False: a plain mean of the messages
     hierarchy: bool = True  # False: one head over benign and all attack classes
     ramps: int = Field(0, ge=0)  # of the first layer's piecewise-linear encoding, shared among the features

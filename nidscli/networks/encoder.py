@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from nidscli.errors import ModelError, NidsError
 from nidscli.features.catalog import CONTEXT, DERIVED, FLOW_FIELDS
@@ -22,9 +21,9 @@ class Encoder(nn.Module):
     scale: Tensor
     chosen: Tensor
 
-    def __init__(self, inputs: Inputs, scaler: Scaler, unit_length: bool = False) -> None:
+    def __init__(self, inputs: Inputs, scaler: Scaler) -> None:
         super().__init__()
-        self.inputs, self.scaler, self.unit_length = inputs, scaler, unit_length
+        self.inputs, self.scaler = inputs, scaler
         self.features, self.width = scaler.features, len(scaler.features)
         offered = _feature_names(inputs)
         if unknown := [name for name in self.features if name not in offered]:
@@ -36,8 +35,7 @@ class Encoder(nn.Module):
 
     def forward(self, flow: Tensor, context: Tensor, own: Tensor | None = None) -> Tensor:
         x = torch.cat([derive(flow), context] if own is None else [derive(flow), context, own], dim=1)
-        x = ((x if self.takes_all else x.index_select(1, self.chosen)) - self.mean) / self.scale
-        return functional.normalize(x, dim=1) if self.unit_length else x
+        return ((x if self.takes_all else x.gather(1, self.chosen.expand(x.shape[0], -1))) - self.mean) / self.scale
 
 
 def current_inputs(own: OwnColumns | None = None) -> Inputs:

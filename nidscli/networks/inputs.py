@@ -1,14 +1,46 @@
 """What a network takes in, by name, and how each feature is standardised. Saved with the model."""
 
+import numpy as np
 from pydantic import BaseModel
 
+from nidscli.errors import ModelError
+from nidscli.features.catalog import CONTEXT, FLOW_FIELDS
+from nidscli.features.extraction import Features
 from nidscli.features.own_columns import OwnColumns
+from nidscli.flows.table import FlowTable
+from nidscli.graphs.arrays import FlowArrays
+from nidscli.text import listing
+
+_FLOW_NAMES = tuple(field.name for field in FLOW_FIELDS)
+_CONTEXT_NAMES = tuple(feature.name for feature in CONTEXT)
 
 
 class Inputs(BaseModel, frozen=True):
     flow: tuple[str, ...]  # the columns of the input `flow`
     context: tuple[str, ...]  # the columns of the input `context`
     own: OwnColumns | None = None  # how a dataset's own columns become the input `own`
+
+    @property
+    def unknown(self) -> list[str]:
+        """The names that this version cannot compute."""
+        return sorted({*self.flow, *self.context} - {*_FLOW_NAMES, *_CONTEXT_NAMES})
+
+    def check(self, table: FlowTable) -> None:
+        if self.own and len(table) and (lacking := [name for name in self.own.columns if name not in table.own]):
+            raise ModelError(
+                f"the model was trained on a dataset's own columns, and this input lacks {listing(lacking[:3], len(lacking))}"
+                "; a model trained with --features common reads any input"
+            )
+
+    def arrays(self, features: Features, rows: np.ndarray | slice) -> FlowArrays:
+        table = features.table.take(rows)
+        return FlowArrays(
+            flow=_by_name(features.flow(rows), _FLOW_NAMES, self.flow),
+            context=_by_name(features.context(rows), _CONTEXT_NAMES, self.context),
+            own=self.own.encode(table.own) if self.own else None,
+            src=table["src_ip"],
+            dst=table["dst_ip"],
+        )
 
 
 class Scaler(BaseModel, frozen=True):
@@ -17,3 +49,7 @@ class Scaler(BaseModel, frozen=True):
     features: tuple[str, ...]  # derived, then context, then own
     mean: tuple[float, ...]
     scale: tuple[float, ...]
+
+
+def _by_name(columns: np.ndarray, names: tuple[str, ...], wanted: tuple[str, ...]) -> np.ndarray:
+    return columns if wanted == names else columns.take([names.index(name) for name in wanted], axis=1)

@@ -1,0 +1,99 @@
+"""The model card: what a model was trained on, how it scored, and what it cannot do."""
+
+from pydantic import BaseModel, Field
+
+
+class Coarse(BaseModel):
+    """Attack against benign. A figure is null where the flows lack the kind that it needs."""
+
+    accuracy: float
+    macro_f1: float
+    recall: float | None
+    precision: float | None
+    false_positive_rate: float | None
+    roc_auc: float | None
+
+
+class ClassMetrics(BaseModel):
+    flows: int
+    predicted: int
+    precision: float | None
+    recall: float | None
+    f1: float
+
+
+class Fine(BaseModel):
+    """Benign counts as one of the classes. Means are over the classes that occur among the true labels."""
+
+    accuracy: float
+    macro_f1: float
+    weighted_f1: float
+    by_class: dict[str, ClassMetrics]
+    confusion: list[list[int]] = Field(description="Rows are true classes, columns predicted, in by_class's order.")
+
+
+class Metrics(BaseModel):
+    flows: int
+    coarse: Coarse
+    fine: Fine
+
+
+class Check(BaseModel):
+    """A point of the training curves."""
+
+    step: int
+    loss: float
+    validation_loss: float | None = None
+    validation_macro_f1: float | None = None
+
+
+class History(BaseModel):
+    checks: list[Check] = []
+    kept_step: int = 0
+
+
+class DataSource(BaseModel):
+    name: str
+    files: int
+    flows: int
+    sha256: str | None = None  # where it is a single file
+    terms: list[str] = []  # as its publisher states them
+    origins: list[str] = []
+
+
+class Split(BaseModel):
+    method: str
+    train: dict[str, int]  # flows by class
+    validation: dict[str, int]
+    test: dict[str, int]
+
+
+class Spread(BaseModel):
+    mean: float
+    deviation: float
+    low: float  # the 5th percentile
+    high: float  # the 95th
+
+
+class Table(BaseModel):
+    """Further figures, such as those of a cross-validation."""
+
+    title: str
+    columns: list[str]
+    rows: list[list[str]]
+
+
+class Card(BaseModel):
+    summary: str = ""
+    parent: str | None = None  # the model that this one was adapted from
+    data: list[DataSource] = []
+    split: Split | None = None
+    test: Metrics | None = None
+    baselines: dict[str, Metrics] = {}  # on the same split
+    history: History = History()
+    statistics: dict[str, Spread] = {}  # of the network's inner values, on the test split
+    tables: list[Table] = []
+    limits: list[str] = []
+    parameters: int = 0
+    trained_on: str = "cpu"
+    onnx_difference: float | None = None  # the largest that the parity check found

@@ -1,0 +1,127 @@
+"""A network as ONNX, and the proof that it scores the same there."""
+
+import io
+import logging
+import warnings
+from collections.abc import Iterable
+from contextlib import redirect_stdout
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from nidscli.errors import ModelError
+from nidscli.graphs.arrays import Arrays, FlowArrays
+from nidscli.graphs.windows import window_inputs
+from nidscli.networks.base import Batch, Network
+from nidscli.scoring.runtime import Session
+from nidscli.scoring.scores import OUTPUTS
+
+TOLERANCE = 1e-4
+_OPSET = 18
+_COMPARED = ("score", "class_probability", "attention")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parity:
+    graph: str
+    flows: int
+    difference: float  # the largest, over all of _COMPARED; relative for values above 1
+
+
+class _Exported(nn.Module):
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, inputs: dict[str, Tensor]) -> tuple[Tensor, ...]:
+        outputs = self.network(Batch.of(inputs)).named()
+        return tuple(outputs[name] for name in OUTPUTS)
+
+
+def to_onnx(network: Network, typical: FlowArrays) -> bytes:
+    """`typical` holds at least one plausible flow. Any axis that differs between two windows is left dynamic."""
+    rng, window = np.random.default_rng(0), network.config.window_flows
+    example, other = (
+        window_inputs(_made_up(network, typical, rng.integers(flows // 3, size=(2, flows)), rng), network.config)
+        for flows in (max(window // 2, 700) + 3, max(window, 1400) + 901)
+    )
+    axes = {
+        name: {
+            axis: "flows" if size == len(example["flow"]) else f"{name}_{axis}"
+            for axis, size in enumerate(array.shape)
+            if size != other[name].shape[axis]
+        }
+        for name, array in example.items()
+    }
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):  # it remarks on its own insides
+        program = torch.onnx.export(
+            _Exported(network).cpu().eval(),
+            (),
+            kwargs={"inputs": {name: torch.as_tensor(array) for name, array in example.items()}},
+            dynamic_shapes={"inputs": axes},
+            input_names=list(example),
+            output_names=list(OUTPUTS),
+            opset_version=_OPSET,
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    proto = program.model_proto
+    graph = proto.graph
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+        part.ClearField("metadata_props")  # stack traces, with the paths of the machine that trained
+    return proto.SerializeToString()
+
+
+def made_up_windows(network: Network, typical: FlowArrays) -> list[tuple[str, Arrays]]:
+    """Graphs of the shapes on which exporters are known to go wrong."""
+    rng, most = np.random.default_rng(1), network.config.window_flows
+    many, few = np.arange(1, most + 1), np.arange(1, 38)
+    shapes = {
+        "one flow": [[0], [1]],
+        "a host calling itself": [[0, 0, 0], [0, 0, 0]],
+        "lone pairs": [2 * few, 2 * few + 1],
+        "one pair, many flows": [0 * many[::3], 0 * many[::3] + 1],
+        "one host to many": [0 * many[::2], many[::2]],
+        "many hosts to one": [many, 0 * many],
+        "random": rng.integers(60, size=(2, 517)),
+    }
+    flows = {name: _made_up(network, typical, np.array(ends), rng) for name, ends in shapes.items()}
+    return [(name, window_inputs(graph, network.config)) for name, graph in flows.items()]
+
+
+@torch.no_grad()
+def check_parity(network: Network, onnx: bytes, windows: Iterable[tuple[str, Arrays]]) -> list[Parity]:
+    session, results = Session(onnx), []
+    for name, arrays in windows:
+        expected = {
+            key: value.numpy() for key, value in network.cpu().eval()(Batch.from_arrays(arrays)).named().items()
+        }
+        got = session.run(arrays, _COMPARED)
+        gaps = [np.abs(got[output] - expected[output]) / np.maximum(expected[output], 1) for output in _COMPARED]
+        difference = float(np.max([gap.max() for gap in gaps]))
+        if not difference <= TOLERANCE:
+            raise ModelError(f"ONNX Runtime and torch differ by {difference:.2g} on the graph {name!r}")
+        results.append(Parity(graph=name, flows=len(arrays["flow"]), difference=difference))
+    return results
+
+
+def _made_up(network: Network, typical: FlowArrays, ends: np.ndarray, rng: np.random.Generator) -> FlowArrays:
+    """Flows scattered around typical ones, a fifth of them with fields missing."""
+    flows = typical.take(rng.integers(len(typical), size=ends.shape[1]))
+    scales = dict(zip(network.encoder.scaler.features, network.encoder.scaler.scale, strict=True))
+
+    def scattered(columns: np.ndarray, names: Iterable[str]) -> np.ndarray:
+        spread = np.array([scales.get(name, 0) for name in names], np.float32)
+        return columns + spread * rng.standard_normal(columns.shape, np.float32)
+
+    flow = np.round((flows.flow + 1) * rng.lognormal(size=flows.flow.shape)).astype(np.float32)
+    flow[(rng.random((len(flow), 1)) < 0.2) & (rng.random(flow.shape) < 0.5)] = np.nan
+    inputs = network.encoder.inputs
+    own = scattered(flows.own, inputs.own.features) if inputs.own and flows.own is not None else None
+    return replace(
+        flows, flow=flow, context=scattered(flows.context, inputs.context), own=own, src=ends[0], dst=ends[1], part=None
+    )

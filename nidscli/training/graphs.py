@@ -1,0 +1,141 @@
+"""Labelled graphs, and the batches that training draws from them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import count, islice
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nidscli.features.catalog import FLOW_FIELDS
+from nidscli.flows.table import PACKET_STATISTICS
+from nidscli.graphs.arrays import FlowArrays, pack
+from nidscli.graphs.windows import window_inputs, windows
+from nidscli.networks.base import UNLABELLED, Batch
+from nidscli.networks.config import Config
+
+_FROM_PACKETS = np.array([field.name.endswith(PACKET_STATISTICS) for field in FLOW_FIELDS])
+
+
+@dataclass(frozen=True)
+class LabelledGraph:
+    """Flows of one network, any number of them: a large graph is cut into windows."""
+
+    flows: FlowArrays
+    labels: np.ndarray  # int: UNLABELLED (a neighbour, but not in the loss), 0 for benign, i + 1 for attack class i
+    weights: np.ndarray  # float32; only their ratios matter
+    timed: bool = True  # False where the order of the rows means nothing
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def loss_weights(self) -> np.ndarray:
+        return np.where(self.labels == UNLABELLED, 0, self.weights).astype(np.float32)
+
+    def take(self, rows: np.ndarray | slice) -> "LabelledGraph":
+        return replace(self, flows=self.flows.take(rows), labels=self.labels[rows], weights=self.weights[rows])
+
+
+@dataclass(frozen=True)
+class LabelledBatch:
+    batch: Batch
+    labels: Tensor
+    weights: Tensor  # 0 for unlabelled flows
+
+
+Piece = tuple[LabelledGraph, np.ndarray | slice]  # one window's rows
+
+
+def joined(graphs: Sequence[LabelledGraph]) -> LabelledGraph:
+    labels, weights = [graph.labels for graph in graphs], [graph.weights for graph in graphs]
+    return LabelledGraph(pack([graph.flows for graph in graphs]), np.concatenate(labels), np.concatenate(weights))
+
+
+def sample_flows(graphs: Sequence[LabelledGraph], most: int, label: int | None = None) -> LabelledGraph:
+    """An even sample of the labelled flows, or of those with one label."""
+    rows = [np.flatnonzero(graph.labels != UNLABELLED if label is None else graph.labels == label) for graph in graphs]
+    share, rng = most / max(sum(map(len, rows)), 1), np.random.default_rng(0)
+    return joined([graph.take(own[rng.random(len(own)) < share]) for graph, own in zip(graphs, rows, strict=True)])
+
+
+def scoring_batches(graphs: Sequence[LabelledGraph], config: Config, device: torch.device) -> Iterator[LabelledBatch]:
+    """The windows that a scan would cut, in order, but for those with no labelled flow."""
+    pieces = ((graph, rows) for graph in graphs for rows in windows(len(graph), config))
+    for group in _grouped(pieces, config.batch_flows):
+        yield _batch([graph.take(rows) for graph, rows in group], config, device)
+
+
+class TrainingBatches:
+    """An endless run of batches, of which the n-th depends only on the graphs, the config and n."""
+
+    def __init__(self, graphs: Sequence[LabelledGraph], config: Config, device: torch.device) -> None:
+        self.graphs, self.config, self.device = list(graphs), config, device
+        if config.graph == "none":  # with no neighbours to keep, any flows may share a batch
+            self.graphs = [replace(joined([graph.take(graph.labels != UNLABELLED) for graph in graphs]), timed=False)]
+        self.per_epoch = len(self._epoch(0))
+        self.mean_weight = sum(float(graph.loss_weights.sum()) for graph in graphs) / self.per_epoch
+
+    def starting_at(self, first: int) -> Iterator[LabelledBatch]:
+        groups = (group for epoch in count() for group in self._epoch(epoch))
+        for step, group in islice(enumerate(groups), first, None):
+            chances = np.random.default_rng([self.config.seed, step, 1]).random(len(group))
+            parts = [
+                _without_packets(graph.take(rows)) if chance < self.config.hide_packets else graph.take(rows)
+                for (graph, rows), chance in zip(group, chances, strict=True)
+            ]
+            yield _batch(parts, self.config, self.device)
+
+    def _epoch(self, epoch: int) -> list[list[Piece]]:
+        rng = np.random.default_rng([self.config.seed, epoch])
+        pieces = [(graph, rows) for graph in self.graphs for rows in self._cut(graph, rng)]
+        return list(_grouped((pieces[number] for number in rng.permutation(len(pieces))), self.config.batch_flows))
+
+    def _cut(self, graph: LabelledGraph, rng: np.random.Generator) -> Sequence[np.ndarray | slice]:
+        """Windows that fall differently in each epoch, so that the network cannot learn them by heart."""
+        config = self.config
+        if config.graph == "none":
+            return np.array_split(rng.permutation(len(graph)), -(-len(graph) // min(config.batch_flows, len(graph))))
+        cuts = windows(len(graph), config)
+        if len(cuts) <= 1:
+            return cuts
+        if not graph.timed:
+            order = rng.permutation(len(graph))
+            return [order[rows] for rows in cuts]
+        size = cuts[0].stop
+        inner = [rows.start - offset for offset in [int(rng.integers(size))] for rows in cuts[1:]]
+        inner.append(inner[-1] + size)
+        return [slice(start, stop) for start, stop in zip([0, *inner], [*inner, len(graph)], strict=True)]
+
+
+def _grouped(pieces: Iterable[Piece], batch_flows: int) -> Iterator[list[Piece]]:
+    group: list[Piece] = []
+    flows = 0
+    for graph, rows in pieces:
+        labels = graph.labels[rows]
+        if (labels == UNLABELLED).all():
+            continue
+        if group and flows + len(labels) > batch_flows:
+            yield group
+            group, flows = [], 0
+        group.append((graph, rows))
+        flows += len(labels)
+    if group:
+        yield group
+
+
+def _without_packets(graph: LabelledGraph) -> LabelledGraph:
+    """As NetFlow or a log would show it. A model of a dataset's own columns never meets those."""
+    if graph.flows.own is not None:
+        return graph
+    return replace(graph, flows=replace(graph.flows, flow=np.where(_FROM_PACKETS, np.nan, graph.flows.flow)))
+
+
+def _batch(parts: Sequence[LabelledGraph], config: Config, device: torch.device) -> LabelledBatch:
+    graph = joined(parts) if len(parts) > 1 else replace(parts[0], flows=replace(parts[0].flows, part=None))
+    return LabelledBatch(
+        Batch.from_arrays(window_inputs(graph.flows, config), device),
+        torch.as_tensor(graph.labels, dtype=torch.int64, device=device),
+        torch.as_tensor(graph.loss_weights, device=device),
+    )

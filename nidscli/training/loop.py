@@ -1,0 +1,175 @@
+"""The one training loop."""
+
+import hashlib
+import math
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nidscli.errors import NidsError
+from nidscli.networks.base import BENIGN_LABEL, UNLABELLED, Network
+from nidscli.networks.config import Config
+from nidscli.progress import Progress, no_progress
+from nidscli.robustness.gradients import pgd
+from nidscli.robustness.spaces import Ball, Perturbed, ProtocolSpace
+from nidscli.scoring.card import Check, History
+from nidscli.training.checkpoints import Checkpoint
+from nidscli.training.devices import mixed_precision
+from nidscli.training.graphs import LabelledBatch, LabelledGraph, TrainingBatches, scoring_batches
+from nidscli.training.losses import total_loss
+from nidscli.training.metrics import macro_f1
+from nidscli.training.optimiser import Optimiser, copy_weights
+
+CPU = torch.device("cpu")
+Augment = Callable[[Tensor, LabelledBatch], Tensor]  # changes the standardised features of a training batch
+
+
+def fit(
+    network: Network,
+    graphs: Sequence[LabelledGraph],
+    validation: Sequence[LabelledGraph],
+    config: Config,
+    progress: Progress = no_progress,
+    checkpoint: Checkpoint | None = None,
+    device: torch.device = CPU,
+    augment: Augment | None = None,
+) -> History:
+    """Train in place, and leave the network in eval mode with the weights that `config.keep` asks for."""
+    network.to(device)
+    batches = TrainingBatches(graphs, config, device)
+    steps = planned_steps(config, batches.per_epoch)
+    run = _identify(network, graphs, config) if checkpoint else ""
+    if config.pretrain_steps:
+        _pretrain(network, batches, progress)
+
+    optimiser, history, kept = Optimiser(network, config, steps), History(), copy_weights(network)
+    if checkpoint and (saved := checkpoint.load(run)):
+        optimiser.restore(*saved)
+        history, kept = History.model_validate(saved[1]["history"]), saved[0]["kept"]
+
+    marks = sorted({steps * number // config.checks for number in range(config.checks + 1)})[len(history.checks) :]
+    stream = batches.starting_at(marks[0])
+    for first, last in pairwise(marks):
+        if _has_stalled(history, config):
+            break
+        torch.manual_seed(config.seed << 32 | first)  # so that a checkpoint need not hold the generators' state
+        losses, title = torch.zeros((), device=device), _title(history)
+        for step, item in zip(range(first, last), stream, strict=False):
+            loss = step_loss(network, item, config, _is_adversarial(step, config), augment) / batches.mean_weight
+            optimiser.step(loss)
+            losses += loss.detach()
+            progress(title, step + 1, steps)
+        if not losses.isfinite():
+            raise NidsError(f"training diverged by step {last}; set a lower learning_rate with --config")
+
+        check = _validate(optimiser.result, validation, config, Check(step=last, loss=losses.item() / (last - first)))
+        if config.keep == "last" or all(_merit(check) >= _merit(earlier) for earlier in history.checks):
+            history.kept_step, kept = last, copy_weights(optimiser.result)
+        history.checks.append(check)
+        if checkpoint:
+            tensors, values = optimiser.state()
+            checkpoint.save(run, tensors | {"kept": kept}, values | {"history": history.model_dump()})
+
+    network.load_state_dict(kept)
+    network.eval()
+    return history
+
+
+def planned_steps(config: Config, per_epoch: int) -> int:
+    if config.steps is not None:
+        return config.steps
+    return min(max(config.epochs * per_epoch, config.min_steps), config.max_steps)
+
+
+def step_loss(
+    network: Network, item: LabelledBatch, config: Config, adversarial: bool, augment: Augment | None = None
+) -> Tensor:
+    x = network.encode(item.batch)
+    if augment:
+        x = augment(x, item)
+    if adversarial:
+        x = _perturb(network.eval(), x, item, config)
+    network.train()
+    with mixed_precision(x.device, config.mixed_precision):
+        output = network.classify_perturbed(x, item.batch) if adversarial else network.classify(x, item.batch)
+    return total_loss(output, item.labels, item.weights, config)
+
+
+def _perturb(network: Network, x: Tensor, item: LabelledBatch, config: Config) -> Tensor:
+    """Within the constraints, attack flows try to pass for benign. In the paper's ball, all flows raise the loss."""
+    attacks = item.labels > BENIGN_LABEL
+
+    def loss(at: Perturbed) -> Tensor:
+        with mixed_precision(x.device, config.mixed_precision):
+            output = network.classify(at.x, item.batch)
+        if config.constrained:
+            return -output.attack_logit * attacks
+        return total_loss(output, item.labels, item.weights, config)
+
+    if not config.constrained:
+        return pgd(Ball(x, config.eps), loss, config.pgd_steps).x
+    if not attacks.any():
+        return x
+    return pgd(ProtocolSpace(network.encoder, item.batch, x, attacks, config.eps), loss, config.pgd_steps).x
+
+
+def _is_adversarial(step: int, config: Config) -> bool:
+    share = config.adversarial_share if config.eps else 0
+    return math.floor((step + 1) * share) > math.floor(step * share)
+
+
+def _pretrain(network: Network, batches: TrainingBatches, progress: Progress) -> None:
+    config = batches.config
+    optimiser = Optimiser(network.train(), config.model_copy(update={"average": 0}), config.pretrain_steps)
+    torch.manual_seed(config.seed)
+    for step, item in zip(range(config.pretrain_steps), batches.starting_at(0), strict=False):
+        optimiser.step(network.pretraining_loss(network.encode(item.batch), item.batch))
+        progress("Learning without labels", step + 1, config.pretrain_steps)
+    with torch.no_grad():
+        items = scoring_batches(batches.graphs, config, batches.device)
+        network.eval().end_pretraining((item.batch, item.labels) for item in items)
+
+
+@torch.no_grad()
+def _validate(network: Network, graphs: Sequence[LabelledGraph], config: Config, check: Check) -> Check:
+    loss, columns = 0.0, []
+    for item in scoring_batches(graphs, config, next(network.parameters()).device):
+        output = network.eval()(item.batch)
+        loss += total_loss(output, item.labels, item.weights, config).item()
+        predicted = (output.attack_logit >= 0) * (output.class_logits.argmax(1) + 1)
+        rows = item.labels != UNLABELLED
+        columns.append([column[rows].cpu().numpy() for column in (item.labels, predicted, item.weights)])
+    if columns:
+        truth, predictions, weights = map(np.concatenate, zip(*columns, strict=True))
+        check.validation_loss = loss / float(weights.sum())
+        check.validation_macro_f1 = macro_f1(truth, predictions, weights)
+    return check
+
+
+def _merit(check: Check) -> tuple[float, float]:
+    """With no validation flows all checks tie, and the latest wins."""
+    return check.validation_macro_f1 or 0, -(check.validation_loss or 0)
+
+
+def _has_stalled(history: History, config: Config) -> bool:
+    idle = sum(check.step > history.kept_step for check in history.checks)
+    return config.patience is not None and idle >= config.patience and len(history.checks) >= config.min_checks
+
+
+def _title(history: History) -> str:
+    if not history.checks:
+        return "Training"
+    check = history.checks[-1]
+    validated = "" if check.validation_macro_f1 is None else f", validation macro F1 {check.validation_macro_f1:.3f}"
+    return f"Training (loss {check.loss:.3f}{validated})"
+
+
+def _identify(network: Network, graphs: Sequence[LabelledGraph], config: Config) -> str:
+    digest = hashlib.sha256(config.model_dump_json().encode())
+    arrays = [array for graph in graphs for array in (graph.flows.flow, graph.labels, graph.weights)]
+    for array in (*arrays, *(weight.numpy() for weight in copy_weights(network).values())):
+        digest.update(np.ascontiguousarray(array))
+    return digest.hexdigest()

@@ -1,0 +1,68 @@
+"""How a loss becomes a change of the weights, and everything about that which a checkpoint must hold."""
+
+from copy import deepcopy
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from nidscli.networks.base import Network
+from nidscli.networks.config import Config
+from nidscli.training.checkpoints import State
+
+_WARM_UP_SHARE = 0.1
+_FEWEST_CYCLE_STEPS = 20  # a shorter cycle has no room to warm up
+
+
+class Optimiser:
+    def __init__(self, network: Network, config: Config, steps: int) -> None:
+        self.network, self.config = network, config
+        self.weights = [weight for weight in network.parameters() if weight.requires_grad]
+        kind = torch.optim.AdamW if config.optimiser == "adamw" else torch.optim.Adam
+        self.adam = kind(self.weights, config.learning_rate, weight_decay=config.weight_decay, fused=True)
+        self.schedule: torch.optim.lr_scheduler.LRScheduler
+        if config.schedule == "one-cycle" and steps >= _FEWEST_CYCLE_STEPS:
+            self.schedule = torch.optim.lr_scheduler.OneCycleLR(
+                self.adam, config.learning_rate, steps, pct_start=_WARM_UP_SHARE
+            )
+        else:
+            self.schedule = torch.optim.lr_scheduler.ConstantLR(self.adam, factor=1.0)
+        self.anchors = [weight.detach().clone() for weight in self.weights]
+        self.result = deepcopy(network) if config.average else network  # the one to validate and to keep
+
+    def step(self, loss: Tensor) -> None:
+        self.adam.zero_grad()
+        loss.backward()
+        if self.config.clip_norm:
+            torch.nn.utils.clip_grad_norm_(self.weights, self.config.clip_norm, foreach=True)
+        self.adam.step()
+        self.schedule.step()
+        with torch.no_grad():
+            if self.config.anchor:
+                torch._foreach_lerp_(self.weights, self.anchors, self.config.anchor)
+            if self.result is not self.network:
+                self._average()
+
+    def _average(self) -> None:
+        steps = self.schedule.last_epoch
+        decay = min(self.config.average, steps / (steps + 9))  # so that the random start is soon forgotten
+        torch._foreach_lerp_(list(self.result.parameters()), list(self.network.parameters()), 1 - decay)
+        for kept, buffer in zip(self.result.buffers(), self.network.buffers(), strict=True):
+            kept.copy_(buffer)
+
+    def state(self) -> tuple[State, dict[str, Any]]:
+        adam = self.adam.state_dict()
+        tensors = {f"adam.{number}": moments for number, moments in adam["state"].items()}
+        tensors |= {"network": copy_weights(self.network), "result": copy_weights(self.result)}
+        return tensors, {"groups": adam["param_groups"], "schedule": self.schedule.state_dict()}
+
+    def restore(self, tensors: State, values: dict[str, Any]) -> None:
+        moments = {int(name.removeprefix("adam.")): part for name, part in tensors.items() if name.startswith("adam.")}
+        self.adam.load_state_dict({"state": moments, "param_groups": values["groups"]})
+        self.schedule.load_state_dict(values["schedule"])
+        self.result.load_state_dict(tensors["result"])
+        self.network.load_state_dict(tensors["network"])
+
+
+def copy_weights(network: Network) -> dict[str, Tensor]:
+    return {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in network.state_dict().items()}
