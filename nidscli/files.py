@@ -101,7 +101,7 @@ def check_outputs(
     `folders` are for `atomic_folder`, and `added_to` for `atomic_files_in`.
     """
     sources, taken = _existing(inputs), set()
-    streamless = [path for path in files if path is not None and not _is_stream(Path(path))]
+    streamless = [path for path in files if path is not None and str(path) != "-" and not _is_stream(Path(path))]
     for kind, paths in (("file", streamless), ("folder", folders), ("added to", added_to)):
         for path in (Path(path) for path in paths if path is not None):
             with _explained(path):

@@ -10,7 +10,8 @@ from importlib.util import find_spec
 import typer
 
 from nidscli.cli.console import verbosity, warn
-from nidscli.errors import NidsError
+from nidscli.errors import InputError, NidsError
+from nidscli.text import printable
 
 _EXTRAS = {"train": ("torch", "torch_geometric", "onnx", "safetensors", "sklearn"), "cluster": ("distributed",)}
 
@@ -42,7 +43,8 @@ def one_line_errors() -> Iterator[None]:
         if _interrupted(error):
             warn("nids: interrupted")
             raise typer.Exit(Status.INTERRUPTED) from error
-        warn(f"nids: {_describe(error)}")
+        for line in f"nids: {_describe(error)}".split("\n"):
+            warn(line)
         raise typer.Exit(Status.FAILURE) from error
 
 
@@ -52,11 +54,13 @@ def _interrupted(error: BaseException | None) -> bool:
 
 
 def _describe(error: BaseException) -> str:
+    if isinstance(error, InputError):  # its cause may go on to show an example
+        return f"{printable(error.path)}: {error.cause}"
     text = " ".join(str(error).split("\n"))
     if isinstance(error, NidsError):
         return text
     if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
         return "out of memory"
     if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror.lower()}" if error.filename else error.strerror.lower()
+        return f"{printable(error.filename)}: {error.strerror.lower()}" if error.filename else error.strerror.lower()
     return f"unexpected {type(error).__name__}: {text}" + ("" if verbosity.debug else " (--debug shows where)")

@@ -1,8 +1,90 @@
-"""`nids flows`"""
+"""`nids flows`, and the writing of the flow table, which `nids scan --flows` shares."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, cast, get_args
+
+import typer
 
 from nidscli.cli import options
+from nidscli.cli.console import results, say, show_progress, warn
+from nidscli.cli.exits import Status
+from nidscli.errors import NidsError
+from nidscli.files import check_outputs
+from nidscli.text import amount
+
+if TYPE_CHECKING:
+    from nidscli.flows.accounting import InputAccount
+    from nidscli.flows.table import FlowTable
+    from nidscli.flows.write import Added
+
+TableFormat = Literal["csv", "parquet", "jsonl"]
 
 
-def flows(inputs: options.Inputs, quiet: options.Quiet = False, debug: options.Debug = False) -> None:
-    """Convert captures, NetFlow and logs to the flow table."""
-    from nidscli.flows.read import read_inputs  # noqa: F401
+def flows(
+    inputs: options.Inputs,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="A .csv, .parquet or .jsonl file. [default: standard output]"
+        ),
+    ] = None,
+    output_format: Annotated[
+        TableFormat | None, typer.Option("--format", help="[default: by the file's name, or else csv]")
+    ] = None,
+    meter: options.Meter = "auto",
+    input_format: options.InputFormat = None,
+    column_map: options.ColumnMap = None,
+    quiet: options.Quiet = False,
+    debug: options.Debug = False,
+) -> None:
+    """Convert captures, NetFlow and logs to the flow table.
+
+    A row is a two-way flow, under nfstream's column names. The status is 3 if part of the input could not be read.
+
+    \b
+    Examples:
+      nids flows capture.pcap | head
+      nids flows captures/ --output flows.parquet
+      cat conn.log.gz | nids flows - --format jsonl
+    """
+    output_format = output_format or table_format(output)
+    check_outputs([*inputs, column_map], files=[output])
+    from nidscli.flows.accounting import ReadOptions
+    from nidscli.flows.read import read_inputs
+
+    with show_progress() as progress:
+        reading = read_inputs(
+            inputs, ReadOptions(meter=meter, input_format=input_format, column_map=column_map), progress
+        )
+    save_table(reading.table, output, output_format, {})
+    for account in reading.inputs:
+        for note in account.notes:
+            say(f"nids: {account.path}: {note}")
+    warn_of_unread(reading.inputs)
+    if output:
+        say(f"Wrote {amount(len(reading.table), 'flow')} to {output}")
+    if not all(account.complete for account in reading.inputs):
+        raise typer.Exit(Status.INCOMPLETE)
+
+
+def table_format(path: Path | None) -> TableFormat:
+    suffix = (path.suffix.lower().lstrip(".") if path else "") or "csv"
+    if suffix not in get_args(TableFormat):
+        raise NidsError(f"{path}: the name of a flow table must end in .csv, .parquet or .jsonl")
+    return cast(TableFormat, suffix)
+
+
+def save_table(table: "FlowTable", output: Path | None, output_format: TableFormat, added: "Added") -> None:
+    from nidscli.flows.write import write_flows
+
+    with results(output) as stream:
+        if output_format == "parquet" and stream.isatty():
+            raise NidsError("Parquet is not text; name a file with --output")
+        write_flows(table, stream.buffer, output_format, added)
+
+
+def warn_of_unread(accounts: Iterable["InputAccount"]) -> None:
+    for account in accounts:
+        for problem in account.problems:
+            warn(f"nids: incomplete: {account.path}: {problem}")

@@ -9,7 +9,7 @@ import typer
 from typer.core import TyperGroup
 
 from nidscli import __version__
-from nidscli.cli import flows
+from nidscli.cli import attack, flows, scan
 from nidscli.cli.console import verbosity
 from nidscli.cli.exits import Status, one_line_errors
 from nidscli.cli.options import Debug, Quiet
@@ -33,7 +33,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
 )
+app.command()(scan.scan)
 app.command()(flows.flows)
+app.command()(attack.attack)
 
 
 def _show_version(asked: bool) -> None:

@@ -1,0 +1,182 @@
+"""`nids scan`"""
+
+from datetime import UTC, datetime
+from ipaddress import IPv4Network, IPv6Network, ip_network
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Option
+
+from nidscli.cli import options
+from nidscli.cli.console import results, rich_results, say, show_progress, warn
+from nidscli.cli.exits import Status
+from nidscli.cli.flows import save_table, table_format, warn_of_unread
+from nidscli.errors import NidsError
+from nidscli.files import check_outputs
+from nidscli.text import amount
+
+_TOP_IN_A_TABLE = 20
+_FORMAT_OF_SUFFIX = {".json": "json", ".jsonl": "jsonl", ".csv": "csv"}
+_LEAST_UNIX_DIGITS = 9  # 20260302 is a date
+
+
+def scan(
+    inputs: options.Inputs,
+    output_format: Annotated[
+        Literal["table", "json", "jsonl", "eve", "csv"] | None,
+        Option("--format", help="eve is Suricata's alert format. [default: by the name of --output, or else table]"),
+    ] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Write the report here, not to standard output.")
+    ] = None,
+    html: options.Html = None,
+    flows: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write every flow with its score: .csv, .parquet or .jsonl.")
+    ] = None,
+    evidence: Annotated[
+        Path | None, Option(metavar="DIR", help="Also write each finding's packets, as DIR/ID.pcapng.")
+    ] = None,
+    home_net: Annotated[
+        list[str] | None,
+        Option(metavar="CIDR", help="Your own networks; repeat it, or use commas. [default: the private ranges]"),
+    ] = None,
+    allow: Annotated[
+        Path | None, Option(metavar="FILE", help="TOML rules for traffic that is known to be in order.")
+    ] = None,
+    since: Annotated[
+        str | None, Option(metavar="TIME", help="Report from this time: 2026-03-02T09:15 (UTC), or Unix seconds.")
+    ] = None,
+    until: Annotated[str | None, Option(metavar="TIME", help="Report up to this time.")] = None,
+    threshold: Annotated[
+        float | None,
+        Option(
+            metavar="P", help="The score, from 0 to 1, that makes a finding. [default: the model's, for each class]"
+        ),
+    ] = None,
+    top: Annotated[
+        int | None,
+        Option(
+            metavar="N", min=1, help=f"List only the N worst findings. [default: all, or {_TOP_IN_A_TABLE} in a table]"
+        ),
+    ] = None,
+    fail_on: Annotated[
+        Literal["low", "medium", "high", "critical", "never"], Option(help="The least severity that gives status 1.")
+    ] = "low",
+    model: options.Model = "default",
+    device: options.Device = "auto",
+    meter: options.Meter = "auto",
+    input_format: options.InputFormat = None,
+    column_map: options.ColumnMap = None,
+    quiet: options.Quiet = False,
+    debug: options.Debug = False,
+) -> None:
+    """Find and explain attacks.
+
+    \b
+    Examples:
+      nids scan capture.pcap
+      nids scan captures/ --html report.html --evidence evidence/
+      nids scan conn.log --home-net 198.51.100.0/24 --allow allow.toml
+      nids scan capture.pcap --format json | jq '.findings[].filter'
+
+    \b
+    Exit status:
+      0  all input was read, and no finding reaches --fail-on
+      1  findings
+      2  wrong usage, unreadable input or any other failure
+      3  no findings, but part of the input could not be read
+    """
+    chosen_format = output_format or _FORMAT_OF_SUFFIX.get(output.suffix.lower() if output else "", "table")
+    flows_format, home = table_format(flows), _networks(home_net or [])
+    start, end = _time("--since", since), _time("--until", until)
+    if start and end and start >= end:
+        raise NidsError("--since must be earlier than --until")
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise NidsError(f"--threshold must be from 0 to 1, not {threshold}")
+    if [str(path) for path in (output or "-", flows, html)].count("-") > 1:
+        raise NidsError("only one output can go to standard output; name a file for the report with --output")
+    model_files = Path(model).iterdir() if Path(model).is_dir() else ()
+    check_outputs([*inputs, allow, column_map, *model_files], files=[output, flows, html], added_to=[evidence])
+
+    from nidscli.findings.finding import SEVERITIES
+    from nidscli.findings.pipeline import ScanSettings, scan_inputs
+    from nidscli.flows.accounting import ReadOptions
+    from nidscli.flows.addresses import PRIVATE_NETWORKS
+
+    shown = top or (_TOP_IN_A_TABLE if chosen_format == "table" else None)
+    settings = ScanSettings(
+        reading=ReadOptions(meter=meter, input_format=input_format, column_map=column_map, keep_packets=bool(evidence)),
+        model=model,
+        device=device,
+        threshold=threshold,
+        home=home or PRIVATE_NETWORKS,
+        allow=allow,
+        since=start,
+        until=end,
+        top=top if html or evidence else shown,
+    )
+    with show_progress() as progress:
+        result = scan_inputs(inputs, settings, progress)
+        if flows:
+            from nidscli.report.scored_flows import scored_flows
+
+            progress("Writing the flow table", 0, None)
+            table, added = scored_flows(result)
+            save_table(table, flows, flows_format, added)
+        if evidence:
+            from nidscli.report.evidence import save_evidence
+
+            manifest = save_evidence(result, evidence, progress)
+            say(f"Wrote the packets of {amount(len(manifest.files), 'finding')} to {evidence}")
+            if lacking := manifest.without_packets:
+                warn(f"nids: no evidence for {amount(len(lacking), 'finding')}: logs and NetFlow hold no packets")
+        from nidscli.report.document import build_document
+
+        progress("Hashing the input", 0, None)
+        document = build_document(result)
+
+    if html:
+        from nidscli.report.html import scan_page
+
+        with results(html) as stream:
+            stream.write(scan_page(document))
+        say(f"Wrote {html}")
+    if chosen_format == "table":
+        from nidscli.report.terminal import print_scan
+
+        with rich_results(output) as console:
+            print_scan(document.model_copy(update={"findings": document.findings[:shown]}), console)
+    else:
+        from nidscli.report.formats import WRITERS
+
+        with results(output) as stream:
+            WRITERS[chosen_format](document, stream)
+    if output or chosen_format != "table":  # the table on standard output says all this itself
+        warn_of_unread(result.inputs)
+        say(document.summary.verdict)
+
+    failing = () if fail_on == "never" else SEVERITIES[SEVERITIES.index(fail_on) :]
+    if any(document.summary.by_severity[severity] for severity in failing):
+        raise typer.Exit(Status.FINDINGS)
+    if not document.summary.complete:
+        raise typer.Exit(Status.INCOMPLETE)
+
+
+def _networks(values: list[str]) -> list[IPv4Network | IPv6Network]:
+    try:
+        return [ip_network(text.strip(), strict=False) for value in values for text in value.split(",")]
+    except ValueError as error:
+        raise NidsError(f"--home-net: {error}") from error
+
+
+def _time(option: str, text: str | None) -> datetime | None:
+    if text is None:
+        return None
+    try:
+        if ((seconds := text.partition(".")[0]).isdigit() and len(seconds) >= _LEAST_UNIX_DIGITS) or text == "0":
+            return datetime.fromtimestamp(float(text), UTC)
+        moment = datetime.fromisoformat(text.upper().removesuffix("UTC").strip())
+    except (ValueError, OverflowError, OSError) as error:
+        raise NidsError(f"{option}: {text!r} is neither a time like 2026-03-02T09:15:00Z nor Unix seconds") from error
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

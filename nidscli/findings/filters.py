@@ -1,0 +1,225 @@
+"""Wireshark display filters.
+
+A filter starts from what is short and telling: the hosts, the service and the time. It is then tried on the flow table,
+and tightened for as long as it would also select flows that are not the finding's.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nidscli.findings.traffic import PORT_PROTOCOLS, PROTOCOL_NAMES, Traffic
+from nidscli.flows.addresses import is_ipv4, unpack_address
+from nidscli.flows.table import FIRST_SEEN, ICMP, ICMPV6, LAST_SEEN, MISSING, FlowTable
+
+_SHORT_LIST = 8  # a list this short is always given
+_MOST_ITEMS = 1500  # in all the lists for one protocol, which keeps a filter well within one shell argument
+_MOST_EXCEPTIONS = 50
+_ICMP_ERRORS = {ICMP: (3, 4, 5, 11, 12), ICMPV6: (1, 2, 3, 4, 137)}
+_OTHER = -2  # stands for all the protocols that have no name here
+_HOSTS, _PORTS = ("src_ip", "dst_ip"), ("src_port", "dst_port")
+_COLUMNS = (*_HOSTS, *_PORTS, "protocol", "icmp_type", "vlan_id", FIRST_SEEN, LAST_SEEN)
+
+
+@dataclass(frozen=True)
+class _Term:
+    items: int
+    passes: np.ndarray  # the bystanders that it lets through
+    text: Callable[[], str]
+
+
+def write_filters(findings: Sequence[Traffic], fragments: bool) -> list[tuple[str | None, bool]]:
+    """For each finding: its filter, and whether that selects its flows and no others.
+
+    `fragments` says that the input has IP fragments. Only one fragment of a datagram shows its ports.
+    """
+    if not findings:
+        return []
+    table = findings[0].table
+    slim = FlowTable(columns={name: table[name] for name in _COLUMNS if name in table}, hosts=table.hosts)
+    anchors = [_anchor(traffic) for traffic in findings]
+    flows_of = _index(slim, np.concatenate(anchors))
+    is_own = np.zeros(len(table), bool)
+    filters: list[tuple[str | None, bool]] = []
+    for traffic, anchor in zip(findings, anchors, strict=True):
+        if not len(anchor) or "protocol" not in table:
+            filters.append((None, False))
+            continue
+        near = flows_of(anchor)
+        is_own[traffic.rows] = True
+        near = near[~is_own[near]]
+        is_own[traffic.rows] = False
+        start, end = traffic.period
+        if start != MISSING:
+            near = near[(slim[FIRST_SEEN][near] <= end) & (slim[LAST_SEEN][near] >= start)]
+        filters.append(_write(traffic, anchor is traffic.sources, slim.take(near), fragments))
+    return filters
+
+
+def _anchor(traffic: Traffic) -> np.ndarray:
+    """The side that the filter always names: the one with fewer hosts, or of two short lists the less busy."""
+
+    def cost(hosts: np.ndarray) -> tuple[int, int]:
+        return max(len(hosts), _SHORT_LIST), (traffic.load.opened[hosts] + traffic.load.received[hosts]).sum()
+
+    return min(traffic.sources, traffic.targets, key=cost)
+
+
+def _index(table: FlowTable, hosts: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Finds the flows of some of `hosts` without another pass over the table."""
+    wanted = np.zeros(len(table.hosts) + 1, bool)
+    wanted[hosts] = True
+    found = [np.flatnonzero(wanted[table[end]]) for end in _HOSTS]
+    owners = np.concatenate([table[end][rows] for end, rows in zip(_HOSTS, found, strict=True)])
+    order = np.argsort(owners, kind="stable")
+    rows, owners = np.concatenate(found)[order], owners[order]
+
+    def flows_of(some: np.ndarray) -> np.ndarray:
+        bounds = zip(owners.searchsorted(some), owners.searchsorted(some, "right"), strict=True)
+        return np.concatenate([rows[low:high] for low, high in bounds])
+
+    return flows_of
+
+
+def _write(traffic: Traffic, anchored_on_sources: bool, bystanders: FlowTable, fragments: bool) -> tuple[str, bool]:
+    incident, hosts = traffic.incident, traffic.table.hosts
+    ends = (incident.sources, incident.targets)[:: 1 if anchored_on_sources else -1]
+    protocols = traffic["protocol"]
+    known = (ends[0] != MISSING) & (ends[1] != MISSING)
+    kinds = 2 * np.where(np.isin(protocols, list(PROTOCOL_NAMES)), protocols, _OTHER) + is_ipv4(hosts[ends[0]])
+    ports = [traffic[end] for end in (_PORTS if incident.reflected else _PORTS[::-1])]
+    clauses, exact = [], bool(known.all())
+    for kind in _distinct(kinds[known]).tolist():
+        own = known & (kinds == kind)
+        its_protocols = _distinct(protocols[own])
+        others = np.isin(bystanders["protocol"], its_protocols) & (is_ipv4(hosts[bystanders["src_ip"]]) == kind % 2)
+        clause = _Clause(bystanders.take(others), kind // 2, bool(kind % 2), fragments)
+        clause.narrow([end[own] for end in ends], [end[own].clip(0) for end in ports])
+        clauses.append(" && ".join(clause.protocol_terms(its_protocols) + clause.terms))
+        exact &= clause.exact
+    text = clauses[0] if len(clauses) == 1 else "(" + " || ".join(f"({clause})" for clause in clauses) + ")"
+    return " && ".join([text, *_during(*traffic.period)]), exact
+
+
+class _Clause:
+    """The part of a filter for one version of IP and one protocol."""
+
+    def __init__(self, bystanders: FlowTable, protocol: int, ipv4: bool, fragmented: bool) -> None:
+        self.bystanders, self.protocol, self.ipv4, self.fragmented = bystanders, protocol, ipv4, fragmented
+        self.ip = "ip" if ipv4 else "ipv6"
+        self.selected = np.ones(len(bystanders), bool)
+        self.terms: list[str] = []
+        self.room, self.anchored = _MOST_ITEMS, False
+
+    @property
+    def exact(self) -> bool:
+        return self.anchored and not self.selected.any()
+
+    def protocol_terms(self, numbers: np.ndarray) -> list[str]:
+        name = PROTOCOL_NAMES.get(self.protocol)
+        if name is None:
+            term = _member("ip.proto" if self.ipv4 else "ipv6.nxt", [str(number) for number in numbers])
+        elif self.fragmented:
+            term = f"ip.proto == {self.protocol}" if self.ipv4 else f"({name} || ipv6.fraghdr.nxt == {self.protocol})"
+        else:
+            term = name
+        # An ICMP error quotes the packet that caused it, and a filter sees the quoted headers too.
+        return [term] if self.protocol in _ICMP_ERRORS else [term, "!icmp" if self.ipv4 else "!icmpv6"]
+
+    def narrow(self, hosts: list[np.ndarray], ports: list[np.ndarray]) -> None:
+        """`hosts` has the anchor's end of each flow first, and `ports` the service's."""
+        anchor, peers = (self._among(_HOSTS, _distinct(end)) for end in hosts)
+        if anchor.items <= self.room:
+            self._add(anchor)
+            self.anchored = True
+        peers.passes[np.isin(self.bystanders["icmp_type"], _ICMP_ERRORS.get(self.protocol, ()))] = True
+        has_ports = self.protocol in PORT_PROTOCOLS and (ports[0] | ports[1]).any()
+        spare = []
+        for term in [peers, self._among(_PORTS, _distinct(ports[0]))] if has_ports else [peers]:
+            if term.items <= _SHORT_LIST:
+                self._add(term)
+            else:
+                spare.append(term)
+        if not self.selected.any():
+            return
+        own = {_HOSTS: _distinct(np.concatenate(hosts))}
+        if has_ports:
+            spare.append(self._among(_PORTS, _distinct(ports[1])))
+            own[_PORTS] = _distinct(np.concatenate(ports))
+        while self.selected.any():
+            terms = [*spare, *(self._not_strangers(columns, values) for columns, values in own.items())]
+            useful = [term for term in terms if term.items <= self.room and self._removes(term)]
+            if not useful:
+                break
+            self._add(max(useful, key=lambda term: self._removes(term) / (term.items + _SHORT_LIST)))
+        if 0 < self.selected.sum() <= _MOST_EXCEPTIONS:
+            self.terms += dict.fromkeys(self._not_flow(row, has_ports) for row in np.flatnonzero(self.selected))
+            self.selected[:] = False
+
+    def _removes(self, term: _Term) -> int:
+        return np.count_nonzero(self.selected & ~term.passes)
+
+    def _add(self, term: _Term) -> None:
+        self.terms.append(term.text())
+        self.selected &= term.passes
+        self.room -= term.items
+
+    def _among(self, columns: tuple[str, str], values: np.ndarray, negated: bool = False) -> _Term:
+        """Either end is one of `values`."""
+        touches = np.isin(self.bystanders[columns[0]], values) | np.isin(self.bystanders[columns[1]], values)
+        numbers = values
+        if columns == _HOSTS and self.ipv4:
+            numbers = np.sort(self.bystanders.hosts[values, 1].astype(np.int64))
+        ranged = columns == _PORTS or self.ipv4
+        starts = np.flatnonzero(np.diff(numbers, prepend=-2) != 1) if ranged else np.arange(len(numbers))
+
+        def text() -> str:
+            runs = zip(numbers[starts], numbers[np.append(starts[1:], len(numbers)) - 1], strict=True)
+            ends = [dict.fromkeys(self._value(columns, number) for number in run) for run in runs]
+            test = _member(self._field(columns), [(".." if columns == _PORTS else " .. ").join(run) for run in ends])
+            if negated:
+                return f"!({test})"
+            if columns == _PORTS and self.fragmented:
+                return f"({test} || {'ip.flags.mf == 1 || ip.frag_offset > 0' if self.ipv4 else 'ipv6.fraghdr'})"
+            return test
+
+        return _Term(len(starts), touches ^ negated, text)
+
+    def _not_strangers(self, columns: tuple[str, str], own: np.ndarray) -> _Term:
+        """Leaves out the hosts or ports that only bystanders have."""
+        source, target = (self.bystanders[end][self.selected] for end in columns)
+        values = _distinct(np.where(np.isin(target, own), source, target))
+        return self._among(columns, values[~np.isin(values, own) & (values != MISSING)], negated=True)
+
+    def _not_flow(self, row: int, has_ports: bool) -> str:
+        flow = {name: int(self.bystanders[name][row]) for name in _COLUMNS}
+        tests = [f"{self.ip}.addr == {unpack_address(self.bystanders.hosts[flow[end]])}" for end in _HOSTS]
+        tests += [f"{self._field(_PORTS)} == {flow[end]}" for end in _PORTS if has_ports]
+        tests += [f"vlan.id == {flow['vlan_id']}"] * (flow["vlan_id"] > 0)
+        return f"!({' && '.join(tests + _during(flow[FIRST_SEEN], flow[LAST_SEEN]))})"
+
+    def _field(self, columns: tuple[str, str]) -> str:
+        return f"{self.ip}.addr" if columns == _HOSTS else f"{PROTOCOL_NAMES[self.protocol]}.port"
+
+    def _value(self, columns: tuple[str, str], number: int) -> str:
+        if columns == _PORTS:
+            return str(number)
+        return str(unpack_address(np.array([0, number]) if self.ipv4 else self.bystanders.hosts[number]))
+
+
+def _distinct(values: np.ndarray) -> np.ndarray:
+    """In order. Asking for the counts makes NumPy sort, which for a million values is faster than its hash table."""
+    return np.unique(values, return_counts=True)[0]
+
+
+def _member(field: str, items: list[str]) -> str:
+    return (
+        f"{field} == {items[0]}" if len(items) == 1 and ".." not in items[0] else f"{field} in {{{', '.join(items)}}}"
+    )
+
+
+def _during(start: int, end: int) -> list[str]:
+    if start == MISSING:
+        return []
+    return [f"frame.time_epoch >= {start / 1000:.3f}", f"frame.time_epoch < {(end + 1) / 1000:.3f}"]

@@ -1,0 +1,119 @@
+"""A scan from end to end: files -> flows -> features -> scores -> findings."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from ipaddress import IPv4Network, IPv6Network
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nidscli.errors import NidsError
+from nidscli.features.extraction import Features, extract_features
+from nidscli.findings.allow import apply_rules, narrowed, read_rules
+from nidscli.findings.finding import EPOCH
+from nidscli.findings.grouping import find_incidents
+from nidscli.findings.result import Scan
+from nidscli.findings.traffic import HostLoad, Traffic
+from nidscli.findings.triage import triage
+from nidscli.flows.accounting import Reading, ReadOptions
+from nidscli.flows.addresses import PRIVATE_NETWORKS, in_networks
+from nidscli.flows.read import read_inputs
+from nidscli.flows.table import FIRST_SEEN, LAST_SEEN, MISSING
+from nidscli.progress import Progress, no_progress
+from nidscli.scoring.model import SavedModel, load_model
+
+if TYPE_CHECKING:
+    from nidscli.scoring.runtime import Device
+    from nidscli.scoring.scorer import Scorer
+
+Reader = Callable[[Sequence[str], ReadOptions, Progress], Reading]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanSettings:
+    reading: ReadOptions = ReadOptions()  # noqa: RUF009 - it is frozen
+    model: str = "default"
+    device: "Device" = "auto"
+    threshold: float | None = None  # for every class; None keeps the model's own
+    home: Sequence[IPv4Network | IPv6Network] = PRIVATE_NETWORKS
+    allow: Path | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    top: int | None = None  # only so many findings get reasons, a filter and edges
+
+
+def scan_inputs(
+    paths: Sequence[str], settings: ScanSettings, progress: Progress = no_progress, read: Reader = read_inputs
+) -> Scan:
+    model = load_model(settings.model)
+    description = model.description
+    rules = read_rules(settings.allow, description.classes) if settings.allow else []
+    options = replace(settings.reading, hash_inputs=True, keep_own_columns=description.inputs.own is not None)
+
+    with ThreadPoolExecutor(1) as background:
+        starting = background.submit(_start_scorer, model, settings.device)
+
+        def progress_unless_failed(step: str, done: float, total: float | None) -> None:
+            if starting.done():
+                starting.result()  # a model that cannot run should not cost the wait for a long capture
+            progress(step, done, total)
+
+        reading = read(paths, options, progress_unless_failed)
+        progress("Measuring each flow's surroundings", 0, None)
+        features, inputs, captures = extract_features(reading.table), reading.inputs, reading.captures
+        del reading  # the features hold a table of their own
+        in_period = _in_period(features, settings.since, settings.until)
+        scorer = starting.result()
+
+    # All flows are scored and grouped, so that those in the period are judged with all that is known of their hosts.
+    scores = scorer.score(features, progress)
+    decision = description.decision
+    if settings.threshold is not None:
+        decision = decision.with_threshold(settings.threshold)
+    incidents = find_incidents(features, scores, description.classes, decision)
+    if not in_period.all():
+        incidents = [narrowed(incident, keep) for incident in incidents if (keep := in_period[incident.rows]).any()]
+    incidents, hidden = apply_rules(rules, incidents, features.table)
+
+    load, home = HostLoad.of(features.table), in_networks(features.table.hosts, settings.home)
+    triaged = triage([Traffic(incident, features, load) for incident in incidents], home)
+    scan = Scan(
+        inputs=inputs,
+        captures=captures,
+        model=model,
+        provider=scorer.provider,
+        features=features,
+        scores=scores,
+        in_period=in_period,
+        findings=[finding for finding, _ in triaged],
+        listed=len(triaged[: settings.top]),
+        rows=[traffic.rows for _, traffic in triaged],
+        hidden=hidden,
+    )
+    if scan.listed:
+        from nidscli.findings.details import add_details
+
+        add_details(scan, [traffic for _, traffic in triaged[: scan.listed]], scorer, progress)
+    return scan
+
+
+def _start_scorer(model: SavedModel, device: "Device") -> "Scorer":
+    from nidscli.scoring.scorer import Scorer  # importing ONNX Runtime is the slow part
+
+    return Scorer(model, device)
+
+
+def _in_period(features: Features, since: datetime | None, until: datetime | None) -> np.ndarray:
+    """The flows that were active at some time in the period. One without a time is never left out."""
+    first, last = features.table[FIRST_SEEN], features.table[LAST_SEEN]
+    inside, untimed = np.ones(len(features), bool), first == MISSING
+    if (since or until) and len(features) and untimed.all():
+        raise NidsError("--since and --until cannot be used, since the input has no times")
+    if since:
+        inside &= np.maximum(first, last) >= (since - EPOCH) // timedelta(milliseconds=1)
+    if until:
+        inside &= first < (until - EPOCH) / timedelta(milliseconds=1)
+    return inside | untimed

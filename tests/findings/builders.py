@@ -1,0 +1,96 @@
+"""Hand-made flows and incidents, so that findings can be tested without a model."""
+
+import subprocess
+from ipaddress import ip_address
+
+import numpy as np
+
+from nidscli.features.extraction import extract_features
+from nidscli.findings.grouping import Incident
+from nidscli.findings.traffic import HostLoad, Traffic
+from nidscli.findings.triage import triage
+from nidscli.flows.addresses import PRIVATE_NETWORKS, in_networks, pack_address
+from nidscli.flows.table import ACK, FIN, FIRST_SEEN, LAST_SEEN, PSH, SYN, TCP, FlowTable
+
+START_MS = 1_700_000_000_000
+SESSION = {
+    "src2dst_packets": 10,
+    "src2dst_bytes": 1000,
+    "dst2src_packets": 8,
+    "dst2src_bytes": 4000,
+    "src2dst_tcp_flags": SYN | ACK | PSH | FIN,
+    "dst2src_tcp_flags": SYN | ACK | PSH | FIN,
+}
+PROBE = dict.fromkeys(SESSION, 0) | {"src2dst_packets": 1, "src2dst_bytes": 44, "src2dst_tcp_flags": SYN, "lasts": 0}
+
+
+def flow(source, target, port, at=0.0, label="benign", lasts=0.5, **columns):
+    """Flows with one label form one incident, of the class that the label's first word names."""
+    start = START_MS + round(at * 1000)
+    ends = {"src_ip": source, "dst_ip": target, "dst_port": port, "src_port": 40_000 + start // 7 % 20_000}
+    times = {FIRST_SEEN: start, LAST_SEEN: start + round(lasts * 1000)}
+    return {"label": label, "protocol": TCP, **ends, **times, **SESSION, **columns}
+
+
+def table_of(flows):
+    numbers = {}
+    for one in flows:
+        for end in ("src_ip", "dst_ip"):
+            numbers.setdefault(one[end], len(numbers))
+    columns = {name: [one[name] for one in flows] for name in flows[0]}
+    labels = np.array(columns.pop("label"), object)
+    columns |= {end: [numbers[address] for address in columns[end]] for end in ("src_ip", "dst_ip")}
+    hosts = np.array([pack_address(ip_address(address)) for address in numbers], np.uint64)
+    return FlowTable(columns={}, hosts=hosts, labels=labels).with_columns(**columns).in_time_order()
+
+
+def labelled_traffic(table, confidence=0.9, reflected=False):
+    """A Traffic for each attack label of the table, in order of appearance."""
+    features = extract_features(table)
+    load, traffic = HostLoad.of(features.table), []
+    for label in dict.fromkeys(table.labels[~np.isin(table.labels, ["benign", "unknown"])]):
+        rows = np.flatnonzero(table.labels == label)
+        sources, targets = (features.table[end][rows] for end in ("src_ip", "dst_ip"))
+        incident = Incident(
+            attack_class=label.split()[0],
+            rows=rows,
+            sources=sources,
+            targets=targets,
+            confidence=confidence,
+            reflected=reflected,
+        )
+        traffic.append(Traffic(incident, features, load))
+    return traffic
+
+
+def traffic_of(flows, **incident):
+    return labelled_traffic(table_of(flows), **incident)
+
+
+def findings_of(flows, home=PRIVATE_NETWORKS, **incident):
+    traffic = traffic_of(flows, **incident)
+    return [finding for finding, _ in triage(traffic, in_networks(traffic[0].table.hosts, home))]
+
+
+def port_scan(source="10.0.0.9", target="10.0.0.5", ports=200, at=0.0, label="scan"):
+    return [flow(source, target, port, at + port / 10, label, **PROBE) for port in range(1, ports + 1)]
+
+
+def sessions(source, target, port, label, count=20, at=0.0, every=30):
+    return [flow(source, target, port, at + number * every, label) for number in range(count)]
+
+
+def tshark(capture, display_filter=None, field="frame.time_epoch"):
+    """One field of each packet that the filter selects."""
+    command = [
+        "tshark",
+        "-n",
+        "-r",
+        capture,
+        "-T",
+        "fields",
+        "-e",
+        field,
+        *["-Y", display_filter] * bool(display_filter),
+    ]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()

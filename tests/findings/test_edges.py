@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+
+from nidscli.findings.edges import community_id, describe_edges, top_rows
+from nidscli.flows.table import FlowTable
+
+V6 = "fe80::200:86ff:fe05:80da", "fe80::260:97ff:fe07:69ea"
+
+
+@pytest.mark.parametrize(
+    ("ends", "expected"),
+    [  # from the specification's baseline
+        (("128.232.110.120", "66.35.250.204", 6, 34855, 80), "1:LQU9qZlK+B5F3KDmev6m5PMibrg="),
+        (("66.35.250.204", "128.232.110.120", 6, 80, 34855), "1:LQU9qZlK+B5F3KDmev6m5PMibrg="),
+        (("192.168.1.52", "8.8.8.8", 17, 54585, 53), "1:d/FP5EW3wiY1vCndhwleRRKHowQ="),
+        (("192.168.170.8", "192.168.170.56", 132, 7, 7), "1:MP2EtRCAUIZvTw6MxJHLV7N7JDs="),
+        (("192.168.0.89", "192.168.0.1", 1, 0, 0, 8, 0), "1:X0snYXpgwiv9TZtqg64sgzUn6Dk="),
+        (("192.168.0.1", "192.168.0.89", 1, 0, 0, 0, 0), "1:X0snYXpgwiv9TZtqg64sgzUn6Dk="),
+        ((*V6, 58, 0, 0, 135, 0), "1:dGHyGvjMfljg6Bppwm3bg0LO8TY="),
+        (("10.1.12.1", "10.1.12.2", 46, 0, 0), "1:KHlLkgoJW7ifUTyTSgyVfkFHzKw="),
+        (("10.0.0.1", "10.0.0.2", 1, 0, 0, None, None), None),
+        ((None, None, 6, 1, 2), None),
+    ],
+)
+def test_community_id(ends, expected):
+    assert community_id(*ends) == expected
+
+
+def test_edges_are_ranked_by_score_and_attention_together():
+    score = np.array([0.99, 0.9, 0.9, 0.6, 0.9, 0.9], np.float32)
+    attention = np.array([1, 1, 3, 3, 1, 50], np.float32)
+    assert top_rows(np.arange(5), score, attention, count=4).tolist() == [0, 2, 1, 4]
+
+
+def test_what_the_input_lacks_is_null():
+    (edge,) = describe_edges(FlowTable(columns={}).with_columns(src2dst_bytes=[5]), np.ones(1), np.ones(1))
+    assert edge.src2dst_bytes == 5 and edge.src_ip is edge.first_seen is edge.dst2src_bytes is edge.community_id is None

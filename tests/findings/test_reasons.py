@@ -1,0 +1,64 @@
+from dataclasses import replace
+
+import pytest
+
+from nidscli.features.catalog import TOPICS
+from nidscli.findings.reasons import SENTENCES, explain
+from nidscli.flows.table import UDP
+from tests.findings.builders import PROBE, flow, labelled_traffic, port_scan, sessions, table_of, traffic_of
+
+BEACON = sessions("10.0.0.5", "192.0.2.1", 443, "botnet") + sessions("10.0.0.5", "192.0.2.2", 80, "benign", count=60)
+FLOOD = [flow(f"192.0.2.{n}", "10.0.0.80", 443, n / 10, "ddos", **PROBE) for n in range(101)]
+SWEEP = [flow("10.0.0.9", f"10.0.{n % 2}.{n}", 445, n, "scan", **PROBE) for n in range(10, 41)]
+
+
+@pytest.mark.parametrize(
+    ("flows", "topic", "sentence"),
+    [
+        (port_scan(), "ports", "Tried 200 ports on one host in 20 s"),
+        (port_scan(), "unanswered", "Every flow got no answer"),
+        (port_scan(), "handshake", "Every flow began a handshake and never completed it"),
+        (port_scan(), "similarity", "Every flow sent exactly 44 bytes"),
+        (port_scan(), "repetition", "Made 200 flows in 20 s, about 10 a second"),
+        (port_scan(), "balance", "Sent 8.8 kB and got nothing back"),
+        (port_scan(), "location", "Every flow stayed inside one subnet"),
+        (SWEEP, "fan_out", "Reached 31 hosts in 2 subnets in 30 s"),
+        (FLOOD, "fan_in", "Came from 101 hosts in 10 s, 100% of them with a single flow"),
+        (BEACON, "regularity", "A new flow began every 30 s"),
+        (BEACON, "persistence", "Went on for 9.5 min"),
+        (BEACON, "service", "Every flow went to 443/tcp"),
+        (BEACON, "size", "Packets sent averaged 100 bytes, and the replies 500"),
+        (BEACON, "volume", "A typical flow sent 1,000 bytes in 10 packets; all together sent 20 kB"),
+        (BEACON, "duration", "A typical flow lasted 500 ms"),
+        (BEACON, "fan_out", "Kept to one host: these are 25% of all the flows that the source opened"),
+        (BEACON, "company", "Besides these, the source opened 60 flows, and the target 0"),
+    ],
+)
+def test_sentences_give_the_flows_own_numbers(flows, topic, sentence):
+    assert SENTENCES[topic](traffic_of(flows)[0]) == sentence
+
+
+@pytest.mark.parametrize("kept", [("protocol",), ("src2dst_bytes",), ("src_ip", "dst_ip", "src2dst_packets")])
+def test_no_sentence_speaks_of_what_the_input_lacks(kept):
+    table = table_of(BEACON)
+    (traffic,) = labelled_traffic(replace(table, columns={name: table[name] for name in kept}))
+    sentences = {topic: SENTENCES[topic](traffic) for topic in TOPICS}
+    assert sentences["regularity"] is sentences["ports"] is sentences["balance"] is None
+    assert not any(" -" in text or "nan" in text for text in filter(None, sentences.values()))
+
+
+def test_reasons_follow_the_drops():
+    drops = {"service": 0.1, "unanswered": 2.0, "size": -3.0, "ports": 5.0, "packet_timing": 9.0}
+    reasons, drivers = explain(traffic_of(port_scan())[0], drops, 0.99)
+    assert reasons == ["Tried 200 ports on one host in 20 s.", "Every flow got no answer."]
+    assert [(driver.topic, driver.logit_drop) for driver in drivers] == [("ports", 5.0), ("unanswered", 2.0)]
+
+
+def test_no_reason_is_made_up_when_nothing_moved_the_model():
+    reasons, drivers = explain(traffic_of(port_scan())[0], dict.fromkeys(TOPICS, 0.0), 0.9)
+    assert not drivers and "no one kind of feature" in reasons[0]
+
+
+def test_the_reasons_say_that_the_sources_are_reflectors():
+    (traffic,) = traffic_of([one | {"protocol": UDP, "src_port": 53} for one in FLOOD], reflected=True)
+    assert "reflectors, not the attacker" in explain(traffic, {"fan_in": 1.0}, 0.9)[0][-1]
