@@ -1,6 +1,7 @@
 """FGSM, BIM and PGD, for training and for checking. Each raises a loss by steps along the sign of its gradient."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor
@@ -59,11 +60,12 @@ def uniform(like: Tensor, generator: torch.Generator | None) -> Tensor:
 
 def gradient_at(perturbed: Perturbed, loss: Loss) -> Tensor:
     x = perturbed.x.detach().requires_grad_()
-    with torch.enable_grad():
+    # cuDNN's recurrent layers have no backward pass in evaluation mode.
+    with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False) if x.is_cuda else nullcontext():
         total = loss(perturbed._replace(x=x)).sum()
-    if not total.requires_grad:  # a network that ends in trees or bins has no gradient, which the check reports
-        return torch.zeros_like(x)
-    return torch.autograd.grad(total, x, materialize_grads=True)[0].nan_to_num()
+        if not total.requires_grad:  # as in a network that ends in trees; the check warns of it
+            return torch.zeros_like(x)
+        return torch.autograd.grad(total, x, materialize_grads=True)[0].nan_to_num()
 
 
 def _ascend(space: Space, loss: Loss, point: Tensor, steps: int) -> Perturbed:

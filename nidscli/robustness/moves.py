@@ -38,9 +38,15 @@ def sent_by_destination(flow: np.ndarray) -> np.ndarray:
     return (flow[:, _SIDES[0, _PACKETS]] == 0) & (flow[:, _SIDES[1, _PACKETS]] > 0)
 
 
+def totals(flow: np.ndarray) -> dict[str, np.ndarray]:
+    """What the sender's moves add to, in plain units."""
+    sent = _senders_side(flow)
+    return {"bytes": sent[:, _BYTES], "packets": sent[:, _PACKETS], "milliseconds": flow[:, _DURATION]}
+
+
 def move_scales(flow: np.ndarray) -> np.ndarray:
     """For each flow and move, the amount that about doubles the measurement that the move acts on."""
-    sent = np.take_along_axis(flow, _SIDES[sent_by_destination(flow).astype(int)], axis=1)
+    sent = _senders_side(flow)
     duration, packets = flow[:, _DURATION], np.fmax(sent[:, _PACKETS], 1)
     smallest = np.where(np.isnan(sent[:, _SMALLEST]), sent[:, _BYTES] / packets, sent[:, _SMALLEST])
     longest = np.where(np.isnan(sent[:, _LONGEST]), duration, sent[:, _LONGEST])
@@ -75,6 +81,10 @@ def add_to_fields(table: FlowTable, rows: np.ndarray, change: np.ndarray) -> Flo
             column[rows] = column[rows] + (added if column.dtype.kind == "f" else np.rint(added).astype(column.dtype))
             columns[name] = column
     return table.with_columns(**columns)
+
+
+def _senders_side(flow: np.ndarray) -> np.ndarray:
+    return np.take_along_axis(flow, _SIDES[sent_by_destination(flow).astype(int)], axis=1)
 
 
 @kernel

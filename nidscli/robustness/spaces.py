@@ -73,7 +73,8 @@ class ProtocolSpace:
     def __init__(self, encoder: Encoder, batch: Batch, x: Tensor, rows: Tensor, eps: float, probes: int = 1) -> None:
         self.x, self.flow, self.eps = x.detach(), batch.flow, eps
         self.rows = rows.nonzero()[:, 0]
-        self._derived = encoder.chosen[encoder.chosen < len(DERIVED)]  # these are the first columns of x
+        in_use = [number for number, feature in enumerate(DERIVED) if feature.name in encoder.features]
+        self._derived = self.rows.new_tensor(in_use)  # they are the first columns of x
         self._deviations = encoder.scale[: len(self._derived)]
         self._clean_flow = batch.flow[self.rows].cpu().numpy()
         self._clean_x = self._encode(self._clean_flow)
@@ -108,10 +109,11 @@ class ProtocolSpace:
         flows = self.flow.index_copy(0, self.rows, torch.as_tensor(flow, device=self.flow.device))
         return Perturbed(self.x.index_add(0, self.rows, changes), flows)
 
-    def single_moves(self) -> list[Tensor]:
-        """For each coordinate of a move, the point that makes that move alone, as far as it reaches."""
-        alone = torch.eye(len(MOVES), self.origin.shape[1], device=self.origin.device)
-        return [self.origin + 2 * move for move in alone]
+    def single_changes(self) -> list[Tensor]:
+        """The points that make one move alone, as far as it reaches; then the one that moves only own columns."""
+        alone = torch.eye(len(MOVES) + 1, self.origin.shape[1], device=self.origin.device)
+        alone[-1, len(MOVES) :] = 1
+        return [(self.origin + 2 * change).clamp(max=1) for change in alone]
 
     def _probe(self) -> None:
         amounts = np.floor(np.maximum(self._scales * np.expm1(self._reach), 1))
@@ -166,7 +168,8 @@ def _own_numbers(encoder: Encoder, batch: Batch) -> tuple[Tensor, Tensor]:
     if own and batch.own is not None:
         for name in set(names) & set(own.gaps):
             present[:, names.index(name)] -= batch.own[:, len(own.numbers) + own.gaps.index(name)]
-    return encoder.chosen.new_tensor([encoder.features.index(PREFIX + name) for name in names]), present
+    columns = [encoder.features.index(PREFIX + name) for name in names]
+    return present.new_tensor(columns, dtype=torch.int64), present
 
 
 @kernel

@@ -21,14 +21,14 @@ def pad(table: FlowTable, rows: np.ndarray, strength: float, rng: np.random.Gene
     """Add up to `strength` bytes to each of the attacker's packets, by another amount in each flow."""
     rows = _indices(table, rows)
     small, large = rng.integers(0, int(strength), (2, len(rows)), endpoint=True)
-    return _move(table, rows, {moves.PAD_SMALL: small, moves.PAD_LARGE: large}).in_time_order()
+    return _in_order(_move(table, rows, {moves.PAD_SMALL: small, moves.PAD_LARGE: large}))
 
 
 def delay(table: FlowTable, rows: np.ndarray, strength: float, rng: np.random.Generator) -> FlowTable:
     """Begin each flow up to `strength` seconds late, and pause for up to as long inside it."""
     rows = _indices(table, rows)
     late, pause = rng.integers(0, int(strength * 1000), (2, len(rows)), endpoint=True)
-    return _shift(_move(table, rows, {moves.PAUSE: pause}), rows, late).in_time_order()
+    return _in_order(_shift(_move(table, rows, {moves.PAUSE: pause}), rows, late))
 
 
 def slow(table: FlowTable, rows: np.ndarray, strength: float, rng: np.random.Generator) -> FlowTable:
@@ -41,7 +41,7 @@ def slow(table: FlowTable, rows: np.ndarray, strength: float, rng: np.random.Gen
     # A clock tick hides when in it a flow began; without this, a slowed flood would come in bursts.
     elapsed = begun - begun.min(where=timed, initial=begun.max()) + rng.random(len(rows))
     table = _move(table, rows, {moves.STRETCH: np.maximum(table.duration_ms[rows], 0) * (strength - 1)})
-    return _shift(table, rows, (elapsed * (strength - 1)).astype(np.int64)).in_time_order()
+    return _in_order(_shift(table, rows, (elapsed * (strength - 1)).astype(np.int64)))
 
 
 def spread(table: FlowTable, rows: np.ndarray, strength: float, rng: np.random.Generator) -> FlowTable:
@@ -54,7 +54,7 @@ def spread(table: FlowTable, rows: np.ndarray, strength: float, rng: np.random.G
     sources, destinations = table["src_ip"].copy(), table["dst_ip"].copy()
     sources[rows[~by_destination]] = senders[~by_destination]
     destinations[rows[by_destination]] = senders[by_destination]
-    return replace(table, hosts=hosts).with_columns(src_ip=sources, dst_ip=destinations).in_time_order()
+    return _in_order(replace(table, hosts=hosts).with_columns(src_ip=sources, dst_ip=destinations))
 
 
 def dilute(
@@ -99,7 +99,12 @@ def dilute(
         new[FIRST_SEEN] = np.where(begun == MISSING, MISSING, late)
         new[LAST_SEEN] = np.where(begun == MISSING, MISSING, late + np.maximum(copies.duration_ms, 0))
     columns = {name: np.concatenate([diluted[name][: len(table)], values]) for name, values in new.items()}
-    return replace(diluted, hosts=hosts).with_columns(**columns).in_time_order()
+    return _in_order(replace(diluted, hosts=hosts).with_columns(**columns))
+
+
+def _in_order(table: FlowTable) -> FlowTable:
+    """Without times there is no order to restore, and sorting by ports would put like flows in one window."""
+    return table.in_time_order() if (table[FIRST_SEEN] != MISSING).any() else table
 
 
 def _indices(table: FlowTable, rows: np.ndarray) -> np.ndarray:

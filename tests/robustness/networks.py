@@ -1,33 +1,61 @@
 """Small networks over the tables of builders.py."""
 
+from functools import cache
+
 import numpy as np
 import torch
 
+from nidscli.features.catalog import SURROUNDINGS
 from nidscli.features.extraction import extract_features
 from nidscli.features.own_columns import fit_own_columns
 from nidscli.flows.table import BENIGN
-from nidscli.graphs.arrays import FlowArrays
 from nidscli.graphs.windows import window_inputs
-from nidscli.networks.base import Batch
+from nidscli.networks.base import Batch, Network, Output
 from nidscli.networks.encoder import current_inputs, fit_scaler
 from nidscli.networks.registry import build_network, configure
+from nidscli.scoring.decision import Decision
+from nidscli.training.graphs import LabelledGraph
+from nidscli.training.loop import fit
+from tests.robustness.builders import traffic_table
 
 CLASSES = ("scan", "bruteforce")
+DECISION = Decision.plain(CLASSES)
+
+
+def graph_of(table):
+    own = fit_own_columns(table.own, table.labels != BENIGN, "one-hot") if table.own else None
+    inputs = current_inputs(own)
+    labels = np.array([(BENIGN, *CLASSES).index(label) for label in table.labels])
+    flows = inputs.arrays(extract_features(table), slice(None))
+    return inputs, LabelledGraph(flows, labels, np.ones(len(table), np.float32))
 
 
 def untrained(table, **settings):
     """A network, the whole table as one batch, and its labels."""
-    features, config = extract_features(table), configure(**{"width": 16, **settings})
-    own = fit_own_columns(table.own, table.labels != BENIGN, "one-hot") if table.own else None
-    flows = FlowArrays(
-        flow=features.flow(),
-        context=features.context(),
-        src=table["src_ip"],
-        dst=table["dst_ip"],
-        own=own and own.encode(table.own),
-    )
-    inputs = current_inputs(own)
-    scaler = fit_scaler(inputs, [(flows, np.ones(len(table)))], config.without)
-    labels = torch.tensor([(BENIGN, *CLASSES).index(label) for label in table.labels])
+    config, (inputs, graph) = configure(**{"width": 16, "ramps": 0, **settings}), graph_of(table)
+    scaler = fit_scaler(inputs, [(graph.flows, graph.weights)], config.without)
     network = build_network(config, inputs, scaler, len(CLASSES)).eval()
-    return network, Batch.from_arrays(window_inputs(flows, config)), labels
+    return network, Batch.from_arrays(window_inputs(graph.flows, config)), torch.as_tensor(graph.labels)
+
+
+@cache
+def trained(eps):
+    """A network that has only each flow's own measurements to go by."""
+    table = traffic_table(1200, seed=1)
+    settings = {"eps": eps, "adversarial_share": 1, "pgd_steps": 1, "steps": 120, "checks": 1, "learning_rate": 0.02}
+    network, *_ = untrained(table, arch="mlp", without=tuple(feature.name for feature in SURROUNDINGS), **settings)
+    fit(network, [graph_of(table)[1]], [], network.config)
+    return network
+
+
+class Rule(Network):
+    """A network written by hand: `rule(features by name, batch)` gives the attack logit."""
+
+    def __init__(self, table, rule):
+        template, *_ = untrained(table)
+        super().__init__(template.encoder, len(CLASSES), template.config)
+        self.rule = rule
+
+    def classify(self, x, batch):
+        logit = self.rule(dict(zip(self.encoder.features, x.T, strict=True)), batch)
+        return Output(logit, x.new_zeros(len(x), len(CLASSES)), torch.ones_like(logit), x)

@@ -1,0 +1,64 @@
+"""Which features the verdicts on detected attack flows lean on, by their gradients."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import torch
+
+from nidscli.features.catalog import CONTEXT, DERIVED
+from nidscli.features.extraction import Features
+from nidscli.features.own_columns import PREFIX
+from nidscli.flows.table import BENIGN
+from nidscli.networks.base import Batch, Network
+from nidscli.robustness.batches import batches
+from nidscli.robustness.gradients import gradient_at
+from nidscli.robustness.results import Reliance, rate
+from nidscli.robustness.spaces import Perturbed
+from nidscli.robustness.truth import Truth
+from nidscli.robustness.worst_case import Judge
+from nidscli.scoring.decision import Decision
+
+_MEANINGS = {feature.name: feature.meaning for feature in (*DERIVED, *CONTEXT)}
+# Not the server's own measurements, nor the marks of what a source gives.
+_NOT_THE_SENDERS = ("log_dst2src", "server_", "has_")
+
+
+def measure_reliance(
+    network: Network, parts: Sequence[Features], decision: Decision, classes: Sequence[str]
+) -> tuple[list[Reliance], float | None]:
+    """The features, most leaned on first, and the share of detected attack flows whose gradient is zero."""
+    judge, truth = Judge(network, decision, classes), Truth([features.table for features in parts])
+    totals = {name: np.zeros(network.encoder.width) for name in truth.classes if name != BENIGN}
+    detected_flows = flat_flows = 0
+    for rows, batch in batches(network, parts, truth.is_attack):
+        x = network.encode(batch)
+        with torch.no_grad():
+            detected = (judge.margin(x, batch) >= 0) & torch.as_tensor(truth.is_attack[rows], device=x.device)
+        gradient = gradient_at(Perturbed(x), partial(_margins, judge, batch, detected))
+        size, rows = gradient[detected].abs().double().cpu().numpy(), rows[detected.cpu().numpy()]
+        sloped = size.any(1)
+        detected_flows, flat_flows = detected_flows + len(rows), flat_flows + int((~sloped).sum())
+        for name, total in totals.items():
+            of_class = size[sloped & truth.classes[name][rows]]
+            total += (of_class / of_class.sum(1, keepdims=True)).sum(0)
+
+    by_class = [total / total.sum() for total in totals.values() if total.any()]
+    shares = zip(network.encoder.features, np.mean(by_class, axis=0), strict=True) if by_class else ()
+    own = network.encoder.inputs.own
+    movable = {feature.name for feature in DERIVED if not feature.name.startswith(_NOT_THE_SENDERS)}
+    movable |= {PREFIX + name for name in (own.numbers if own else ())}
+    features = [
+        Reliance(
+            feature=name,
+            meaning=_MEANINGS.get(name, f"the dataset's column {name.removeprefix(PREFIX)}"),
+            share=share,
+            sender_controls=name in movable,
+        )
+        for name, share in shares
+    ]
+    return sorted(features, key=lambda feature: -feature.share), rate(flat_flows, detected_flows)
+
+
+def _margins(judge: Judge, batch: Batch, flows: torch.Tensor, at: Perturbed) -> torch.Tensor:
+    return judge.margin(at.x, batch)[flows]
