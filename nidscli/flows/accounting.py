@@ -37,7 +37,7 @@ class _Digest:
 class InputAccount:
     path: str  # as the user gave it; "-" for standard input
     format: str = "unknown"
-    sha256: _Digest = _Digest()  # noqa: RUF009 - of the file as stored
+    sha256: _Digest = _Digest()  # of the file as stored
     meter: str | None = None  # for captures: which one ran
     packets: int = 0  # IP packets that are in flows
     fragments: int = 0  # of those, the ones that are IP fragments

@@ -4,12 +4,14 @@ Each reader is imported when an input needs it, since a small scan has no time f
 """
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import cache
 from typing import TYPE_CHECKING
 
 from nidscli.errors import InputError, NidsError
 from nidscli.flows.accounting import InputAccount, Reading, ReadOptions
 from nidscli.flows.captures import formats
+from nidscli.flows.captures.nfstream_process import NfstreamProcess
 from nidscli.flows.inputs import find_inputs, hash_files
 from nidscli.flows.streams import HEAD_BYTES, Source
 from nidscli.flows.table import FlowTable, concatenate
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 
 CAPTURE_FORMATS = ("pcap", "pcapng")
 _EXPORT_FORMATS = ("netflow", "ipfix")
+_NFSTREAM_BYTES = 1 << 26  # larger captures hold more packets than nfstream can meter in a second
 
 Input = tuple[InputAccount, Source]
 
@@ -65,7 +68,7 @@ def read_inputs(
     for account, source in inputs:
         if options.hash_inputs and source.size is None and not account.failed:
             account.sha256 = source.sha256()
-        if growth := source.growth():
+        if (growth := source.growth()) > 0:
             account.problems.append(f"it grew while it was being read, and its last {growth:,} bytes were not read")
     table = concatenate(tables)
     tables.clear()
@@ -113,9 +116,13 @@ class _Run:
     def finish_captures(self) -> list[FlowTable]:
         if not self.captures:
             return []
-        from nidscli.flows.captures.reader import read_captures
+        # nfstream loads in its own process while Numba loads in ours.
+        small = sum(source.size or 0 for _, source in self.captures) <= _NFSTREAM_BYTES
+        wanted = self.options.meter == "nfstream" or (self.options.meter == "auto" and small)
+        with NfstreamProcess() if wanted else nullcontext() as nfstream:
+            from nidscli.flows.captures.reader import read_captures
 
-        table, self.captures = read_captures(self.captures, self.options, self.netflow, self.progress)
+            table, self.captures = read_captures(self.captures, self.options, nfstream, self.netflow, self.progress)
         return [table] if self.captures else []
 
     def finish_records(self) -> list[FlowTable]:

@@ -206,10 +206,10 @@ class Source:
         return not self._pipe or self._pipe.copy is not None
 
     def growth(self) -> int:
-        """The bytes that were added to the file after it was first seen."""
+        """The bytes that were added to the file after it was first seen; negative if it shrank."""
         with suppress(OSError):
             if self.size is not None and ((now := Path(self.path).stat()).st_dev, now.st_ino) == self._identity:
-                return max(now.st_size - self.size, 0)
+                return now.st_size - self.size
         return 0
 
     @contextmanager

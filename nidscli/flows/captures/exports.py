@@ -9,6 +9,7 @@ from nidscli.compiled import kernel
 from nidscli.flows.accounting import InputAccount
 from nidscli.flows.captures.decode import EXPORT_LIKE, Batch
 from nidscli.flows.captures.meter import MILLISECOND_NS
+from nidscli.flows.captures.tally import OUT_OF_ORDER
 from nidscli.flows.netflow.messages import NOT_EXPORT, SFLOW, SFLOW_REFUSAL, Datagrams, export_kind
 
 if TYPE_CHECKING:
@@ -69,7 +70,7 @@ class ExportTraffic:
             return True
         account.format, account.meter, account.flows = EXPORT_CAPTURE, None, 0
         account.packets = account.fragments = account.tunnelled = 0
-        account.repaired.pop("out of time order", None)
+        account.repaired.pop(OUT_OF_ORDER, None)
         if exports == sflow:
             self._reader().discard(account)
             account.fail(SFLOW_REFUSAL if sflow else "it holds no NetFlow or IPFIX messages")

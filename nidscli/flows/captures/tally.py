@@ -8,6 +8,7 @@ from nidscli.flows.accounting import InputAccount
 from nidscli.flows.captures import layers
 from nidscli.flows.captures.decode import FRAGMENT, HEADLESS, IN_TUNNEL, LENGTH_REPAIRED, MAX_TUNNEL_DEPTH, TUNNELLED
 
+OUT_OF_ORDER = "out of time order"
 _NOT_IP = "other protocol without IP"
 _HARMLESS = {
     layers.NOT_IP: _NOT_IP,
@@ -71,7 +72,7 @@ class Tally:
         account.packets = self.packets
         account.fragments, account.tunnelled = self._having(FRAGMENT), self._having(TUNNELLED)
         repairs = {reason: self._having(trait) for trait, reason in _REPAIRS.items()}
-        account.repaired += Counter(repairs | {"out of time order": self.out_of_order})
+        account.repaired += Counter(repairs | {OUT_OF_ORDER: self.out_of_order})
         unread: Counter[str] = Counter()
         unopened: Counter[str] = Counter()
         for rank, (ending, count) in enumerate(self._endings.most_common()):
