@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nidscli.compiled import kernel
+from nidscli.compiled import lean_kernel
 from nidscli.flows.table import (
     ACK,
     ACTIVE_TIMEOUT_MS,
@@ -25,7 +25,7 @@ from nidscli.flows.table import (
     concatenate,
 )
 
-_WITH_PORTS = (TCP, UDP, 132, MISSING)
+_WITH_PORTS = (TCP, UDP, 33, 132, 136, MISSING)  # with DCCP, SCTP and UDP-Lite
 _ICMP_REQUESTS, _ICMPV6_REQUESTS = (8, 10, 13, 15, 17), (128, 133, 135)
 _HIGHEST_ICMP_CODE = 15
 _FTP_DATA = 20
@@ -51,7 +51,7 @@ def join_records_by_part(parts: Sequence[Records]) -> tuple[FlowTable, np.ndarra
     tables = [part.table for part in parts if not part.one_way]
     began = np.array([0 if part.one_way else len(part.table) for part in parts], np.int64)
     if pieces := [part.table for part in parts if part.one_way and len(part.table)]:
-        flows, openers = _join(_with_plain_ports(_with_forward_times(concatenate(pieces))))
+        flows, openers = _join(with_plain_ports(_with_forward_times(concatenate(pieces))))
         ends = np.cumsum([len(part.table) * part.one_way for part in parts])
         began += np.bincount(np.searchsorted(ends, openers, side="right"), minlength=len(parts))
         tables.append(flows)
@@ -66,7 +66,7 @@ def _with_forward_times(records: FlowTable) -> FlowTable:
     return records.with_columns(**{FIRST_SEEN: earlier, LAST_SEEN: np.maximum(first, last)})
 
 
-def _with_plain_ports(records: FlowTable) -> FlowTable:
+def with_plain_ports(records: FlowTable) -> FlowTable:
     """Exporters put ICMP's type and code in the ports: both in the destination port, or one in each."""
     protocol, src_port, dst_port = records["protocol"], records["src_port"], records["dst_port"]
     is_icmp = (protocol == ICMP) | (protocol == ICMPV6)
@@ -80,6 +80,9 @@ def _with_plain_ports(records: FlowTable) -> FlowTable:
         icmp_type=np.where(is_icmp, np.where(in_ports, packed >> 8, records["icmp_type"]), MISSING),
         icmp_code=np.where(is_icmp, np.where(in_ports, packed & 255, records["icmp_code"]), MISSING),
     )
+
+
+_with_plain_ports = with_plain_ports
 
 
 def _join(records: FlowTable) -> tuple[FlowTable, np.ndarray]:
@@ -137,7 +140,7 @@ def _initiative(records: FlowTable) -> np.ndarray:
     return rank << 16 | np.maximum(port, 0)
 
 
-@kernel
+@lean_kernel
 def _mark_flows(
     order: np.ndarray,
     low: np.ndarray,

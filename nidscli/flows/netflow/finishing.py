@@ -1,10 +1,11 @@
 """What can be said of a record only when every message is in: its time, its sampling rate, and its own share."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from nidscli.compiled import kernel
+from nidscli.compiled import lean_kernel
 from nidscli.flows.netflow import clocks
 from nidscli.flows.netflow.fields import COUNTERS, Columns, drop_mirrored_answers
 from nidscli.flows.netflow.sets import BOOT, EVERYTHING, SetDecoder, Source
@@ -35,8 +36,14 @@ def finish_records(decoder: SetDecoder, sources: Sequence[Source]) -> list[FlowT
         for reason, repaired in repairs.items():
             if count := np.count_nonzero(repaired[start:end]):
                 source.account.repaired[reason] += int(count)
-        tables.append(table.take(slice(start, end)))
+        tables.append(table if len(sources) == 1 else _with_own_hosts(table.take(slice(start, end))))
     return tables
+
+
+def _with_own_hosts(table: FlowTable) -> FlowTable:
+    """Or each of a thousand files would carry the hosts of all."""
+    used, numbers = np.unique_inverse(np.stack([table["src_ip"], table["dst_ip"]]))
+    return replace(table, hosts=table.hosts[used]).with_columns(src_ip=numbers[0], dst_ip=numbers[1])
 
 
 def _groups(rows: np.ndarray, *keys: np.ndarray) -> Iterator[tuple[np.ndarray, list[int]]]:
@@ -105,7 +112,7 @@ def _totals_to_deltas(table: FlowTable, is_total: np.ndarray, exporter: np.ndarr
         _subtract_told(table.columns[name], rows[order], opens, is_total)
 
 
-@kernel
+@lean_kernel
 def _subtract_told(counts: np.ndarray, rows: np.ndarray, opens: np.ndarray, is_total: np.ndarray) -> None:
     told = 0
     for position, row in enumerate(rows):

@@ -15,7 +15,7 @@ BLOCK_BYTES = 1 << 20
 DAMAGED = "bytes that are no export message"
 _DOMAIN_BYTES = {V5: slice(20, 24), V9: slice(16, 20), IPFIX: slice(12, 16)}
 _LOOKAHEAD = MAX_MESSAGE + 8
-_NOT_ZERO = re.compile(rb"[^\0]")
+_PADDING = re.compile(rb"\0+(?=\0[^\0]|\Z)")  # some v9 exporters fill their datagrams with zeros
 
 
 def read_messages(stream: Stream, account: InputAccount, progress: Progress) -> Iterator[bytes]:
@@ -34,8 +34,8 @@ def read_messages(stream: Stream, account: InputAccount, progress: Progress) -> 
                 account.problems.append("The last export message is cut short.")
                 yield buffer[at:]
                 return
-            elif not is_lost and not any(buffer[at : at + 2]):  # padding, but for the next version's first byte
-                at = found.start() - 1 if (found := _NOT_ZERO.search(buffer, at)) else max(stop, at + 1)
+            elif not is_lost and last[1:2] == bytes([V9]) and (padding := _PADDING.match(buffer, at, at + MAX_MESSAGE)):
+                at, is_lost = padding.end(), True
             elif last:
                 found = _header_like(last).search(buffer, at + 1)
                 resume, is_lost = min(found.start(), stop) if found else stop, True
@@ -43,7 +43,7 @@ def read_messages(stream: Stream, account: InputAccount, progress: Progress) -> 
                 at = resume
             else:
                 raise InputError(account.path, "it does not begin with a NetFlow v5, v9 or IPFIX message")
-        progress(f"Reading {account.path}", stream.position, stream.size)
+        progress("Reading records", stream.position, stream.size)
 
 
 def _header_like(message: bytes) -> re.Pattern[bytes]:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nidscli.compiled import kernel
+from nidscli.compiled import lean_kernel, subroutine
+from nidscli.flows.captures.octets import u8, u16, u32
 
 NOT_EXPORT, SFLOW, V5, V9, IPFIX = 0, -1, 5, 9, 10
 V5_HEADER, V9_HEADER, IPFIX_HEADER, SET_HEADER, V5_RECORD = 24, 20, 16, 4, 48
@@ -28,22 +29,12 @@ class Datagrams:
     time_ms: np.ndarray
 
 
-@kernel
-def _u16(data: np.ndarray, at: int) -> int:
-    return data[at] * 256 + data[at + 1]
-
-
-@kernel
-def _u32(data: np.ndarray, at: int) -> int:
-    return _u16(data, at) << 16 | _u16(data, at + 2)
-
-
-@kernel
+@lean_kernel
 def message_length(data: np.ndarray, start: int, end: int) -> int:
     """The length of the message at `start`; CUT_SHORT if it runs past `end`, BROKEN if it is none."""
     if end - start < SET_HEADER:
         return BROKEN
-    version, size = _u16(data, start), _u16(data, start + 2)
+    version, size = u16(data, start), u16(data, start + 2)
     if version == V5:
         length = V5_HEADER + size * V5_RECORD
         return BROKEN if size == 0 or length > MAX_MESSAGE else length if length <= end - start else CUT_SHORT
@@ -54,7 +45,7 @@ def message_length(data: np.ndarray, start: int, end: int) -> int:
     else:
         return BROKEN
     while at + SET_HEADER <= min(end, limit):
-        set_id, length = _u16(data, at), _u16(data, at + 2)
+        set_id, length = u16(data, at), u16(data, at + 2)
         if length < SET_HEADER or (set_id < FIRST_DATA_SET and not templates <= set_id <= templates + 1):
             break  # v9 states no length: it ends at what cannot be a set, such as the next header
         at += length
@@ -67,38 +58,38 @@ def message_length(data: np.ndarray, start: int, end: int) -> int:
     return size if limit <= end and _is_padding(data, at, limit) else BROKEN
 
 
-@kernel
+@subroutine
 def _is_padding(data: np.ndarray, start: int, end: int) -> bool:
-    while start < end and data[start] == 0:
+    while start < end and u8(data, start) == 0:
         start += 1
     return start >= end
 
 
-@kernel
+@subroutine
 def _is_sflow(data: np.ndarray, start: int, end: int) -> bool:
     if end - start < 28:
         return False
-    version, address_kind = _u32(data, start), _u32(data, start + 4)
+    version, address_kind = u32(data, start), u32(data, start + 4)
     if not (version == 5 or version == 4 or version == 2) or not 1 <= address_kind <= 2:
         return False
     at = start + (20 if address_kind == 1 else 32) + (4 if version == 5 else 0)
     if at + 8 > end:
         return False
-    samples, at = _u32(data, at), at + 4
+    samples, at = u32(data, at), at + 4
     if version != 5:  # whose samples state no length
-        return 1 <= samples <= 64 and 1 <= _u32(data, at) <= 2
+        return 1 <= samples <= 64 and 1 <= u32(data, at) <= 2
     while samples and at + 8 <= end:
-        samples, at = samples - 1, at + 8 + _u32(data, at + 4)
+        samples, at = samples - 1, at + 8 + u32(data, at + 4)
     return samples == 0 and at == end
 
 
-@kernel
+@lean_kernel
 def export_kind(data: np.ndarray, start: int, length: int) -> int:
     """V5, V9, IPFIX or SFLOW if this UDP payload is just one well-formed message, and otherwise NOT_EXPORT."""
     end = start + length
-    if start < 0 or length < IPFIX_HEADER or end > len(data) or data[start] != 0:
+    if start < 0 or length < IPFIX_HEADER or end > len(data) or u8(data, start) != 0:
         return NOT_EXPORT
-    if data[start + 1] == 0:
+    if u8(data, start + 1) == 0:
         return SFLOW if _is_sflow(data, start, end) else NOT_EXPORT
     used = message_length(data, start, end)
-    return _u16(data, start) if used > 0 and _is_padding(data, start + used, end) else NOT_EXPORT
+    return u16(data, start) if used > 0 and _is_padding(data, start + used, end) else NOT_EXPORT

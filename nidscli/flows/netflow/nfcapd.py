@@ -11,12 +11,12 @@ from typing import IO
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import csv
 
 from nidscli.errors import InputError
 from nidscli.files import scratch_folder
 from nidscli.flows.accounting import InputAccount
+from nidscli.flows.addresses import unique_hosts
 from nidscli.flows.netflow.fields import (
     COUNTERS,
     LATEST_MS,
@@ -29,6 +29,12 @@ from nidscli.flows.netflow.fields import (
 from nidscli.flows.netflow.framing import read_blocks
 from nidscli.flows.streams import Stream
 from nidscli.flows.table import FIRST_SEEN, ICMP, ICMPV6, LAST_SEEN, MISSING, FlowTable, concatenate
+from nidscli.flows.tables.arrays import distinct, to_numpy
+from nidscli.flows.tables.cells import each_distinct
+from nidscli.flows.tables.layout import Layout
+from nidscli.flows.tables.rows import pack_addresses
+from nidscli.flows.tables.times import Clock
+from nidscli.flows.tables.words import tcp_flags
 from nidscli.progress import Progress
 from nidscli.text import printable
 
@@ -43,8 +49,8 @@ _FIELDS: dict[str, pa.DataType] = {
     **dict.fromkeys(("ipkt", "ibyt", "opkt", "obyt", "msec", "fl"), pa.uint64()),
     **dict.fromkeys(("pr", "sp", "it", "ic", "svln", "exp"), pa.int32()),
 }
-_FLAG_LETTERS = "FSRPAUEC"
 _HARMLESS_REMARKS = ("Skip unknown record type 9", "No matching flows", "No matched flows")  # 9: a sampler of 1.6
+_TELLING_RECORDS = 20  # fewer may share a divisor by chance
 _BLOCK_BYTES = 1 << 22
 _LAYOUT_2 = struct.Struct("<2xH14xH4xQ4xI")  # version, appendix blocks, appendix offset, data blocks
 _APPENDIX_BLOCKS, _DATA_BLOCKS = 18, 36
@@ -56,17 +62,22 @@ def read_nfcapd(stream: Stream, account: InputAccount, progress: Progress) -> Fl
     # nfdump reads only a plain file, and gives a meaning to some characters in its name.
     with scratch_folder() as folder:
         copy = folder / "nfcapd"
-        with copy.open("wb") as file:
-            file.writelines(read_blocks(stream, account))
+        try:
+            with copy.open("wb") as file:
+                file.writelines(read_blocks(stream, account))
+        except OSError as error:
+            cause = f"it could not be copied to a temporary folder for nfdump ({error.strerror}); set TMPDIR"
+            raise InputError(account.path, cause) from error
         if _drop_lost_appendix(copy):
             account.problems.append("The file is cut short, or was still being written.")
         tables, exporters, flows = [], [], 0
         expected = _stated_flows(copy)
         for batch in _batches(copy, account):
-            tables.append(_records(batch))
-            exporters.append(batch["exp"].to_numpy())
-            flows += int(batch["fl"].to_numpy().sum())
-            progress(f"Reading {account.path}", flows, max(expected, flows))
+            table, number = _records(batch, account.path)
+            tables.append(table)
+            exporters.append(number["exp"])
+            flows += int(number["fl"].sum())
+            progress("Reading records", flows, max(expected, flows))
         if flows < expected:
             account.skipped["records that nfdump could not read"] += expected - flows
             account.problems.append(f"The file states {expected:,} records, but nfdump read {flows:,}.")
@@ -116,7 +127,7 @@ def _stated_flows(copy: Path) -> int:
     return _ask(copy, rb"\nFlows", "-I")
 
 
-def _batches(copy: Path, account: InputAccount) -> Iterator[pa.Table]:
+def _batches(copy: Path, account: InputAccount) -> Iterator[pa.RecordBatch]:
     """nfdump's rows. It exits with 0 whatever befalls it, so anything else that it says is a problem."""
     remarks: dict[str, None] = {}
 
@@ -133,8 +144,8 @@ def _batches(copy: Path, account: InputAccount) -> Iterator[pa.Table]:
             assert nfdump.stdout
             try:
                 while lines := nfdump.stdout.read(_BLOCK_BYTES) + nfdump.stdout.readline():
-                    if len(batch := csv.read_csv(pa.py_buffer(lines), read_options, parse_options, convert_options)):
-                        yield batch.combine_chunks()
+                    rows = csv.read_csv(pa.py_buffer(lines), read_options, parse_options, convert_options)
+                    yield from filter(len, rows.to_batches())
                 if nfdump.wait():
                     remarks[f"it ended with status {nfdump.returncode}"] = None
             except pa.ArrowInvalid as error:
@@ -147,29 +158,36 @@ def _batches(copy: Path, account: InputAccount) -> Iterator[pa.Table]:
         account.problems.append(f"nfdump reports: {printable(faults[0][:200]).rstrip('.')}.")
 
 
-def _records(batch: pa.Table) -> FlowTable:
-    number = {name: batch[name].to_numpy() for name, kind in _FIELDS.items() if kind != pa.string()}
-    addresses = pc.ascii_trim_whitespace(pa.chunked_array(batch["sa"].chunks + batch["da"].chunks))
-    hosts, numbers = parse_hosts(addresses)
+def _records(batch: pa.RecordBatch, path: str) -> tuple[FlowTable, Columns]:
+    """The records, and all their fields as numbers."""
+    number = {
+        name: to_numpy(batch[name], np.float64 if kind == pa.float64() else np.int64, 0)
+        for name, kind in _FIELDS.items()
+        if kind != pa.string()
+    }
+    number["te"] = Clock(path, Layout()).read(batch["te"], decimal_comma=False)[0]
+    texts, index = distinct(pa.concat_arrays([batch["sa"], batch["da"]]))
+    hosts, numbers = unique_hosts(np.frombuffer(pack_addresses(texts[:-1])[0], ">u8").reshape(-1, 2).astype(np.uint64))
+    flags = each_distinct(batch["flg"], lambda text: tcp_flags(text, hexadecimal=False))
     is_icmp = np.isin(number["pr"], (ICMP, ICMPV6))
     columns = {
-        "src_ip": numbers[: len(batch)],
-        "dst_ip": numbers[len(batch) :],
+        "src_ip": numbers[index[: len(batch)]],
+        "dst_ip": numbers[index[len(batch) :]],
         "src_port": number["sp"],
         "dst_port": number["dp"],
         "protocol": number["pr"],
         "vlan_id": number["svln"] & 0xFFF,
-        "src2dst_tcp_flags": _flags(batch["flg"]),
+        "src2dst_tcp_flags": np.where(flags < 256, flags, MISSING),
         "icmp_type": np.where(is_icmp, number["it"], MISSING),
         "icmp_code": np.where(is_icmp, number["ic"], MISSING),
     }
-    return FlowTable(columns={}, hosts=hosts).with_columns(**columns, **_counts(number), **_times(number, batch["te"]))
+    return FlowTable(columns={}, hosts=hosts).with_columns(**columns, **_counts(number), **_times(number)), number
 
 
 def _counts(number: Columns) -> Columns:
     """nfdump prints zero for a count that the exporter did not send, as in firewall events."""
     packets, size, out_packets, out_size = (
-        np.where(number[name] < MAX_COUNT, number[name], 0).astype(np.int64)
+        np.where((number[name] > 0) & (number[name] < MAX_COUNT), number[name], 0)
         for name in ("ipkt", "ibyt", "opkt", "obyt")
     )
     has_packets, has_size = packets + out_packets > 0, size + out_size > 0
@@ -177,45 +195,26 @@ def _counts(number: Columns) -> Columns:
     return {name: np.where(known, count, MISSING) for name, (count, known) in zip(COUNTERS, counts, strict=True)}
 
 
-def _times(number: Columns, end_text: pa.ChunkedArray) -> Columns:
-    end_text = pc.ascii_trim_whitespace(end_text)
-    is_time = pc.match_substring_regex(end_text, r"^(19[7-9]|2[01]\d)\d-")
-    end = pc.if_else(is_time, end_text, "1970-01-01").cast(pa.timestamp("ms")).cast(pa.int64()).to_numpy()
+def _times(number: Columns) -> Columns:
     start, end, event, received = (
         np.where((time > 0) & (time < LATEST_MS), time, 0).astype(np.int64)
-        for time in (np.rint(number["tsr"] * 1000), end, number["msec"], np.rint(number["trr"] * 1000))
+        for time in (np.rint(number["tsr"] * 1000), number["te"], number["msec"], np.rint(number["trr"] * 1000))
     )
     end = first_known(*(np.where(time > 0, time, MISSING) for time in (end, event, start)), received)
     return {FIRST_SEEN: np.where(start > 0, start, end), LAST_SEEN: end}
 
 
-def _flags(text: pa.ChunkedArray) -> np.ndarray:
-    coded = text.combine_chunks().dictionary_encode()
-    bits = [
-        sum(1 << bit for bit, letter in enumerate(_FLAG_LETTERS) if letter in spelling)
-        for spelling in coded.dictionary.to_pylist()
-    ]
-    return np.array(bits)[coded.indices.to_numpy()]
-
-
 def _sampling_rates(copy: Path, records: FlowTable, exporter: np.ndarray) -> np.ndarray:
     """nfcapd multiplies sampled counts by the rate, which nfdump does not print: it divides all an exporter's counts."""
-    exporters, index, sizes = np.unique(exporter, return_inverse=True, return_counts=True)
-    rates = np.zeros(len(exporters), np.int64)
-    np.gcd.at(rates, index, np.gcd(*(np.maximum(records[name], 0) for name in COUNTERS[:2])))
+    _, firsts, index, sizes = np.unique(exporter, return_index=True, return_inverse=True, return_counts=True)
+    packets, size = (np.maximum(records[name], 0) for name in COUNTERS[:2])
+    rates = np.zeros(len(sizes), np.int64)
+    np.gcd.at(rates, index, np.gcd(packets, size))
     rates[(rates < 1) | (rates > MAX_RATE)] = 1
     # A flood of like flows has a common divisor too, so nfdump must confirm that the busiest such exporter samples.
     busiest = np.argmax(sizes * (rates > 1))
-    if rates[busiest] > 1 and _ask(copy, b'"sampled"', "-q", "-c", "1", "-o", "json", f"sysid {exporters[busiest]}"):
-        return rates[index]
-    return np.ones_like(index)
-
-
-def parse_hosts(text):
-    from ipaddress import ip_address
-    from nidscli.flows.addresses import pack_address
-
-    coded = text.combine_chunks().dictionary_encode()
-    return np.array(
-        [pack_address(ip_address(x)) for x in coded.dictionary.to_pylist()], np.uint64
-    ), coded.indices.to_numpy()
+    its_record = f"packets {packets[firsts[busiest]]} and bytes {size[firsts[busiest]]}"
+    if rates[busiest] == 1 or not _ask(copy, b'"sampled"', "-q", "-c", "1", "-o", "json", its_record):
+        return np.ones_like(index)
+    rates[(sizes < _TELLING_RECORDS) & (rates % rates[busiest] == 0)] = rates[busiest]
+    return rates[index]

@@ -119,6 +119,8 @@ def _close_account(account: InputAccount, records: FlowTable) -> None:
     for reason, advice in _LOSSES.items():
         if account.skipped[reason]:
             account.problems.append(f"Not read: {reason} ({account.skipped[reason]:,}).{advice}")
+    if not len(records) and not account.problems:
+        account.notes.append("It holds no flow records.")
     if backwards := np.count_nonzero(records[LAST_SEEN] < records[FIRST_SEEN]):
         account.repaired["records that end before they start"] += int(backwards)
     rates = np.unique(records["sampling_rate"])

@@ -8,7 +8,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from nidscli.compiled import kernel
+from nidscli.compiled import lean_kernel, subroutine
+from nidscli.flows.captures.octets import u8, u16
 from nidscli.flows.netflow.messages import FIRST_DATA_SET, IPFIX, V9
 
 MAX_FIELDS = 1024
@@ -126,7 +127,7 @@ def make_layout(fields: Sequence[tuple[Element, int]], version: int, options: bo
     elements = {element for element, _ in fields}
     if {"src_v4", "dst_v4"} <= used or {"src_v6", "dst_v6"} <= used:
         kind = Kind.OPTIONS if options and not elements & _TRAFFIC else Kind.FLOWS
-    elif options or used & {"interval", "packets_taken", "population"} and not elements & _TRAFFIC:
+    elif options or (used & {"interval", "packets_taken", "population"} and not elements & _TRAFFIC):
         kind = Kind.OPTIONS
     else:
         is_traffic = elements & _TRAFFIC and not (elements & _LINK_LAYER and not elements & {313, 315})
@@ -178,7 +179,7 @@ def _templates(kind: TemplateSet, body: bytes) -> Iterator[tuple[int, Layout | N
             return
 
 
-@kernel
+@lean_kernel
 def unpack_sets(data: np.ndarray, sets: np.ndarray, steps: np.ndarray, values: np.ndarray, found: np.ndarray) -> None:
     """Write each record to a column of `values`, and the (records, bytes left over) of each set to `found`.
 
@@ -203,24 +204,20 @@ def unpack_sets(data: np.ndarray, sets: np.ndarray, steps: np.ndarray, values: n
         start = end
 
 
-@kernel
+@subroutine
 def _unpack_record(data: np.ndarray, at: int, end: int, steps: np.ndarray, values: np.ndarray, row: int) -> int:
     for step in range(len(steps)):
         length, slot = steps[step, 0], steps[step, 1]
         if length == VARIABLE:
-            if at >= end:
-                return -1
-            length, at = np.int64(data[at]), at + 1
+            length, at = u8(data, at), at + 1
             if length == 255:
-                if at + 2 > end:
-                    return -1
-                length, at = data[at] * 256 + data[at + 1], at + 2
+                length, at = u16(data, at), at + 2
         if at + length > end:
             return -1
         if slot != UNUSED:
             value = 0
             for offset in range(length):
-                value = value * 256 + data[at + offset]
+                value = value << 8 | u8(data, at + offset)
             values[slot, row] = value
         at += length
     return at
