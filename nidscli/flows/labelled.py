@@ -4,6 +4,7 @@ import csv
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from ipaddress import IPv4Network, IPv6Network, ip_network
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,15 @@ from nidscli.errors import InputError
 from nidscli.flows.accounting import InputAccount, ReadOptions
 from nidscli.flows.addresses import in_networks
 from nidscli.flows.read import read_inputs
+from nidscli.flows.streams import HEAD_BYTES, open_stream
 from nidscli.flows.table import BENIGN, UNKNOWN, FlowTable
+from nidscli.flows.tables import words
+from nidscli.flows.tables.delimited import find_header
+from nidscli.flows.tables.layout import Layout, tidy
+from nidscli.flows.tables.sources import head_text
 from nidscli.progress import Progress, no_progress
 
+_MANIFEST = Layout(needs=["file", "class"])
 _RULE_COLUMNS = ("file", "source", "fold", "class", "attacker", "victim", "ports", "rest")
 
 
@@ -67,16 +74,34 @@ def _read_manifest(path: str) -> list[_Rule]:
     """The manifest's rows; none if the file is something else."""
     if not Path(path).is_file():
         return []
-    with Path(path).open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        header = [name.strip().lower() for name in file.readline(4096).split(",")]
-        if not {"file", "class"} <= set(header):
+    with open_stream(path) as stream:
+        found = find_header(head_text(stream.peek(HEAD_BYTES)).split("\n"), [_MANIFEST])
+        if not found:
             return []
-        return [_rule(path, line, row) for line, row in enumerate(csv.DictReader(file, header, restval=""), 2)]
+        header = found[1]
+        lines = head_text(stream.read()).splitlines(keepends=True)
+    names, above = [tidy(name) for name in header.names], header.title_lines + 1
+    reader = csv.reader(lines[above:], delimiter=header.separator, skipinitialspace=True)
+    try:
+        rules = [
+            _rule(path, above + reader.line_num, names, [cell.strip() for cell in cells])
+            for cells in reader
+            if any(map(str.strip, cells)) and not cells[0].startswith("# ")
+        ]
+    except csv.Error as error:
+        raise InputError(path, f"line {above + reader.line_num}: {error}") from error
+    if not rules:
+        raise InputError(path, "the manifest names no files")
+    return rules
 
 
-def _rule(manifest: str, line: int, row: dict[str, str]) -> _Rule:
+def _rule(manifest: str, line: int, names: list[str], cells: list[str]) -> _Rule:
+    if any(cells[len(names) :]):
+        raise InputError(manifest, f"line {line} has more cells than the header; put a list with separators in quotes")
+    row = dict(zip_longest(names, cells, fillvalue=""))
+
     def items(column: str) -> list[str]:
-        return row.get(column, "").replace(";", " ").split()
+        return row.get(column, "").replace(";", " ").replace(",", " ").split()
 
     if not row["file"] or not row["class"]:
         raise InputError(manifest, f"line {line} needs both a file and a class")
@@ -88,13 +113,13 @@ def _rule(manifest: str, line: int, row: dict[str, str]) -> _Rule:
         return _Rule(
             file=row["file"],
             source=row.get("source") or row["file"],
-            fold=int(row["fold"]) if row.get("fold") else None,
-            label=row["class"].lower(),
+            fold=int(row["fold"].removesuffix(".0")) if row.get("fold") else None,
+            label=words.label(row["class"], {}),
             attackers=[] if every_flow else [ip_network(item, strict=False) for item in items("attacker")],
             victims=[] if every_flow else [ip_network(item, strict=False) for item in items("victim")],
-            ports=[] if every_flow else [int(item) for item in items("ports")],
+            ports=[] if every_flow else [int(item.removesuffix(".0")) for item in items("ports")],
             rest=rest,
-            origin={name: value for name, value in row.items() if name not in _RULE_COLUMNS},
+            origin={name: value for name, value in row.items() if name and name not in _RULE_COLUMNS},
         )
     except ValueError as error:
         raise InputError(manifest, f"line {line}: {error}") from error

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from nidscli.flows.addresses import is_ipv4, unique_hosts
-from nidscli.flows.records import _with_plain_ports as with_plain_ports
+from nidscli.flows.records import with_plain_ports
 from nidscli.flows.table import (
     BENIGN,
     COLUMNS,

@@ -33,10 +33,6 @@ class Header:
     decimal_comma: bool = False
 
 
-def head_lines(head: bytes) -> list[str]:
-    return re.split(r"\r\n?|\n", head.decode("utf-8-sig", "replace"))
-
-
 def split(line: str, separator: str) -> list[str]:
     if line.startswith("#fields\t"):  # IoT-23 adds its labels to Zeek's logs with three spaces instead of a tab
         line = line.replace("   ", "\t")
@@ -55,12 +51,12 @@ def find_header(lines: list[str], layouts: Collection[Layout]) -> tuple[Layout, 
             if len(cells) > MAX_COLUMNS:
                 continue
             if layout := first_fit(layouts, set(map(key, cells))):
-                return layout, _fitted(Header(cells, separator, line, number), lines[number + 1 :])
+                return layout, _fitted(Header(cells, separator, line, number), lines)
             for layout in layouts:
                 width = len(cells) - (not cells[-1]) if cells else 0
                 # KDD Cup files lack the last column of NSL-KDD's.
                 if layout.row and 0 <= len(layout.header) - width <= 1 and re.match(layout.row, ",".join(cells)):
-                    return layout, _fitted(Header(layout.header[: len(cells)], separator, "", number), lines[number:])
+                    return layout, _fitted(Header(layout.header[: len(cells)], separator, "", number), lines)
     return None
 
 
@@ -77,23 +73,23 @@ def likely_header(lines: list[str]) -> list[str]:
 
 def _fitted(header: Header, lines: list[str]) -> Header:
     """The header with what the first rows show: empty columns at the end, and how numbers are written."""
-    rows = [
-        split(line, header.separator) for line in lines[:200] if not line.startswith("#") and not _NOISE.match(line)
-    ]
     names = header.names
+    # What stands above it is a title only if it cannot be a row: that may be a damaged one, or the file was sorted.
+    filled = (sum(map(bool, split(line, header.separator))) * (line[:1] != "#") for line in lines[: header.title_lines])
+    titles = next((number for number, count in enumerate(filled) if count > 0.7 * len(names)), header.title_lines)
+    sample = lines[header.title_lines + bool(header.line) :][:200]
+    rows = [split(line, header.separator) for line in sample if not line.startswith("#") and not _NOISE.match(line)]
     for width, _ in Counter(map(len, rows)).most_common(1):
         if not any(names[width:]) and not any(any(row[len(names) :]) for row in rows if len(row) == width):
             names = (names + [""] * width)[:width]
     cells = [cell for row in rows for cell in row if "," in cell and len(cell) < 40]
     commas = any(_DECIMAL_COMMA.fullmatch(cell) and not _THOUSANDS_COMMA.fullmatch(cell) for cell in cells)
-    return replace(header, names=names, decimal_comma=commas)
+    return replace(header, names=names, title_lines=titles, decimal_comma=commas)
 
 
 def read_delimited(stream: Stream, header: Header, layout: Layout, wanted: Wanted) -> Iterator[Batch]:
     titles = header.title_lines
     for block in blocks(stream):
-        if b"\r" in block:
-            block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         if titles:
             *above, block = (block + b"\n").split(b"\n", titles)
             titles -= len(above)

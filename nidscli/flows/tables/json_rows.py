@@ -15,7 +15,7 @@ import pyarrow.json
 from nidscli.flows.streams import Stream
 from nidscli.flows.tables.arrays import from_numpy, from_texts
 from nidscli.flows.tables.layout import Layout, key
-from nidscli.flows.tables.sources import MAX_COLUMNS, Batch, Wanted, blocks, excerpt
+from nidscli.flows.tables.sources import MAX_COLUMNS, Batch, Wanted, blocks, excerpt, head_text
 
 _START = re.compile(r"\s*(\[\s*)?(?=\{\s*\")")
 _BETWEEN = re.compile(r"\s*,?\s*(?=\{)")
@@ -33,7 +33,7 @@ class Shape:
 
 
 def find_shape(head: bytes) -> Shape | None:
-    text = head.decode("utf-8-sig", "replace")
+    text = head_text(head)
     # A log that was cut from a larger one may begin in the middle of a row.
     start = _START.match(text) or _START.match(text, text.find("}\n") + 1)
     if not start:
@@ -45,7 +45,7 @@ def find_shape(head: bytes) -> Shape | None:
         plain = [name for name in names if not isinstance(first.get(name, []), dict | list)]
         between = _BETWEEN.match(text, end)
         gap = between[0] if between else ","
-        if start[1] or "\n" in text[start.end() : end] or (between and "\n" not in gap and "\r" not in gap):
+        if start[1] or "\n" in text[start.end() : end] or (between and "\n" not in gap):
             return Shape(names, plain, f"}}{gap}{{".encode())
     return Shape(names, plain, None)
 
@@ -71,9 +71,9 @@ def _lines(stream: Stream, boundary: bytes | None) -> Iterator[bytes]:
     if boundary is None:
         yield from blocks(stream)
         return
-    for number, block in enumerate(blocks(stream, (boundary,))):
+    for number, block in enumerate(blocks(stream, boundary)):
         block = b"{" + block if number else block.lstrip().removeprefix(b"[")
-        block = block.replace(boundary, b"}\0{").translate(bytes.maketrans(b"\n\r\0", b"  \n"))
+        block = block.replace(boundary, b"}\0{").translate(bytes.maketrans(b"\n\0", b" \n"))
         yield block.removesuffix(b"{").rstrip().removesuffix(b"]")
 
 
@@ -112,7 +112,7 @@ def _read_slowly(block: bytes, types: dict[Member, pa.DataType]) -> Batch:
             row = None
         if isinstance(row, dict):
             rows.append(row)
-        elif line.strip(b" \t`"):
+        elif line.strip() and not line.startswith(b"```"):
             bad.append(line)
     columns = {}
     for member in types:

@@ -5,9 +5,10 @@ import tomllib
 from collections.abc import Collection
 from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from nidscli.errors import InputError
 from nidscli.flows.table import DIRECTIONS, PACKET_STATISTICS
@@ -59,14 +60,15 @@ EXAMPLE_MAP = """\
     label = "Verdict\""""
 
 
+@lru_cache(maxsize=4096)
 def key(name: str) -> str:
     """A column's name without the case, spaces and punctuation that differ between copies of one table."""
-    return re.sub(r"[\W_]+", "", name.lower())
+    return re.sub(r"[\W_]+", "", tidy(name))
 
 
 def tidy(name: str) -> str:
     """A column's or class's name in lower-case words, joined by underscores. A wildcard is kept."""
-    return re.sub(r"(?:[^\w*]|_)+", "_", name.lower()).strip("_")
+    return re.sub(r"(?:[^\w*]|_)+", "_", normalize("NFKC", name).lower()).strip("_")
 
 
 def _choice(*choices: str) -> Any:

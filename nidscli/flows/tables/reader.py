@@ -12,12 +12,12 @@ from nidscli.flows.accounting import InputAccount, ReadOptions
 from nidscli.flows.records import Records
 from nidscli.flows.streams import HEAD_BYTES, Stream
 from nidscli.flows.tables.convert import to_flow_table
-from nidscli.flows.tables.delimited import find_header, head_lines, likely_header, read_delimited
+from nidscli.flows.tables.delimited import find_header, likely_header, read_delimited
 from nidscli.flows.tables.json_rows import find_shape, read_json
 from nidscli.flows.tables.layout import EXAMPLE_MAP, Layout, key, known_layouts, read_column_map
 from nidscli.flows.tables.parquet import MAGIC, open_parquet, read_parquet
-from nidscli.flows.tables.rows import UNREADABLE, Rows
-from nidscli.flows.tables.sources import Batch, Wanted, excerpt, first_fit
+from nidscli.flows.tables.rows import OTHER_KIND, UNREADABLE, Rows
+from nidscli.flows.tables.sources import Batch, Wanted, excerpt, first_fit, head_text
 from nidscli.progress import Progress, no_progress
 
 ANY_TABLE = Layout().format
@@ -31,7 +31,7 @@ _REFUSALS = {
         "give the nfcapd file, or the output of nfdump -o csv or -o json"
     ),
     rb"(?m)^ *StartTime .* SrcAddr ": "it is Argus's fixed-width text, which cuts long fields; use ra -c ,",
-    rb"(?m)^#path\t(?!conn\b)": "it is a Zeek log, but not conn.log, which alone holds the flows",
+    rb"(?m)^#path\t(?!conn)": "it is a Zeek log, but not conn.log, which alone holds the flows",
 }
 
 
@@ -73,7 +73,7 @@ def read(stream: Stream, account: InputAccount, options: ReadOptions, progress: 
         if not len(table):
             raise InputError(account.path, f"no row could be read as {layout.format}: {rows.first_fault}")
         account.problems.append(f"{unreadable:,} of its rows could not be read; in the first, {rows.first_fault}.")
-    if not len(table) and layout.flow_kinds and not layout.lost_kinds:
+    if not len(table) and account.skipped[OTHER_KIND] and not layout.lost_kinds:
         raise InputError(account.path, f"it has no records of the kind {layout.flow_kinds[0]!r}, which hold the flows")
     account.records += len(table)
     return Records(table, layout.one_way)
@@ -104,7 +104,7 @@ def _find_in_text(head: bytes, layouts: Collection[Layout]) -> _Found:
         return _Found(layout, shape.names, lambda stream, *how: read_json(stream, shape, *how))
     if head.count(b"\0") > len(head) // 100 + 2:
         return _Found(None, [])
-    lines = head_lines(head)
+    lines = head_text(head).split("\n")
     if known := find_header(lines, layouts):
         layout, header = known
         return _Found(layout, header.names, lambda stream, *how: read_delimited(stream, header, *how), delimited=True)

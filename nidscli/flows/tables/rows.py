@@ -22,10 +22,17 @@ from nidscli.flows.tables.times import Clock
 from nidscli.flows.tables.two_way import Fields
 from nidscli.text import spreadsheet_text
 
-UNREADABLE = "unreadable row"
+UNREADABLE, OTHER_KIND = "unreadable row", "not a flow record"
 _LINK_ADDRESS = re.compile(r"(?:[0-9a-fA-F]{1,2}:){5}[0-9a-fA-F]{1,2}")
 _IPV4_PREFIX = bytes(10) + b"\xff\xff"
 _WIDE_FIELDS = {*kinds.ADDRESS_FIELDS, *kinds.TIME_FIELDS, *kinds.COUNT_FIELDS, *kinds.NAME_FIELDS, "duration"}
+_EXPECTED = {
+    **dict.fromkeys(kinds.ADDRESS_FIELDS, "an IP address"),
+    **dict.fromkeys(kinds.PORT_FIELDS, "a port number"),
+    **dict.fromkeys(kinds.TIME_FIELDS, "a date or a Unix time (a spreadsheet's day numbers are neither)"),
+    **dict.fromkeys(kinds.FLAG_FIELDS, "a set of TCP flags"),
+    **dict.fromkeys(("protocol", "duration", *kinds.STATISTIC_FIELDS), "a number"),
+}
 
 
 class Rows:
@@ -96,7 +103,7 @@ class Rows:
                 problem = f"It has {text.strip()} rows, which stand for traffic that was left out of the log."
                 self.account.problems += [problem] * (problem not in self.account.problems)
             elif not flow:
-                self.account.skipped["not a flow record"] += count
+                self.account.skipped[OTHER_KIND] += count
         keep = is_flow[index]
         return columns if keep.all() else {name: cells.filter(from_numpy(keep)) for name, cells in columns.items()}
 
@@ -108,7 +115,7 @@ class Rows:
     def _parse(self, columns: dict[str, pa.Array], count: int, decimal_comma: bool) -> tuple[Fields, np.ndarray]:
         """Every field's numbers, and which rows are flows."""
         fields = Fields(count)
-        faults: list[tuple[np.ndarray, str, pa.Array]] = []
+        faults: list[tuple[np.ndarray, str, pa.Array, str]] = []
         # The protocol comes first, since it says what the ports mean.
         for field in sorted(self.layout.columns.keys() - {"kind"}, key=lambda name: (name != "protocol", name)):
             for name, cells in self._columns_of(field, columns).items():
@@ -116,7 +123,7 @@ class Rows:
                 if field in fields:
                     values = np.where(np.isnan(fields[field]), values, fields[field])
                 if (bad := values == BAD).any():
-                    faults.append((bad, name, cells))
+                    faults.append((bad, name, cells, _EXPECTED.get(field, "a count")))
                 fields[field] = values
         keep = np.zeros(count, bool)
         for values in fields.values():
@@ -127,9 +134,9 @@ class Rows:
             not_ip |= by_protocol & (not self.layout.keep_non_ip)
         self.account.skipped += {"not IP": int(not_ip.sum())}
         keep &= ~not_ip
-        for bad, name, cells in sorted(faults, key=lambda fault: (fault[0] & keep).argmax()):
+        for bad, name, cells, expected in sorted(faults, key=lambda fault: (fault[0] & keep).argmax()):
             example = excerpt(str(cells[int((bad & keep).argmax())].as_py()))
-            self.reject((bad & keep).sum(), f"{excerpt(name)} is {example}")
+            self.reject((bad & keep).sum(), f"{excerpt(name)} is {example}, which is not {expected}")
             keep &= ~bad
         return fields, keep
 

@@ -29,8 +29,16 @@ def first_fit(layouts: Collection[Layout], keys: Collection[str]) -> Layout | No
     return next((layout for layout in layouts if layout.fits(keys)), None)
 
 
-def blocks(stream: Stream, ends: tuple[bytes, ...] = (b"\n", b"\r")) -> Iterator[bytes]:
-    """Valid UTF-8 in blocks that stop after one of `ends`. At damage, the whole rows before it come first."""
+def with_plain_line_ends(text: bytes) -> bytes:
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+
+
+def head_text(head: bytes) -> str:
+    return with_plain_line_ends(head).decode("utf-8-sig", "replace")
+
+
+def blocks(stream: Stream, end: bytes = b"\n") -> Iterator[bytes]:
+    """Valid UTF-8 with plain line ends, in blocks that stop after `end`. At damage, the rows before it come first."""
     if stream.peek(3).startswith(BYTE_ORDER_MARK):
         stream.read(3)
     pieces: list[bytes] = []
@@ -45,8 +53,10 @@ def blocks(stream: Stream, ends: tuple[bytes, ...] = (b"\n", b"\r")) -> Iterator
             damage = error
         text = b"".join(pieces)
         finished = not piece and not damage
-        cut = len(text) if finished else next((at + len(end) for end in ends if (at := text.rfind(end)) >= 0), 0)
-        block, pieces = text[:cut], [text[cut:]]
+        held = b"\r" if piece.endswith(b"\r") else b""  # the other half of a line end may follow
+        text = with_plain_line_ends(text.removesuffix(held))
+        cut = len(text) if finished else at + len(end) if (at := text.rfind(end)) >= 0 else 0
+        block, pieces = text[:cut], [text[cut:], held]
         if block:
             yield block if block.isascii() else block.decode(errors="replace").encode()
         if damage:

@@ -69,6 +69,8 @@ class Clock:
                 f"the date {self.ambiguous!r} may have the day or the month first; write dates as 2024-01-31, "
                 'or set date_order = "day-first" or "month-first" in a column map',
             )
+        if self.ambiguous and not self.orders:
+            self.notes.add(f"Dates such as {self.ambiguous!r} were read {order}.")
         if shifts is not None and order == "month-first":
             times = times + np.nan_to_num(shifts)
         if self.layout.office_hours and not self.full_day:
