@@ -15,9 +15,11 @@ _DEGREE_SCALE = 0.25  # brings the logarithm of a window's degrees near the feat
 
 
 def sum_by_node(values: Tensor, node: Tensor, nodes: int) -> Tensor:
-    """[edges, width] -> [nodes, width]. In ONNX, `index_add` would become an operator that races on a busy node."""
+    """[edges, width] -> [nodes, width]"""
     total = values.new_zeros(nodes, values.shape[1])
-    return total.scatter_add_(0, node.unsqueeze(1).expand_as(values), values)
+    if torch.compiler.is_exporting():  # index_add would become ScatterND, which races on a busy node
+        return total.scatter_add(0, node.unsqueeze(1).expand_as(values), values)
+    return total.index_add_(0, node, values)  # its backward pass copies whole rows
 
 
 class EdgeAttention(nn.Module):
@@ -35,8 +37,8 @@ class EdgeAttention(nn.Module):
         self.heads = config.heads if config.attention else 1
         if self.message_width % self.heads:
             raise NidsError(f"heads ({config.heads}) must divide half of width ({config.width})")
-        self.score = nn.Linear(width, 2 * self.heads) if config.attention else None
         self.message = nn.Linear(width, self.message_width)
+        self.score = nn.Linear(width, 2 * self.heads) if config.attention else None
         self.host = nn.Linear(2 * self.message_width + len(DEGREES), self.message_width)
         self.as_source = nn.Linear(self.message_width, width, bias=False)
         self.as_target = nn.Linear(self.message_width, width, bias=False)
@@ -44,20 +46,19 @@ class EdgeAttention(nn.Module):
         self.dropout = nn.Dropout(config.dropout)
 
     def forward(self, z: Tensor, edge_index: Tensor, log_degree: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The new z, and each flow's attention [flows, heads] at its source and at its target."""
         nodes = log_degree.shape[0]
         message = self.message(z).float().unflatten(1, (self.heads, -1))
-        weights = torch.ones_like(message[:, 0, :2]) if self.score is None else self._weights(self.score(z).float())
+        logits = _LOGIT_BOUND * self.score(z).float().tanh() if self.score else torch.zeros_like(message[:, 0, :2])
         shares, received = [], []
-        for weight, node in zip(weights.chunk(2, dim=1), edge_index, strict=True):
+        for weight, node in zip(logits.exp().chunk(2, dim=1), edge_index, strict=True):
             shares.append(weight / sum_by_node(weight, node, nodes).index_select(0, node))
             received.append(sum_by_node((message * shares[-1].unsqueeze(2)).flatten(1), node, nodes))
-        h = self.host(torch.cat([*received, log_degree], dim=1)).relu()
-        hosts = self.as_source(h).index_select(0, edge_index[0]) + self.as_target(h).index_select(0, edge_index[1])
-        return z + self.dropout((self.flow(z) + hosts).relu()), shares
-
-    @staticmethod
-    def _weights(logits: Tensor) -> Tensor:
-        return (_LOGIT_BOUND * logits.tanh()).exp()
+        h = self.host(torch.cat([*received, log_degree], dim=1)).relu_()
+        update = self.flow(z)
+        update += self.as_source(h).index_select(0, edge_index[0])
+        update += self.as_target(h).index_select(0, edge_index[1])
+        return z + self.dropout(update.relu_()), shares
 
 
 class AhEat(Network):
@@ -71,9 +72,9 @@ class AhEat(Network):
     def classify(self, x: Tensor, batch: Batch) -> Output:
         edge_index, degree = batch.graph["edge_index"], batch.graph["degree"]
         log_degree = _DEGREE_SCALE * degree.clamp(max=self.config.most_degree).log1p()
-        z = self.embed(x).relu()
+        z = self.embed(x).relu_()
         for layer in self.layers:
             z, shares = layer(z, edge_index, log_degree)
         # A share of one in a thousand is ordinary at a host with a thousand flows.
         at_ends = [shares[end].detach().mean(1) * degree[:, end].index_select(0, edge_index[end]) for end in (0, 1)]
-        return self.heads(self.mix(z).relu(), (at_ends[0] + at_ends[1]) / 2)
+        return self.heads(self.mix(z).relu_(), (at_ends[0] + at_ends[1]) / 2)

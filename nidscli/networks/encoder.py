@@ -28,14 +28,18 @@ class Encoder(nn.Module):
         offered = _feature_names(inputs)
         if unknown := [name for name in self.features if name not in offered]:
             raise ModelError(f"the model uses the feature {unknown[0]}, which this version of nids does not have")
-        self.takes_all = offered == self.features
-        self.register_buffer("chosen", torch.tensor([offered.index(name) for name in self.features]), persistent=False)
+        chosen = np.array([offered.index(name) for name in self.features])
+        self.register_buffer("chosen", torch.tensor(chosen), persistent=False)
         self.register_buffer("mean", torch.tensor(scaler.mean), persistent=False)
         self.register_buffer("scale", torch.tensor(scaler.scale), persistent=False)
+        # Copying runs of neighbouring columns is several times as fast as picking each one.
+        runs = np.split(chosen, np.flatnonzero(np.diff(chosen) != 1) + 1)
+        self.runs = [slice(int(run[0]), int(run[-1]) + 1) for run in runs]
 
     def forward(self, flow: Tensor, context: Tensor, own: Tensor | None = None) -> Tensor:
         x = torch.cat([derive(flow), context] if own is None else [derive(flow), context, own], dim=1)
-        return ((x if self.takes_all else x.gather(1, self.chosen.expand(x.shape[0], -1))) - self.mean) / self.scale
+        x = torch.cat([x[:, run] for run in self.runs], dim=1) if len(self.runs) > 1 else x[:, self.runs[0]]
+        return x.sub_(self.mean).div_(self.scale)
 
 
 def current_inputs(own: OwnColumns | None = None) -> Inputs:

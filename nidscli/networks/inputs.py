@@ -28,8 +28,8 @@ class Inputs(BaseModel, frozen=True):
     def check(self, table: FlowTable) -> None:
         if self.own and len(table) and (lacking := [name for name in self.own.columns if name not in table.own]):
             raise ModelError(
-                f"the model was trained on a dataset's own columns, and this input lacks {listing(lacking[:3], len(lacking))}"
-                "; a model trained with --features common reads any input"
+                "the model was trained on a dataset's own columns, and this input lacks "
+                f"{listing(lacking[:3], len(lacking))}; a model trained with --features common reads any input"
             )
 
     def arrays(self, features: Features, rows: np.ndarray | slice) -> FlowArrays:

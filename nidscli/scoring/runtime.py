@@ -24,7 +24,7 @@ class CudaError(NidsError):
 
 
 class Session:
-    """Several threads may call `run` at once. Each run stays on its thread, so its sums are always taken in one order."""
+    """Several threads may call `run` at once. Each run stays on its thread, so its sums keep one order."""
 
     def __init__(self, network: bytes, provider: str = CPU, **provider_options: Any) -> None:
         onnxruntime.set_default_logger_severity(_FATAL)

@@ -1,5 +1,7 @@
 """Where torch runs, and in what precision."""
 
+from functools import cache
+
 import torch
 
 from nidscli.scoring.runtime import CudaError, Device
@@ -16,9 +18,15 @@ def torch_device(device: Device) -> torch.device:
 
 
 def mixed_precision(device: torch.device, wanted: bool = True) -> torch.autocast:
-    """bfloat16 has float32's range, so the loss needs no scaling."""
-    fast = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.autocast(device.type, torch.bfloat16, enabled=wanted and fast)
+    """bfloat16 has float32's range, so the loss needs no scaling. Where hardware lacks it, it would be slower."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=wanted and _has_bfloat16(device.type))
+
+
+@cache
+def _has_bfloat16(kind: str) -> bool:
+    if kind == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
 
 
 def _working_gpu() -> torch.device:

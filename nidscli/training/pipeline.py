@@ -126,7 +126,7 @@ def _limits(dataset: Dataset, graphs: Graphs, config: Config) -> list[str]:
         "A random split tests on the hosts and the very attacks that were trained on; expect much less on another "
         "network.": dataset.method == "random",
         "It was tested on the network that it was trained on; expect less on another.": dataset.method == "time",
-        f"Held out, but never trained on, and so always wrong in the fine figures: {listing(dataset.unseen)}.": dataset.unseen,
+        f"Held out but never trained on, so never named rightly: {listing(dataset.unseen)}.": dataset.unseen,
         f"Fewer than {_FEW_FLOWS} training flows: {listing(rare)}.": rare,
         "The data is too small to leave a test split, so nothing says how good the model is.": not graphs.test,
     }
