@@ -16,7 +16,7 @@ from nidscli.features.derived import derive
 from nidscli.features.own_columns import PREFIX
 from nidscli.networks.base import Batch
 from nidscli.networks.encoder import Encoder
-from nidscli.robustness.moves import MOVES, apply_moves, move_scales
+from nidscli.robustness.moves import FILLER, MOVES, PAUSE, apply_moves, move_scales, totals
 
 _FIRST_PROBE = 2.0  # times eps: about one standard deviation of a measurement's logarithm
 _FURTHEST = 12.0  # the logarithm of the largest amount, in a move's own scale
@@ -81,8 +81,8 @@ class ProtocolSpace:
         self._scales = move_scales(self._clean_flow)
         self._reach = np.full(self._scales.shape, min(_FIRST_PROBE * eps, _FURTHEST), np.float32)
         self._effects = np.zeros((*self._reach.shape, self._clean_x.shape[1]), np.float32)  # of each whole reach
-        for _ in range(probes):
-            self._probe()
+        for probe in range(probes):
+            self._probe(second_packet=probe > 0)
         self._effect_tensor = torch.as_tensor(self._effects, device=x.device)
 
         self._own_columns, present = _own_numbers(encoder, batch)
@@ -115,17 +115,22 @@ class ProtocolSpace:
         alone[-1, len(MOVES) :] = 1
         return [(self.origin + 2 * change).clamp(max=1) for change in alone]
 
-    def _probe(self) -> None:
+    def _probe(self, *, second_packet: bool) -> None:
         amounts = np.floor(np.maximum(self._scales * np.expm1(self._reach), 1))
         flows, moves = np.nonzero(self._reach)
         alone = np.zeros((len(flows), len(MOVES)))
         alone[np.arange(len(flows)), moves] = amounts[flows, moves]
-        moved = apply_moves(self._clean_flow[flows], alone)
-        # Most attack flows are a packet or two, to which most moves do nothing.
-        acts = (np.abs(moved - self._clean_flow[flows]) > 0).any(1)
+        before, before_x = self._clean_flow[flows], self._clean_x[flows]
+        if second_packet:
+            # A lone packet has no gap to widen. Where a second is within reach, delays are probed with it in place.
+            lone = (totals(before)["packets"] == 1) & (self._reach[flows, FILLER] > 0) & (moves == PAUSE)
+            before[lone] = apply_moves(before[lone], np.eye(len(MOVES))[np.full(lone.sum(), FILLER)])
+            before_x[lone] = self._encode(before[lone])
+        moved = apply_moves(before, alone)
+        acts = (np.abs(moved - before) > 0).any(1)  # most attack flows are so short that most moves do nothing
         flows, moves = flows[acts], moves[acts]
 
-        change = self._encode(moved[acts]) - self._clean_x[flows]
+        change = self._encode(moved[acts]) - before_x[acts]
         probed = np.log1p(amounts[flows, moves] / self._scales[flows, moves])
         gain = self.eps / np.maximum(np.abs(change).max(1, initial=0), self.eps / 4)
         reach = np.minimum(probed * gain, _FURTHEST)

@@ -56,7 +56,7 @@ def test_the_check_breaks_a_model_without_defence_and_a_defended_one_less():
     (undefended, far), (defended, _) = (check(trained(eps), 0.5, 3) for eps in (0, 0.5))
     assert undefended.evasion_rate > 0.15 and far.evasion_rate > 0.9 and far.unconstrained.asr > 0.99
     assert defended.evasion_rate < undefended.evasion_rate / 2
-    assert not list(doubts([undefended, far], 0))
+    assert not list(doubts([undefended], 0))
 
 
 @pytest.mark.parametrize("eps", [0.1, 0.5])

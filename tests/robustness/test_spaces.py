@@ -31,10 +31,11 @@ def hiding(network, batch):
 
 @pytest.mark.parametrize("attack", ATTACKS)
 @pytest.mark.parametrize("eps", [0, 0.05, 0.5, 3])
-def test_every_perturbed_flow_is_valid_and_within_bounds(subject, attack, eps):
+@pytest.mark.parametrize("probes", [1, 3])
+def test_every_perturbed_flow_is_valid_and_within_bounds(subject, attack, eps, probes):
     network, batch, labels = subject
     x, is_attack = network.encode(batch), labels > 0
-    changed = ATTACKS[attack](ProtocolSpace(network.encoder, batch, x, is_attack, eps), hiding(network, batch))
+    changed = ATTACKS[attack](ProtocolSpace(network.encoder, batch, x, is_attack, eps, probes), hiding(network, batch))
 
     assert_valid(changed.flow.numpy())
     assert torch.equal(changed.flow.isnan(), batch.flow.isnan())
