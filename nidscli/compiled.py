@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -47,7 +48,10 @@ class _Cache(FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return super().load_overload(signature, context)
+            # Numba would first import all of its compiler, and SciPy: a third of a second. Finished code needs only
+            # the runtime, as long as it hashes no text.
+            rtsys.initialize(context)
+            return self._load_overload(signature, context)
         except Exception:  # a damaged pickle can raise anything
             with suppress(OSError):
                 self.flush()

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from nidscli.flows.streams import Source
 from nidscli.flows.table import FlowTable
+from nidscli.flows.workers import Workers
 
 Meter = Literal["auto", "nfstream", "compiled"]
 
@@ -19,6 +20,7 @@ class ReadOptions:
     column_map: Path | None = None  # the user's description of an unfamiliar table
     hash_inputs: bool = False
     keep_packets: bool = False  # copy a long pipe to a temporary file, since evidence needs a second pass
+    workers: Workers | None = None  # who reads, decodes and hashes the files, if not this process
     keep_own_columns: bool = False  # a dataset's other columns, which only experiments need
 
 
@@ -56,6 +58,10 @@ class InputAccount:
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"sha256": self.sha256}
+
+    def take_over(self, other: "InputAccount") -> None:
+        """Take in what a worker found. Hashing is a task of its own."""
+        self.__dict__ |= {name: value for name, value in vars(other).items() if name != "sha256"}
 
     def fail(self, cause: str) -> None:
         self.failed = True

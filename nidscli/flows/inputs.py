@@ -8,7 +8,8 @@ from pathlib import Path
 
 from nidscli.errors import InputError
 from nidscli.flows.accounting import InputAccount
-from nidscli.flows.streams import STANDARD_INPUT, Source
+from nidscli.flows.streams import STANDARD_INPUT, Source, os_cause
+from nidscli.flows.workers import Workers
 
 
 def find_inputs(paths: Sequence[str], keep_pipes: bool) -> list[tuple[InputAccount, Source | None]]:
@@ -49,10 +50,10 @@ def _expand(path: str, seen: set[str], inside_folder: bool) -> Iterator[tuple[st
             special = inside_folder and Path(path).exists() and not Path(path).is_file()
             yield path, "it is not a regular file" if special else None
     except OSError as error:
-        yield path, (error.strerror or str(error)).lower()
+        yield path, os_cause(error)
 
 
-def hash_files(inputs: Sequence[tuple[InputAccount, Source]]) -> None:
+def hash_files(inputs: Sequence[tuple[InputAccount, Source]], workers: Workers | None) -> None:
     """Hash in the background. An account's `sha256` waits for its result."""
     jobs: list[tuple[Future[str | None], Source]] = [(Future(), source) for _, source in inputs]
     for (account, _), (digest, _) in zip(inputs, jobs, strict=True):
@@ -62,11 +63,11 @@ def hash_files(inputs: Sequence[tuple[InputAccount, Source]]) -> None:
     def work() -> None:
         for digest, source in waiting:
             try:
-                digest.set_result(source.sha256())
+                digest.set_result(workers.executor.submit(source.sha256).result() if workers else source.sha256())
             except InputError:  # the reader meets the same fault, and reports it
                 digest.set_result(None)
             except BaseException as error:
                 digest.set_exception(error)
 
-    for _ in range(min(len(jobs), max((os.cpu_count() or 1) // 2, 1))):
+    for _ in range(min(len(jobs), max((workers.ahead if workers else os.cpu_count() or 1) // 2, 1))):
         threading.Thread(target=work, daemon=True).start()  # a daemon, so that Ctrl-C need not wait for it

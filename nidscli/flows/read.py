@@ -5,7 +5,8 @@ Each reader is imported when an input needs it, since a small scan has no time f
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from nidscli.errors import InputError, NidsError
@@ -51,7 +52,7 @@ def read_inputs(
     accounts = [account for account, _ in found]
     inputs = [(account, source) for account, source in found if source]
     if options.hash_inputs:
-        hash_files([(account, source) for account, source in inputs if source.size is not None])
+        hash_files([(account, source) for account, source in inputs if source.size is not None], options.workers)
 
     run = _Run(options, progress)
     for account, source in inputs:
@@ -71,8 +72,13 @@ def read_inputs(
         if (growth := source.growth()) > 0:
             account.problems.append(f"it grew while it was being read, and its last {growth:,} bytes were not read")
     table = concatenate(tables)
-    tables.clear()
-    return Reading(table=table.in_time_order(), inputs=accounts, captures=[source for _, source in run.captures])
+    del tables
+    order = table.time_order()
+    for columns in (table.columns, table.own, table.names):
+        for name, column in columns.items():  # one at a time, so that the table is never held twice
+            columns[name] = column[order]
+    table = replace(table, labels=None if table.labels is None else table.labels[order])
+    return Reading(table=table, inputs=accounts, captures=[source for _, source in run.captures])
 
 
 class _Run:
@@ -81,7 +87,7 @@ class _Run:
     def __init__(self, options: ReadOptions, progress: Progress) -> None:
         self.options, self.progress = options, progress
         self.captures: list[Input] = []
-        self.records: list[tuple[InputAccount, Records]] = []
+        self.logs: list[Input] = []
         self.netflow = cache(_netflow_reader)
 
     def read(self, account: InputAccount, source: Source) -> None:
@@ -111,7 +117,7 @@ class _Run:
             if not kind and not self.options.column_map:
                 raise InputError(account.path, "it is not a capture, a NetFlow export or a flow log of a known kind")
             account.format = kind or account.format
-            self.records.append((account, tables.read(stream, account, self.options, self.progress)))
+            self.logs.append((account, source))
 
     def finish_captures(self) -> list[FlowTable]:
         if not self.captures:
@@ -126,10 +132,17 @@ class _Run:
         return [table] if self.captures else []
 
     def finish_records(self) -> list[FlowTable]:
+        if workers := self.options.workers:
+            logs = [(InputAccount(path=account.path, format=account.format), source) for account, source in self.logs]
+            results = list(workers.map(partial(_read_log, replace(self.options, workers=None), no_progress), logs))
+            for (account, _), (filled, _) in zip(self.logs, results, strict=True):
+                account.take_over(filled)
+        else:
+            results = [_read_log(self.options, self.progress, log) for log in self.logs]
+        found = [(account, records) for (account, _), (_, records) in zip(self.logs, results, strict=True)]
         if self.netflow.cache_info().currsize:
-            self.records += self.netflow().finish()
-        parts = [(account, records) for account, records in self.records if not account.failed]
-        self.records = []
+            found += self.netflow().finish()
+        parts = [(account, records) for account, records in found if records and not account.failed]
         if not parts:
             return []
         from nidscli.flows.records import join_records_by_part
@@ -138,6 +151,18 @@ class _Run:
         for (account, _), count in zip(parts, counts.tolist(), strict=True):
             account.flows = count
         return [table]
+
+
+def _read_log(options: ReadOptions, progress: Progress, log: Input) -> tuple[InputAccount, "Records | None"]:
+    from nidscli.flows.tables import reader as tables
+
+    account, source = log
+    try:
+        with source.open() as stream:
+            return account, tables.read(stream, account, options, progress)
+    except InputError as error:
+        account.fail(error.cause)
+        return account, None
 
 
 def _netflow_reader() -> "NetflowReader":

@@ -1,26 +1,22 @@
 """An input as a stream of its content: a file or standard input, plain or compressed."""
 
-import bz2
 import hashlib
 import io
-import lzma
 import os
 import stat
 import tempfile
-import zlib
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 from nidscli.errors import InputError
+from nidscli.flows.compression import Decompressed, detect_compression
 
 STANDARD_INPUT = "-"
 HEAD_BYTES = 1 << 16
 PIPE_MEMORY_BYTES = 1 << 25
-_STORED_BLOCK = 1 << 18
 _HASHED_BLOCK = 1 << 21
-_ZSTD_STEP = 1 << 11  # its decompressor has no cap on output, and 2 KiB expand to 64 MiB at the very most
 
 
 class Stream(io.BufferedReader):
@@ -57,99 +53,14 @@ class _Stored(io.RawIOBase):
             while filled < len(view) and (count := self.read_at(view[filled:], self.position + filled)):
                 filled += count
         except OSError as error:
-            raise InputError(self.path, _cause(error)) from error
+            raise InputError(self.path, os_cause(error)) from error
         if len(view) and not filled and self.size is not None:
             raise InputError(self.path, "it shrank while it was being read")
         self.position += filled
         return filled
 
 
-class _Decompressed(io.RawIOBase):
-    """Gives all that precedes a cut or damage, and only then raises."""
-
-    def __init__(self, path: str, compression: str, stored: io.BufferedReader) -> None:
-        self.path, self.compression = path, compression
-        self.pieces = _zstd_pieces(stored) if compression == "zstd" else _pieces(compression, stored)
-        self.piece = memoryview(b"")
-        self.damage: InputError | None = None
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        view, filled = memoryview(buffer).cast("B"), 0
-        while filled < len(view) and (self.piece or self._advance()):
-            count = min(len(self.piece), len(view) - filled)
-            view[filled : filled + count] = self.piece[:count]
-            self.piece, filled = self.piece[count:], filled + count
-        if self.damage and not filled:
-            raise self.damage
-        return filled
-
-    def _advance(self) -> bool:
-        try:
-            self.piece = memoryview(next(filter(None, self.pieces), b""))
-        except EOFError:
-            self.damage = InputError(self.path, f"the {self.compression} data is cut short")
-        except (OSError, zlib.error, lzma.LZMAError) as error:
-            self.damage = InputError(self.path, f"the {self.compression} data is damaged ({error})")
-        return bool(self.piece)
-
-
-def _pieces(compression: str, stored: io.BufferedReader) -> Iterator[bytes]:
-    from isal import igzip_lib
-
-    decompressors: dict[str, Callable[[], Any]] = {
-        "gzip": lambda: igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_GZIP),
-        "bzip2": bz2.BZ2Decompressor,
-        "xz": lzma.LZMADecompressor,
-    }
-    block = stored.read(_STORED_BLOCK)
-    while block:  # compressed files may be joined end to end
-        decompressor = decompressors[compression]()
-        while not decompressor.eof:
-            starved = decompressor.needs_input and not (block := block or stored.read(_STORED_BLOCK))
-            try:
-                piece = decompressor.decompress(block, _STORED_BLOCK)
-            except igzip_lib.IsalError as error:
-                raise OSError(error) from error
-            if starved and not piece and not decompressor.eof:
-                raise EOFError
-            block = b""
-            yield piece
-        block = decompressor.unused_data.lstrip(b"\0")  # and padded with zeros
-        while not block and (block := stored.read(_STORED_BLOCK)):
-            block = block.lstrip(b"\0")
-
-
-def _zstd_pieces(stored: io.BufferedReader) -> Iterator[bytes]:
-    import zstandard
-
-    # The library's stream reader takes a cut for the end of the data; this form tells them apart.
-    context = zstandard.ZstdDecompressor()
-    frame = context.decompressobj()
-    while block := (frame.unused_data if frame.eof else b"") or stored.read(_ZSTD_STEP):
-        if frame.eof:
-            frame = context.decompressobj()
-        try:
-            yield frame.decompress(block)
-        except zstandard.ZstdError as error:
-            raise OSError(error) from error
-    if not frame.eof:
-        raise EOFError
-
-
-def _compression(head: bytes) -> str | None:
-    if head.startswith(b"\x1f\x8b\x08"):
-        return "gzip"
-    if head.startswith(b"BZh") and head[4:10] in (b"1AY&SY", b"\x17rE8P\x90"):
-        return "bzip2"
-    if head.startswith(b"\xfd7zXZ\0"):
-        return "xz"
-    return "zstd" if head.startswith((b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")) else None
-
-
-def _cause(error: OSError) -> str:
+def os_cause(error: OSError) -> str:
     return (error.strerror or str(error)).lower()
 
 
@@ -175,7 +86,7 @@ class _Pipe:
             try:
                 self.copy.write(view[:count])
             except OSError as error:
-                raise OSError(f"its temporary copy could not be written: {_cause(error)}") from error
+                raise OSError(f"its temporary copy could not be written: {os_cause(error)}") from error
         else:
             self.copy = None
         return count
@@ -186,20 +97,27 @@ class Source:
 
     def __init__(self, path: str, keep: bool = False) -> None:
         """With `keep`, a pipe of any length can be opened again."""
-        self.path = path
+        self.path, self._file = path, Path(path)
+        self._identity: tuple[int, int] | None = None
         self.size: int | None = None  # None for a pipe
         self._pipe: _Pipe | None = None
         try:
             if path == STANDARD_INPUT:
                 self._pipe = _Pipe(io.FileIO(0, closefd=False), keep)
                 return
-            status = Path(path).stat()
+            status = self._file.stat()
             if stat.S_ISREG(status.st_mode):
                 self.size, self._identity = status.st_size, (status.st_dev, status.st_ino)
             else:
                 self._pipe = _Pipe(io.FileIO(path), keep)
         except OSError as error:
-            raise InputError(path, _cause(error)) from error
+            raise InputError(path, os_cause(error)) from error
+
+    def __getstate__(self) -> dict[str, Any]:
+        # For a worker, which has its own working folder, and on another machine its own device numbers.
+        if self._pipe:
+            raise InputError(self.path, "a pipe cannot be read by a cluster; save it to a file first")
+        return self.__dict__ | {"_file": self._file.absolute(), "_identity": None}
 
     @property
     def repeatable(self) -> bool:
@@ -208,7 +126,7 @@ class Source:
     def growth(self) -> int:
         """The bytes that were added to the file after it was first seen; negative if it shrank."""
         with suppress(OSError):
-            if self.size is not None and ((now := Path(self.path).stat()).st_dev, now.st_ino) == self._identity:
+            if self.size is not None and ((now := self._file.stat()).st_dev, now.st_ino) == self._identity:
                 return now.st_size - self.size
         return 0
 
@@ -218,21 +136,24 @@ class Source:
             yield _Stored(self.path, None, self._pipe.read_at)
             return
         try:
-            file = io.FileIO(self.path)
+            file = io.FileIO(self._file)
         except OSError as error:
-            raise InputError(self.path, _cause(error)) from error
+            raise InputError(self.path, os_cause(error)) from error
         with file:
-            if ((status := os.fstat(file.fileno())).st_dev, status.st_ino) != self._identity:
+            status = os.fstat(file.fileno())
+            if self._identity and (status.st_dev, status.st_ino) != self._identity:
                 raise InputError(self.path, "it was replaced while it was being read")
             yield _Stored(self.path, self.size, lambda view, _: file.readinto(view))
 
     @contextmanager
     def open(self) -> Iterator[Stream]:
         """The decompressed content. Damage raises InputError; `read1` and `readinto1` first give all before it."""
-        with self._stored() as stored:
-            plain = stream = Stream(stored, HEAD_BYTES)
-            if compression := _compression(plain.peek(10)):
-                stream = Stream(_Decompressed(self.path, compression, plain), HEAD_BYTES)
+        with self._stored() as stored, ExitStack() as stack:
+            content = stream = Stream(stored, HEAD_BYTES)
+            if compression := detect_compression(stream.peek(10)):
+                # Ctrl-C could not end a thread that waits on a pipe.
+                raw = Decompressed(self.path, compression, content, in_thread=not self._pipe)
+                stream = Stream(stack.enter_context(raw), HEAD_BYTES)
             stream.path, stream.compression, stream.stored = self.path, compression, stored
             yield stream
 

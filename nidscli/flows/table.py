@@ -94,13 +94,16 @@ class FlowTable:
         return replace(self, columns=self.columns | typed)
 
     def in_time_order(self) -> "FlowTable":
+        return self.take(self.time_order())
+
+    def time_order(self) -> np.ndarray:
         """The order that all later steps expect: by start, then by every other column but the hosts.
 
         It never depends on the hosts' names. Only rows that differ in nothing else keep the order that they had.
         """
         leading = (FIRST_SEEN, "src_port", "dst_port", "protocol", LAST_SEEN, "src2dst_bytes", "dst2src_bytes")
         names = [*leading, *(name for name in COLUMNS if name not in (*leading, "src_ip", "dst_ip"))]
-        return self.take(_sorted_rows([self.columns[name] for name in names if name in self], len(self)))
+        return _sorted_rows([self.columns[name] for name in names if name in self], len(self))
 
 
 def _sorted_rows(columns: Sequence[np.ndarray], length: int) -> np.ndarray:

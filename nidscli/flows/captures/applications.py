@@ -34,6 +34,7 @@ def name_applications(
 ) -> dict[int, Application]:
     """What nDPI makes of each of `rows` that has a payload. Names are a help, not a verdict: a failure gives none."""
     rows = np.unique(np.asarray(rows, np.int64))
+    rows = rows[_may_have_payload(table.take(rows))]
     found = {}
     if "application_name" in table.names:
         servers = table.names.get("requested_server_name", np.full(len(table), None))
@@ -44,7 +45,7 @@ def name_applications(
             if table.names["application_name"][row]
         }
         rows = rows[~np.isin(rows, list(found))]
-    rows = rows[_may_have_payload(table.take(rows))]
+    rows = rows[~np.isnan(table["src2dst_max_ps"][rows])]  # the others came from logs
     captures = [source for source in captures if source.repeatable]
     if len(rows) and captures:
         with suppress(NidsError):
@@ -64,7 +65,11 @@ def _may_have_payload(flows: FlowTable) -> np.ndarray:
     transport = largest - np.where(is_ipv4(flows.hosts[flows["src_ip"]]), 20, 40)
     pushed = flows["src2dst_psh_packets"] + flows["dst2src_psh_packets"] > 0
     is_tcp, is_udp = flows["protocol"] == TCP, flows["protocol"] == UDP
-    return (is_tcp & (pushed | (transport > _LONGEST_TCP_HEADER))) | (is_udp & (transport > _UDP_HEADER))
+    return (
+        np.isnan(largest)
+        | (is_tcp & (pushed | (transport > _LONGEST_TCP_HEADER)))
+        | (is_udp & (transport > _UDP_HEADER))
+    )
 
 
 def _dissect(
@@ -102,7 +107,7 @@ def _dissect(
 
 
 def _ip_frames(batch: Batch, places: np.ndarray) -> np.ndarray:
-    """The packets as raw IP, which nfstream reads whatever they came in. Each flow gets a time of its own as a label."""
+    """The packets as raw IP, which nfstream can always read. Each flow has a time of its own as a label."""
     frames = np.zeros(len(places), FRAME)
     frames["start"], frames["link"] = batch.packets["ip_start"], RAW_IP - LINK
     frames["captured"] = frames["wire"] = batch.packets["end"] - batch.packets["ip_start"]

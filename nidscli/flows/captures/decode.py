@@ -60,7 +60,6 @@ class Batch:
     frames: np.ndarray  # FRAME
     packets: np.ndarray  # PACKET
     addresses: np.ndarray  # [packet, source or destination, half]
-    delayed: bool = False  # fragments that waited for the rest of their datagram
 
     def select(self, wanted: np.ndarray) -> "Batch":
         return replace(self, packets=self.packets.compress(wanted), addresses=self.addresses.compress(wanted, axis=0))

@@ -44,7 +44,7 @@ def write_evidence(
     paths: Sequence[Path],
     progress: Progress = no_progress,
 ) -> list[EvidenceFile | None]:
-    """Write group `n` to `paths[n]` as pcapng. `groups` has -1 for other flows. A group with no packets gets no file."""
+    """Write group `n` to `paths[n]` as pcapng. `groups` has -1 for other flows. An empty group gets no file."""
     rows = np.flatnonzero(groups >= 0)
     outputs = [_Output(path) for path in paths]
     counts = packet_counts(table, rows)

@@ -168,7 +168,7 @@ class Reassembler:
         # One fragment stands for the datagram's content, so that it is dissected, and a push counted, once.
         others = np.diff(rows, prepend=-1) == 0
         packets["end"][others], packets["tcp_flags"][others] = packets["ip_start"][others], 0
-        return Batch(data, frames, packets, whole.addresses.take(rows, axis=0), delayed=True), endings[rows]
+        return Batch(data, frames, packets, whole.addresses.take(rows, axis=0)), endings[rows]
 
 
 def _decode_whole(datagrams: list[_Datagram]) -> tuple[Batch, np.ndarray]:

@@ -2,8 +2,6 @@
 
 import struct
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import numpy as np
 
@@ -16,7 +14,7 @@ from nidscli.flows.streams import Stream
 
 MAX_RECORD_BYTES = 1 << 24
 MAX_INTERFACES = 1 << 16  # in one section
-CHUNK_BYTES = 1 << 22
+CHUNK_BYTES = 1 << 21  # small enough to be decoded from the cache of the core that read it
 BATCH_FRAMES = 1 << 15
 SECOND_NS = 1_000_000_000
 _HEADROOM = 1 << 16  # before each chunk, for the record that the last chunk ended in
@@ -107,6 +105,7 @@ class _Parser:
     def __init__(self, account: InputAccount) -> None:
         self.account = account
         self.begun = False
+        self.damage: str | None = None
         self.pcap: PcapKind | None = None  # None in a pcapng section
         self.link = self.time_ns = self.interface_count = 0
         self.order = "<"
@@ -114,7 +113,21 @@ class _Parser:
         self.dropped: dict[tuple[int, int], int] = {}  # by section and interface
         self.sections = 0
 
-    def index(self, data: np.ndarray, at: int, frames: np.ndarray) -> tuple[int, int]:
+    def take(self, data: np.ndarray, at: int) -> tuple[np.ndarray, int]:
+        """The frames from `at` on, up to a batch, and the offset of what follows them."""
+        frames, filled = np.empty(BATCH_FRAMES, FRAME), 0
+        try:
+            while True:
+                count, at = self._index(data, at, frames[filled:])
+                filled += count
+                if filled == BATCH_FRAMES or not (length := self._pass_over(data[at:].data)):
+                    break
+                at += length
+        except _DamageError as damage:
+            self.damage = str(damage)
+        return frames[:filled], at
+
+    def _index(self, data: np.ndarray, at: int, frames: np.ndarray) -> tuple[int, int]:
         if not self.begun:
             return 0, at
         if self.pcap:
@@ -125,7 +138,7 @@ class _Parser:
             self.time_ns = int(frames["time_ns"][count - 1])
         return count, at
 
-    def pass_over(self, rest: memoryview) -> int:
+    def _pass_over(self, rest: memoryview) -> int:
         """The length of what `rest` starts with, once taken in; 0 if it is not all there."""
         if len(rest) < 12:
             return 0
@@ -208,54 +221,38 @@ class _Parser:
 def _chunks(stream: Stream, size: int) -> Iterator[np.ndarray]:
     """The content in pieces, each behind _HEADROOM spare bytes. Damage is raised after all that precedes it."""
 
-    def read() -> tuple[np.ndarray, InputError | None]:
+    filled = _HEADROOM + size
+    while filled == _HEADROOM + size:
         buffer, filled = np.empty(_HEADROOM + size, np.uint8), _HEADROOM
         try:
             while filled < len(buffer) and (count := stream.readinto1(buffer[filled:].data)):
                 filled += count
-        except InputError as damage:
-            return buffer[:filled], damage
-        return buffer[:filled], None
-
-    chunk, damage = read()
-    with ThreadPoolExecutor(1) as reader:
-        while len(chunk) == _HEADROOM + size:
-            # No thread waits on a pipe, since Ctrl-C could not end it.
-            following = read if stream.size is None else reader.submit(read).result
-            yield chunk
-            chunk, damage = following()
-    yield chunk
-    if damage:
-        raise damage
+        except InputError:
+            yield buffer[:filled]
+            raise
+        yield buffer[:filled]
 
 
 def read_frames(stream: Stream, account: InputAccount, chunk_bytes: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Batches of bytes, each with its FRAMEs. Whatever goes unread is put in `account`."""
     parser, rest, offset, problem = _Parser(account), np.zeros(0, np.uint8), 0, None
     try:
-        with closing(_chunks(stream, chunk_bytes)) as chunks:  # type: ignore[type-var]
-            for chunk in chunks:
-                if len(rest) <= _HEADROOM:
-                    data = chunk[_HEADROOM - len(rest) :]
-                    data[: len(rest)] = rest
-                else:
-                    data = np.concatenate([rest, chunk[_HEADROOM:]])
-                at, filled = 0, BATCH_FRAMES
-                while filled == BATCH_FRAMES:
-                    frames, filled, length = np.empty(BATCH_FRAMES, FRAME), 0, 1
-                    while length:
-                        count, at = parser.index(data, at, frames[filled:])
-                        filled += count
-                        try:
-                            length = parser.pass_over(data[at:].data) if filled < BATCH_FRAMES else 0
-                        except _DamageError as damage:
-                            problem, length = f"it is damaged at byte {offset + at:,} ({damage})", 0
-                        at += length
-                    if filled:
-                        yield data, frames[:filled]
-                if problem:
-                    break
-                rest, offset = data[at:], offset + at
+        for chunk in _chunks(stream, chunk_bytes):
+            if len(rest) <= _HEADROOM:
+                data = chunk[_HEADROOM - len(rest) :]
+                data[: len(rest)] = rest
+            else:
+                data = np.concatenate([rest, chunk[_HEADROOM:]])
+            at, full = 0, True
+            while full:
+                frames, at = parser.take(data, at)
+                full = len(frames) == BATCH_FRAMES
+                if len(frames):
+                    yield data, frames
+            rest, offset = data[at:], offset + at
+            if parser.damage:
+                problem = f"it is damaged at byte {offset:,} ({parser.damage})"
+                break
         if len(rest) and not problem:
             problem = f"it is cut short, inside the {'packet' if parser.begun else 'header'} at byte {offset:,}"
     except InputError as damage:

@@ -4,13 +4,14 @@ A flow's state is hardly larger than its finished row, so nothing is evicted and
 packet is judged against its own conversation alone, and one wrong time cannot end other flows.
 """
 
+from collections import deque
+
 import numpy as np
 
 from nidscli.compiled import lean_kernel
 from nidscli.flows.addresses import unique_hosts
-from nidscli.flows.captures.decode import Batch
-from nidscli.flows.captures.keys import flow_keys, key_columns
-from nidscli.flows.captures.numbering import Numbering
+from nidscli.flows.captures.conversations import ARRIVAL, Conversations
+from nidscli.flows.captures.keys import key_columns
 from nidscli.flows.table import (
     ACTIVE_TIMEOUT_MS,
     COLUMNS,
@@ -29,18 +30,6 @@ METERED_COLUMNS = [name for name in COLUMNS if name not in ("bidirectional_durat
 _EARLIER_FLOWS = 4  # how many of a conversation's flows a very late packet is tried against
 _BLOCK_FLOWS = 1 << 14
 
-_ARRIVAL = np.dtype(
-    [
-        ("time_ns", np.int64),
-        ("sequence", np.int64),
-        ("key", np.int32),
-        ("size", np.int32),
-        ("input", np.int32),
-        ("icmp", np.uint16),
-        ("tcp_flags", np.uint8),
-        ("sender", np.uint8),  # which end of the key, plus 2 if `icmp` is known
-    ]
-)
 _FLOW = np.dtype(
     [
         ("first_ms", np.int64),
@@ -61,39 +50,35 @@ _DIRECTION = np.dtype(
 
 class Meter:
     def __init__(self) -> None:
+        self.conversations = Conversations()
         self.too_late = 0  # packets that were metered after a later one of their flow
-        self._hosts, self._keys = Numbering(), Numbering()
-        self._waiting: list[np.ndarray] = []
+        self._waiting: deque[np.ndarray] = deque()
         self._waiting_count = 0
-        self._newest_ns = -1
+        self._newest = (-1, -1)  # the time and sequence of the last packet that waits
         self._in_order = True
         self._latest = np.zeros(0, np.int32)  # for each key, the row of its last flow plus one
         self._flows, self._directions = np.zeros(0, _FLOW), np.zeros((0, 2), _DIRECTION)
         self._count = 0
 
-    def add(self, batch: Batch) -> None:
-        keys, senders = flow_keys(self._hosts.add(batch.addresses.reshape(-1, 2)), batch.packets)
-        arrivals = np.empty(len(keys), _ARRIVAL)
+    def add(self, arrivals: np.ndarray) -> None:
+        """Take packets that `conversations` has numbered. They wait a while, in case earlier ones follow."""
         if not len(arrivals):
             return
-        backward = _arrive(batch.frames, batch.packets, self._keys.add(keys), senders, arrivals)
-        self._in_order &= not backward and arrivals[0]["time_ns"] >= self._newest_ns and not batch.delayed
-        self._newest_ns = max(self._newest_ns, arrivals[-1]["time_ns"])
+        self._in_order = self._in_order and _is_in_order(arrivals, *self._newest)
         self._waiting.append(arrivals)
         self._waiting_count += len(arrivals)
         if self._waiting_count >= 2 * REORDER_PACKETS:
             self._release(keep=REORDER_PACKETS)
+        self._newest = self._waiting[-1][-1].item()[:2]
 
     def _release(self, keep: int) -> None:
         if not self._in_order:
-            arrivals = np.concatenate([part.view(f"V{_ARRIVAL.itemsize}") for part in self._waiting]).view(_ARRIVAL)
-            arrivals = arrivals.take(np.argsort(arrivals["sequence"], kind="stable"))
-            arrivals = arrivals.take(np.argsort(arrivals["time_ns"], kind="stable"))
-            self._waiting = np.split(arrivals, [len(arrivals) - keep])
-            self._in_order, self._newest_ns = True, arrivals[-1]["time_ns"]
-        _grow(self._latest, len(self._keys))
+            arrivals = np.concatenate([part.view(f"V{ARRIVAL.itemsize}") for part in self._waiting]).view(ARRIVAL)
+            arrivals = arrivals.take(np.lexsort([arrivals["sequence"], arrivals["time_ns"]]))
+            self._waiting, self._in_order = deque(np.split(arrivals, [len(arrivals) - keep])), True
+        _grow(self._latest, len(self.conversations.keys))
         while self._waiting and self._waiting_count - len(self._waiting[0]) >= keep:
-            arrivals = self._waiting.pop(0)
+            arrivals = self._waiting.popleft()
             self._waiting_count -= len(arrivals)
             _grow(self._flows, self._count + len(arrivals))
             _grow(self._directions, self._count + len(arrivals))
@@ -103,9 +88,9 @@ class Meter:
     def finish(self) -> tuple[FlowTable, np.ndarray]:
         """The flows, in the order in which they began, and the input in which each began."""
         self._release(keep=0)
-        hosts, host_numbers = unique_hosts(self._hosts.keys)
-        keys = self._keys.keys
-        del self._hosts, self._keys, self._latest
+        addresses, keys = self.conversations.hosts.keys, self.conversations.keys.keys
+        del self.conversations, self._latest
+        hosts, host_numbers = unique_hosts(addresses)
         columns = {name: np.empty(self._count, COLUMNS[name]) for name in METERED_COLUMNS}
         inputs = self._flows["input"][: self._count].copy()
         for start in reversed(range(0, self._count, _BLOCK_FLOWS)):
@@ -124,20 +109,13 @@ def _grow(array: np.ndarray, rows: int) -> None:
 
 
 @lean_kernel
-def _arrive(
-    frames: np.ndarray, packets: np.ndarray, keys: np.ndarray, senders: np.ndarray, arrivals: np.ndarray
-) -> bool:
-    """Keep what the meter needs of each packet. True if time runs backward among them."""
-    backward, time_ns = False, np.int64(0)
-    for row in range(packets.size):
-        packet, arrival = packets[row], arrivals[row]
-        frame = frames[packet.frame]
-        backward |= frame.time_ns < time_ns
-        arrival.time_ns = time_ns = frame.time_ns
-        arrival.sequence, arrival.input, arrival.key, arrival.size = frame.sequence, frame.input, keys[row], packet.size
-        arrival.icmp, arrival.tcp_flags = packet.icmp, packet.tcp_flags
-        arrival.sender = senders[row] + 2 * (packet.icmp >= 0)
-    return backward
+def _is_in_order(arrivals: np.ndarray, time_ns: int, sequence: int) -> bool:
+    for row in range(arrivals.size):
+        arrival = arrivals[row]
+        if (arrival.time_ns < time_ns) | (arrival.time_ns == time_ns) & (arrival.sequence < sequence):
+            return False
+        time_ns, sequence = arrival.time_ns, arrival.sequence
+    return True
 
 
 @lean_kernel

@@ -11,8 +11,8 @@ import numpy as np
 from nidscli.flows.accounting import InputAccount
 from nidscli.flows.addresses import pack_address, unique_hosts
 from nidscli.flows.captures.keys import FlowFinder, as_packets
+from nidscli.flows.captures.merging import merge_captures
 from nidscli.flows.captures.nfstream_process import NAMES, NUMBERS, TCP_FLAGS, NfstreamProcess
-from nidscli.flows.captures.packets import merged_frames
 from nidscli.flows.captures.pcapng_writer import PcapngWriter
 from nidscli.flows.streams import Source
 from nidscli.flows.table import DIRECTIONS, FIRST_SEEN, MISSING, FlowTable
@@ -44,10 +44,10 @@ def _as_one_capture(sources: Sequence[Source], progress: Progress) -> Generator[
     """All captures, decompressed and in order. libpcap takes one link type a file, so frames of others are left out."""
     writer, link = PcapngWriter(), None
     accounts = [InputAccount(path=source.path) for source in sources]
-    with closing(merged_frames(sources, accounts, "Metering with nfstream", progress)) as batches:
-        for data, frames in batches:
-            link = frames[0]["link"] if link is None else link
-            yield from writer.encode(data, frames.compress(frames["link"] == link))
+    with closing(merge_captures(sources, accounts, "Metering with nfstream", progress)) as pieces:
+        for piece in pieces:
+            link = piece.frames[0]["link"] if link is None else link
+            yield from writer.encode(piece.data, piece.frames.compress(piece.frames["link"] == link))
 
 
 def _table(columns: dict[str, list[Any]]) -> FlowTable:

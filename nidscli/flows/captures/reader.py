@@ -8,13 +8,16 @@ import numpy as np
 
 from nidscli.flows.accounting import InputAccount, ReadOptions
 from nidscli.flows.captures.exports import ExportTraffic
+from nidscli.flows.captures.merging import merge_captures
 from nidscli.flows.captures.meter import Meter
 from nidscli.flows.captures.nfstream_meter import meter_with_nfstream
 from nidscli.flows.captures.nfstream_process import PATIENCE_S, NfstreamError, NfstreamProcess
 from nidscli.flows.captures.packets import read_packets
+from nidscli.flows.captures.parts import join_parts
 from nidscli.flows.captures.tally import OUT_OF_ORDER
 from nidscli.flows.streams import Source
 from nidscli.flows.table import FlowTable
+from nidscli.flows.workers import Workers
 from nidscli.progress import Progress
 
 if TYPE_CHECKING:
@@ -38,7 +41,7 @@ def read_captures(
     accounts, sources = [account for account, _ in captures], [source for _, source in captures]
     as_packets = options.input_format in ("pcap", "pcapng")
     exports = None if as_packets else ExportTraffic(accounts, netflow, forced=options.input_format is not None)
-    table, origins = _meter(sources, accounts, exports, progress)
+    table, origins = _meter(sources, accounts, exports, options.workers, progress)
     ordinary = exports.settle() if exports else [True] * len(captures)
     kept = [number for number, account in enumerate(accounts) if ordinary[number] and not account.failed]
     accounts, sources = [accounts[number] for number in kept], [sources[number] for number in kept]
@@ -47,7 +50,8 @@ def read_captures(
     if all(ordinary):
         origins = np.searchsorted(kept, origins) if len(kept) < len(captures) else origins
     else:  # export packets are among the flows, so the ordinary captures are metered again by themselves
-        table, origins = _meter(sources, [InputAccount(path=source.path) for source in sources], None, progress)
+        again = [InputAccount(path=source.path) for source in sources]
+        table, origins = _meter(sources, again, None, options.workers, progress)
     for account in accounts:
         account.meter = "compiled"
     if nfstream and options.meter == "nfstream":
@@ -60,12 +64,20 @@ def read_captures(
 
 
 def _meter(
-    sources: Sequence[Source], accounts: Sequence[InputAccount], exports: ExportTraffic | None, progress: Progress
+    sources: Sequence[Source],
+    accounts: Sequence[InputAccount],
+    exports: ExportTraffic | None,
+    workers: Workers | None,
+    progress: Progress,
 ) -> tuple[FlowTable, np.ndarray]:
-    meter = Meter()
-    with closing(read_packets(sources, accounts, "Reading packets", progress)) as batches:
+    meter, step = Meter(), "Reading packets"
+    if workers:
+        pieces = join_parts(sources, accounts, workers, meter, step, progress)
+    else:
+        pieces = merge_captures(sources, accounts, step, progress)
+    with closing(read_packets(pieces, accounts)) as batches:
         for batch in batches:
-            meter.add(batch)
+            meter.add(meter.conversations.arrivals(batch))
             if exports:
                 exports.add(batch)
     flows = meter.finish()

@@ -9,6 +9,7 @@ from nidscli.errors import InputError
 from nidscli.flows.accounting import InputAccount
 from nidscli.flows.captures.decode import Batch
 from nidscli.flows.captures.keys import FlowFinder
+from nidscli.flows.captures.merging import merge_captures
 from nidscli.flows.captures.meter import MILLISECOND_NS
 from nidscli.flows.captures.packets import read_packets
 from nidscli.flows.streams import Source
@@ -30,7 +31,7 @@ def select_packets(
     finder = FlowFinder(table, rows)
     first_ms, last_ms = table[FIRST_SEEN][rows].min(), table[LAST_SEEN][rows].max()
     accounts = [InputAccount(path=source.path) for source in captures]
-    with closing(read_packets(captures, accounts, step, progress)) as batches:
+    with closing(read_packets(merge_captures(captures, accounts, step, progress), accounts)) as batches:
         for batch in batches:
             time_ms = batch.frames["time_ns"].take(batch.packets["frame"]) // MILLISECOND_NS
             if len(time_ms) and time_ms.min() <= last_ms and time_ms.max() >= first_ms:

@@ -50,20 +50,21 @@ _REPAIRS = {
 class Tally:
     def __init__(self) -> None:
         self.packets = 0
-        self.out_of_order = 0
         self._endings: Counter[int] = Counter()
         self._traits = np.zeros(256, np.int64)
-        self._time_ns = 0
-
-    def count_times(self, time_ns: np.ndarray) -> None:
-        self.out_of_order += int(np.count_nonzero(time_ns[1:] < time_ns[:-1]) + (time_ns[0] < self._time_ns))
-        self._time_ns = time_ns[-1]
 
     def count(self, traits: np.ndarray, endings: np.ndarray) -> None:
         self.packets += len(traits)
-        self._traits += np.bincount(traits[traits != 0], minlength=256)
-        kinds, counts = np.unique(endings[endings != layers.DONE], return_counts=True)
-        self._endings.update(dict(zip(kinds.tolist(), counts.tolist(), strict=True)))
+        if traits.any():
+            self._traits += np.bincount(traits, minlength=256)
+        if len(unusual := endings[endings != layers.DONE]):
+            kinds, counts = np.unique(unusual, return_counts=True)
+            self._endings.update(dict(zip(kinds.tolist(), counts.tolist(), strict=True)))
+
+    def add(self, other: "Tally") -> None:
+        self.packets += other.packets
+        self._traits += other._traits
+        self._endings += other._endings
 
     def _having(self, trait: int) -> int:
         return int(self._traits[np.arange(256) & trait != 0].sum())
@@ -72,10 +73,10 @@ class Tally:
         account.packets = self.packets
         account.fragments, account.tunnelled = self._having(FRAGMENT), self._having(TUNNELLED)
         repairs = {reason: self._having(trait) for trait, reason in _REPAIRS.items()}
-        account.repaired += Counter(repairs | {OUT_OF_ORDER: self.out_of_order})
+        account.repaired += Counter(repairs)
         unread: Counter[str] = Counter()
         unopened: Counter[str] = Counter()
-        for rank, (ending, count) in enumerate(self._endings.most_common()):
+        for rank, (ending, count) in enumerate(sorted(self._endings.items(), key=lambda kind: (-kind[1], kind[0]))):
             layer = ending % IN_TUNNEL
             if layer not in _HARMLESS:
                 (unopened if ending >= IN_TUNNEL else unread)[_name(layer, exactly=rank < 12)] += count
