@@ -51,13 +51,6 @@ class BinnedLinear(nn.Module):
         return self.linear(torch.cat([x, ramps], 1))
 
 
-def fit_bins(network: nn.Module, x: Tensor) -> None:
-    """Place the ramps of a new network. A trained one keeps those that its weights were learned on."""
-    for layer in network.modules():
-        if isinstance(layer, BinnedLinear) and not layer.slope.any():
-            layer.fit(x)
-
-
 def _knots(values: np.ndarray, counts: np.ndarray, most: int) -> list[float]:
     """The ends of at most `most` ramps; none where a straight line says it all."""
     if len(values) <= 2:

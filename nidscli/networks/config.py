@@ -40,6 +40,8 @@ class Config(GraphSettings, frozen=True):
     label_smoothing: float = Field(0.0, ge=0, lt=1)
     balance: Literal["none", "weights", "oversample", "egan"] = "weights"
     balance_power: float = Field(0.5, ge=0, le=1)  # 1 gives every class the same total weight
+    egan_steps: int = Field(500, ge=1)
+    disguise: float = Field(0.0, ge=0, le=0.5)  # the share of own columns that attack flows borrow from benign ones
 
     # Adversarial training
     eps: float = Field(0.0, ge=0)  # in standardised features; 0 turns it off

@@ -12,6 +12,11 @@ from torch.nn import functional
 from torch_geometric.nn import GCNConv, SAGEConv
 
 
+def rows_of(x: Tensor, table: Tensor) -> Tensor:
+    """x[table], in the form that is fastest both to train and to run."""
+    return x.index_select(0, table.flatten()).unflatten(0, table.shape)
+
+
 class Neighbours(NamedTuple):
     rows: Tensor  # [flows, slots]
     present: Tensor  # [flows, slots]: 1 for a neighbour, 0 for a free slot
@@ -23,7 +28,7 @@ class Neighbours(NamedTuple):
     def weighted_sum(self, x: Tensor, weights: Tensor) -> Tensor:
         """For each flow i, the sum over its slots s of weights[i, s] * x[rows[i, s]]."""
         if torch.compiler.is_exporting():  # embedding_bag trains five times as fast, but would become an ONNX loop
-            return (weights.unsqueeze(1) @ functional.embedding(self.rows, x)).squeeze(1)
+            return (weights.unsqueeze(1) @ rows_of(x, self.rows)).squeeze(1)
         return functional.embedding_bag(self.rows, x.float(), per_sample_weights=weights.float(), mode="sum")
 
 
@@ -60,6 +65,6 @@ class Gat(nn.Module):
     def forward(self, x: Tensor, neighbours: Neighbours) -> Tensor:
         x = self.linear(x)
         as_source, as_target = self.score(x).float().split(1, dim=1)
-        of_neighbours = as_source.squeeze(1)[neighbours.rows].masked_fill(neighbours.present == 0, -torch.inf)
+        of_neighbours = rows_of(as_source, neighbours.rows).squeeze(2).masked_fill(neighbours.present == 0, -torch.inf)
         shares = functional.leaky_relu(torch.cat([as_source, of_neighbours], dim=1) + as_target, 0.2).softmax(1)
         return shares[:, :1] * x + neighbours.weighted_sum(x, shares[:, 1:]) + self.bias

@@ -24,7 +24,13 @@ class Architecture:
 
 
 # The papers read a flow's own columns and nothing of its surroundings.
-_PUBLISHED = {"without": tuple(feature.name for feature in SURROUNDINGS), "ramps": 0, "average": 0.0}
+_PUBLISHED = {
+    "without": tuple(feature.name for feature in SURROUNDINGS),
+    "hide_packets": 0.0,
+    "ramps": 0,
+    "disguise": 0.0,
+    "average": 0.0,
+}
 _PLAIN_ADAM = {"optimiser": "adam", "schedule": "constant", "weight_decay": 0.0, "clip_norm": None}
 _HOST_PAPER = {
     **_PUBLISHED,

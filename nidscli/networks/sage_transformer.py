@@ -4,14 +4,13 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from nidscli.errors import NidsError
 from nidscli.networks.base import Batch, Heads, Network, Output
 from nidscli.networks.bins import BinnedLinear
 from nidscli.networks.config import Config
 from nidscli.networks.encoder import Encoder
-from nidscli.networks.neighbour_layers import Neighbours, Sage
+from nidscli.networks.neighbour_layers import Neighbours, Sage, rows_of
 
 _DEGREES = 64  # higher degrees share the last encoding
 
@@ -71,8 +70,8 @@ class TransformerBranch(nn.Module):
         blocks, place = graph["blocks"], graph["place"]
         free = blocks < 0
         if self.degrees is not None:
-            h = h + functional.embedding(graph["degree"].clamp(max=_DEGREES - 1), self.degrees)
-        tokens = functional.embedding(blocks.clamp(min=0), h) + (self.positions + self.sinusoids)
+            h = h + self.degrees.index_select(0, graph["degree"].clamp(max=_DEGREES - 1))
+        tokens = rows_of(h, blocks.clamp(min=0)) + (self.positions + self.sinusoids)
         tokens = torch.cat([self.cls.expand(blocks.shape[0], 1, -1), tokens], dim=1)
         ignored = torch.cat([torch.zeros_like(free[:, :1]), free], dim=1)
         for layer in self.layers:

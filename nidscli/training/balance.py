@@ -4,32 +4,44 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from torch import Tensor
 
 from nidscli.networks.base import Network
 from nidscli.networks.config import Config
 from nidscli.progress import Progress, no_progress
-from nidscli.training.graphs import LabelledGraph
+from nidscli.training.disguise import Disguise
+from nidscli.training.egan import train_sampler
+from nidscli.training.graphs import LabelledBatch, LabelledGraph
 from nidscli.training.loop import Augment
 
 
 def balance(
     network: Network, graphs: Sequence[LabelledGraph], config: Config, progress: Progress = no_progress
 ) -> tuple[list[LabelledGraph], Augment | None]:
-    if config.balance == "none":
-        return list(graphs), None
-    if config.balance == "egan":
-        from nidscli.training.egan import grow_rare_classes
+    """The graphs to train on, and what changes their features at each step."""
+    graphs, changes = list(graphs), list[Augment]()
+    if config.balance != "none":
+        factors = class_factors(graphs, network.classes, config.balance_power)
+        factors = factors if config.balance == "weights" else factors.round()
+        if config.balance == "egan":
+            changes.append(train_sampler(network, graphs, factors, config, progress))
+        graphs = [_grown(graph, factors[graph.labels], config) for graph in graphs]
+    if config.disguise and network.encoder.inputs.own:
+        changes.append(Disguise(network, config.disguise))
 
-        return grow_rare_classes(network, graphs, config, progress), None
-    factors = class_factors(graphs, network.classes, config.balance_power)
-    if config.balance == "oversample":
-        factors = factors.round()
-        if config.graph == "none":
-            return [
-                graph.take(np.repeat(np.arange(len(graph)), factors[graph.labels].astype(int))) for graph in graphs
-            ], None
+    def augment(x: Tensor, item: LabelledBatch) -> Tensor:
+        for change in changes:
+            x = change(x, item)
+        return x
+
+    return graphs, augment if changes else None
+
+
+def _grown(graph: LabelledGraph, times: np.ndarray, config: Config) -> LabelledGraph:
     # In a graph, a flow's copies would be false edges that give its class away, so it counts that many times instead.
-    return [replace(graph, weights=graph.weights * factors[graph.labels]) for graph in graphs], None
+    if config.balance == "weights" or config.graph != "none":
+        return replace(graph, weights=graph.weights * times)
+    return graph.take(np.repeat(np.arange(len(graph)), times.astype(int)))
 
 
 def class_factors(graphs: Sequence[LabelledGraph], classes: int, power: float) -> np.ndarray:

@@ -6,21 +6,17 @@ import numpy as np
 
 from nidscli.networks.base import UNLABELLED, Network
 from nidscli.progress import Progress, no_progress
-from nidscli.training.experiment import Graphs, encode_flows
-from nidscli.training.graphs import LabelledGraph, sample_flows
-from nidscli.training.metrics import Predictions
+from nidscli.training.experiment import Graphs
+from nidscli.training.graphs import LabelledGraph, encode_flows, sample_flows
+from nidscli.training.metrics import Predictions, majority
 
 _ROUNDS = 150
 _MOST_FLOWS_A_CLASS = 30_000
 _PREDICTED_AT_ONCE = 65_536
 
 
-def majority(graphs: Graphs) -> Predictions:
-    truth, labels = _labels(graphs.test), _labels(graphs.train)
-    # The commonest side, then its commonest class: with many attack classes, benign may be the largest and still lose.
-    counts = np.bincount(labels)
-    label = 0 if counts[0] >= counts[1:].sum() else counts[1:].argmax() + 1
-    return Predictions(truth=truth, predicted=np.full(len(truth), label), score=np.zeros(len(truth)))
+def majority_class(graphs: Graphs) -> Predictions:
+    return majority(_labels(graphs.train), _labels(graphs.test))
 
 
 def trees(network: Network, graphs: Graphs, progress: Progress = no_progress) -> Predictions:

@@ -22,7 +22,7 @@ from nidscli.scoring.scores import Scores
 from nidscli.training.balance import balance
 from nidscli.training.checkpoints import Checkpoint
 from nidscli.training.dataset import Dataset
-from nidscli.training.graphs import LabelledGraph, sample_flows, scoring_batches
+from nidscli.training.graphs import LabelledGraph, encode_flows, sample_flows, scoring_batches
 from nidscli.training.loop import CPU, fit
 from nidscli.training.metrics import Predictions
 from nidscli.training.rows import has_times
@@ -91,13 +91,6 @@ def train_network(
     network = start or new_network(graphs.train, graphs.inputs, len(graphs.classes), config)
     balanced, augment = balance(network.to(device), graphs.train, config, progress)
     return network, fit(network, balanced, graphs.validation, config, progress, checkpoint, device, augment)
-
-
-@torch.no_grad()
-def encode_flows(network: Network, flows: FlowArrays) -> torch.Tensor:
-    arrays = (flows.flow, flows.context) if flows.own is None else (flows.flow, flows.context, flows.own)
-    device = network.encoder.mean.device
-    return network.encoder(*(torch.as_tensor(array, dtype=torch.float32, device=device) for array in arrays))
 
 
 @torch.no_grad()

@@ -12,7 +12,7 @@ from nidscli.features.catalog import FLOW_FIELDS
 from nidscli.flows.table import PACKET_STATISTICS
 from nidscli.graphs.arrays import FlowArrays, pack
 from nidscli.graphs.windows import window_inputs, windows
-from nidscli.networks.base import UNLABELLED, Batch
+from nidscli.networks.base import UNLABELLED, Batch, Network
 from nidscli.networks.config import Config
 
 _FROM_PACKETS = np.array([field.name.endswith(PACKET_STATISTICS) for field in FLOW_FIELDS])
@@ -58,6 +58,13 @@ def sample_flows(graphs: Sequence[LabelledGraph], most: int, label: int | None =
     rows = [np.flatnonzero(graph.labels != UNLABELLED if label is None else graph.labels == label) for graph in graphs]
     share, rng = most / max(sum(map(len, rows)), 1), np.random.default_rng(0)
     return joined([graph.take(own[rng.random(len(own)) < share]) for graph, own in zip(graphs, rows, strict=True)])
+
+
+@torch.no_grad()
+def encode_flows(network: Network, flows: FlowArrays) -> Tensor:
+    arrays = (flows.flow, flows.context) if flows.own is None else (flows.flow, flows.context, flows.own)
+    device = network.encoder.mean.device
+    return network.encoder(*(torch.as_tensor(array, dtype=torch.float32, device=device) for array in arrays))
 
 
 def scoring_batches(graphs: Sequence[LabelledGraph], config: Config, device: torch.device) -> Iterator[LabelledBatch]:
