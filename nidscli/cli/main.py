@@ -1,5 +1,6 @@
 """The `nids` command. Each subcommand is a thin file beside this one, which imports heavy code only when it runs."""
 
+import gc
 import os
 import signal
 import sys
@@ -9,7 +10,7 @@ import typer
 from typer.core import TyperGroup
 
 from nidscli import __version__
-from nidscli.cli import attack, flows, scan
+from nidscli.cli import attack, evaluate, export, flows, models, scan, train
 from nidscli.cli.console import verbosity
 from nidscli.cli.exits import Status, one_line_errors
 from nidscli.cli.options import Debug, Quiet
@@ -35,7 +36,11 @@ app = typer.Typer(
 )
 app.command()(scan.scan)
 app.command()(flows.flows)
+app.command()(train.train)
+app.command()(evaluate.evaluate)
 app.command()(attack.attack)
+app.command()(export.export)
+app.command()(models.models)
 
 
 def _show_version(asked: bool) -> None:
@@ -76,9 +81,11 @@ def run() -> None:
             signal.signal(number, signal.default_int_handler)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
+    gc.set_threshold(50_000)  # the imports make many objects and little garbage
     try:
         app(prog_name="nids")
     except SystemExit as stop:
         if stop.code == Status.INTERRUPTED:
             os._exit(Status.INTERRUPTED)  # without waiting for threads that are deep in compiled code
+        gc.freeze()  # collecting them all on the way out would take a quarter of a small scan
         raise

@@ -56,7 +56,7 @@ class DataSource(BaseModel):
     name: str
     files: int
     flows: int
-    sha256: str | None = None  # where it is a single file
+    sha256: list[str] = []  # of each file
     terms: list[str] = []  # as its publisher states them
     origins: list[str] = []
 
@@ -81,6 +81,20 @@ class Table(BaseModel):
     title: str
     columns: list[str]
     rows: list[list[str]]
+
+
+class Parity(BaseModel):
+    graph: str
+    flows: int
+    difference: float = Field(description="The largest between torch and ONNX Runtime; relative for values above 1.")
+
+
+class Port(BaseModel):
+    """An input or output of an ONNX file."""
+
+    name: str
+    type: str
+    shape: list[int | str] = Field(description="A name stands for a size that may change from run to run.")
 
 
 class Card(BaseModel):

@@ -64,6 +64,10 @@ class SavedModel:
             raise ModelError(f"{self.folder}: the model is damaged: {name} is not the file that was saved")
         return content
 
+    def verify(self) -> None:
+        for name in (NETWORK, WEIGHTS):
+            self.read(name)
+
 
 def shipped_names() -> list[str]:
     names = (path.parent.name for path in bundled.MODELS.glob(f"*/{DESCRIPTION}"))

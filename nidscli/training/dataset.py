@@ -13,7 +13,7 @@ import numpy as np
 
 from nidscli.errors import InputError, NidsError
 from nidscli.features.extraction import Features, extract_features
-from nidscli.flows.accounting import ReadOptions
+from nidscli.flows.accounting import InputAccount, ReadOptions
 from nidscli.flows.labelled import LabelledCapture, read_labelled
 from nidscli.flows.table import BENIGN, UNKNOWN
 from nidscli.progress import Progress, no_progress
@@ -48,15 +48,20 @@ class Dataset:
     def names(self) -> tuple[str, ...]:
         return (BENIGN, *self.classes, *self.unseen)
 
+    @property
+    def accounts(self) -> list[InputAccount]:
+        return [account for part in self.parts for account in part.capture.accounts]
+
     def counts(self, role: Role) -> dict[str, int]:
         counts = np.bincount(np.concatenate([part.labels[part.roles == role] for part in self.parts]))
         return {name: int(count) for name, count in zip(self.names, counts, strict=False) if count}
 
     def sources(self) -> list[DataSource]:
+        """Those that gave training flows."""
         by_name: dict[str, list[LabelledCapture]] = {}
-        for capture in (part.capture for part in self.parts):
+        for capture in (part.capture for part in self.parts if (part.roles == Role.TRAIN).any()):
             by_name.setdefault(Path(capture.source).name, []).append(capture)
-        return [_data_source(name, captures) for name, captures in sorted(by_name.items())]
+        return [data_source(name, captures) for name, captures in sorted(by_name.items())]
 
 
 def read_data(paths: Sequence[str], options: ReadOptions, progress: Progress = no_progress) -> list[LabelledCapture]:
@@ -161,7 +166,7 @@ def _assemble(
     return dataset
 
 
-def _data_source(name: str, captures: Sequence[LabelledCapture]) -> DataSource:
+def data_source(name: str, captures: Sequence[LabelledCapture]) -> DataSource:
     def stated(column: str) -> list[str]:
         return sorted({capture.origin.get(column, "") for capture in captures} - {""})
 
@@ -170,7 +175,7 @@ def _data_source(name: str, captures: Sequence[LabelledCapture]) -> DataSource:
         name=name,
         files=len(captures),
         flows=sum(len(capture.table) for capture in captures),
-        sha256=accounts[0].sha256 if len(accounts) == 1 else None,
+        sha256=[account.sha256 for account in accounts if account.sha256],
         terms=stated("licence"),
         origins=stated("repo"),
     )

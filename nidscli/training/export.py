@@ -1,13 +1,15 @@
 """A network as ONNX, and the proof that it scores the same there."""
 
 import io
+import json
 import logging
 import warnings
 from collections.abc import Iterable
 from contextlib import redirect_stdout
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
+import onnx
 import torch
 from torch import Tensor, nn
 
@@ -15,19 +17,15 @@ from nidscli.errors import ModelError
 from nidscli.graphs.arrays import Arrays, FlowArrays
 from nidscli.graphs.windows import window_inputs
 from nidscli.networks.base import Batch, Network
+from nidscli.scoring.card import Parity, Port
+from nidscli.scoring.model import NETWORK, SavedModel
 from nidscli.scoring.runtime import Session
 from nidscli.scoring.scores import OUTPUTS
 
 TOLERANCE = 1e-4
 _OPSET = 18
+_AXES = {("degree", 0): "hosts"}
 _COMPARED = ("score", "class_probability", "attention")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Parity:
-    graph: str
-    flows: int
-    difference: float  # the largest, over all of _COMPARED; relative for values above 1
 
 
 class _Exported(nn.Module):
@@ -49,7 +47,7 @@ def to_onnx(network: Network, typical: FlowArrays) -> bytes:
     )
     axes = {
         name: {
-            axis: "flows" if size == len(example["flow"]) else f"{name}_{axis}"
+            axis: "flows" if size == len(example["flow"]) else _AXES.get((name, axis), f"{name}_{axis}")
             for axis, size in enumerate(array.shape)
             if size != other[name].shape[axis]
         }
@@ -76,6 +74,35 @@ def to_onnx(network: Network, typical: FlowArrays) -> bytes:
     return proto.SerializeToString()
 
 
+def standalone_onnx(model: SavedModel) -> bytes:
+    """The file that scans run, with what it takes to use it alone as JSON in its metadata."""
+    description, proto = model.description, onnx.load_from_string(model.read(NETWORK))
+    own = description.inputs.own
+    metadata = {
+        "classes": description.classes,
+        "thresholds": description.decision.thresholds,
+        "flow": description.inputs.flow,
+        "context": description.inputs.context,
+        "own": own.features if own else [],
+        "graph": description.graph.model_dump(),
+        "model_sha256": model.sha256,
+    }
+    onnx.helper.set_model_props(proto, {name: json.dumps(value) for name, value in metadata.items()})
+    return proto.SerializeToString()
+
+
+def ports(exported: bytes) -> tuple[list[Port], list[Port]]:
+    """The inputs and the outputs."""
+
+    def port(value: onnx.ValueInfoProto) -> Port:
+        tensor = value.type.tensor_type
+        shape = [axis.dim_param or axis.dim_value for axis in tensor.shape.dim]
+        return Port(name=value.name, type=onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type).name, shape=shape)
+
+    graph = onnx.load_from_string(exported).graph
+    return [port(value) for value in graph.input], [port(value) for value in graph.output]
+
+
 def made_up_windows(network: Network, typical: FlowArrays) -> list[tuple[str, Arrays]]:
     """Graphs of the shapes on which exporters are known to go wrong."""
     rng, most = np.random.default_rng(1), network.config.window_flows
@@ -94,8 +121,8 @@ def made_up_windows(network: Network, typical: FlowArrays) -> list[tuple[str, Ar
 
 
 @torch.no_grad()
-def check_parity(network: Network, onnx: bytes, windows: Iterable[tuple[str, Arrays]]) -> list[Parity]:
-    session, results = Session(onnx), []
+def check_parity(network: Network, exported: bytes, windows: Iterable[tuple[str, Arrays]]) -> list[Parity]:
+    session, results = Session(exported), []
     for name, arrays in windows:
         expected = {
             key: value.numpy() for key, value in network.cpu().eval()(Batch.from_arrays(arrays)).named().items()

@@ -17,6 +17,13 @@ class Predictions:
     score: np.ndarray
 
 
+def majority(trained_on: np.ndarray, truth: np.ndarray) -> Predictions:
+    """Always the larger side's largest class: benign may be the largest class and still the smaller side."""
+    counts = np.bincount(trained_on)
+    label = 0 if counts[0] >= counts[1:].sum() else counts[1:].argmax() + 1
+    return Predictions(truth=truth, predicted=np.full(len(truth), label), score=np.zeros(len(truth)))
+
+
 def macro_f1(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None = None) -> float:
     confusion = _confusion(truth, predicted, int(max(truth.max(), predicted.max())) + 1, weights)
     return float(_f1(confusion)[confusion.sum(1) > 0].mean())

@@ -50,7 +50,7 @@ def checkpoint_path(out: Path) -> Path:
     return out.resolve().with_name(f"{out.resolve().name}.checkpoint")
 
 
-def train_model(request: Request, progress: Progress = no_progress) -> SavedModel:
+def train_model(request: Request, progress: Progress = no_progress) -> tuple[SavedModel, Dataset]:
     _check_destination(request)
     config, parent = request.config, request.parent
     dataset = load_dataset(
@@ -73,7 +73,7 @@ def train_model(request: Request, progress: Progress = no_progress) -> SavedMode
     progress("Exporting to ONNX", 0, None)
     model = save_model(request.out, network, dataset.classes, decision, graphs.train, card)
     checkpoint.path.unlink(missing_ok=True)
-    return model
+    return model, dataset
 
 
 def _check_destination(request: Request) -> None:
@@ -106,7 +106,7 @@ def _card(
     progress("Testing", 0, None)
     card.test = measure(predict(network, graphs.test, dataset.classes, decision), dataset.names)
     card.statistics = inner_statistics(network, graphs.test)
-    others = {"majority": baselines.majority(graphs)}
+    others = {"majority": baselines.majority_class(graphs)}
     if request.trees:
         others["trees"] = baselines.trees(network, graphs, progress)
     if parent:

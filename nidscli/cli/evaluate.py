@@ -1,0 +1,98 @@
+"""`nids evaluate`, and the writing of a document, which the other commands about models share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+from nidscli.cli import options
+from nidscli.cli.console import results, rich_results, say, show_progress
+from nidscli.cli.exits import Status, require_extra
+from nidscli.cli.flows import warn_of_unread
+from nidscli.files import check_outputs
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+    from rich.console import Console
+
+    from nidscli.training.dataset import Dataset
+
+Document = TypeVar("Document", bound="BaseModel")
+
+
+def evaluate(
+    data: Annotated[list[str], typer.Argument(metavar="DATA...", help="Labelled tables or logs, or manifests.")],
+    model: options.Model = "default",
+    output_format: options.Format = "table",
+    html: options.Html = None,
+    device: options.Device = "auto",
+    meter: options.Meter = "auto",
+    input_format: options.InputFormat = None,
+    column_map: options.ColumnMap = None,
+    quiet: options.Quiet = False,
+    debug: options.Debug = False,
+) -> None:
+    """Score a saved model on labelled data.
+
+    Each flow is judged alone, at the model's thresholds. --html adds the confusion matrix, ROC and precision-recall
+    curves, the training curves and a t-SNE of the embeddings.
+
+    \b
+    Examples:
+      nids evaluate manifest.csv
+      nids evaluate labelled.csv --model ./nids-model --html scores.html
+    """
+    require_extra("train", "nids evaluate")
+    from nidscli.flows.accounting import ReadOptions
+    from nidscli.report.model_documents import EvaluateDocument
+    from nidscli.report.model_terminal import print_evaluation
+    from nidscli.scoring.model import load_model
+    from nidscli.scoring.scorer import Scorer
+    from nidscli.training.dataset import read_data, tested_dataset
+    from nidscli.training.evaluation import cautions, score_test
+    from nidscli.training.metrics import majority, measure
+
+    saved = load_model(model)
+    check_outputs([*data, column_map, saved.folder], files=[html])
+    scorer, own = Scorer(saved, device), bool(saved.description.inputs.own)
+    reading = ReadOptions(meter=meter, input_format=input_format, column_map=column_map, keep_own_columns=own)
+    with show_progress() as progress:
+        dataset = tested_dataset(read_data(data, reading, progress), saved.description.classes, progress)
+        check_outputs([account.path for account in dataset.accounts], files=[html])  # a manifest names further inputs
+        predictions = score_test(scorer, dataset, progress)
+        document = EvaluateDocument.of(
+            scorer,
+            dataset,
+            measure(predictions, dataset.names),
+            {"majority": measure(majority(predictions.truth, predictions.truth), dataset.names)},
+            [*dataset.notes, *cautions(scorer, dataset)],
+        )
+        if html:
+            from nidscli.report.evaluation_page import evaluation_page
+
+            progress("Drawing the plots", 0, None)
+            save_page(evaluation_page(document, predictions, scorer, dataset), html)
+    show(document, output_format, print_evaluation)
+    exit_if_incomplete(dataset)
+
+
+def show(document: Document, output_format: str, print_table: Callable[["Console", Document], None]) -> None:
+    if output_format == "json":
+        with results() as stream:
+            stream.write(document.model_dump_json(indent=2) + "\n")
+    else:
+        with rich_results() as console:
+            print_table(console, document)
+
+
+def save_page(page: str, html: Path) -> None:
+    with results(html) as stream:
+        stream.write(page)
+    say(f"Wrote {html}")
+
+
+def exit_if_incomplete(dataset: "Dataset") -> None:
+    warn_of_unread(dataset.accounts)
+    if not all(account.complete for account in dataset.accounts):
+        raise typer.Exit(Status.INCOMPLETE)

@@ -1,0 +1,112 @@
+"""`nids train`"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from nidscli.bundled import SAMPLES
+from nidscli.cli import options
+from nidscli.cli.console import say, show_progress
+from nidscli.cli.evaluate import exit_if_incomplete, show
+from nidscli.cli.exits import require_extra
+
+
+def train(
+    data: Annotated[
+        list[str] | None,
+        Argument(metavar="[DATA]...", help="Labelled tables or logs, or manifests of captures. [default: the sample]"),
+    ] = None,
+    arch: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="ah-eat, sage-transformer or ccnn-bilstm; or a baseline: e-graphsage, e-gcn, anomal-e, mlp, gcn, gat, "
+            "graphsage, transformer, cnn-bilstm. [default: ah-eat]",
+        ),
+    ] = None,
+    out: Annotated[Path, Option(metavar="DIR", help="Where the model is saved.")] = Path("nids-model"),
+    split: Annotated[
+        Literal["source", "time", "random"] | None,
+        Option(help="[default: source for a manifest, time for a table with times, or else random]"),
+    ] = None,
+    features: Annotated[
+        Literal["common", "all"] | None,
+        Option(help="common can scan any input; all adds a dataset's own columns. [default: common, if it has them]"),
+    ] = None,
+    test: Annotated[
+        list[str] | None, Option(metavar="DATA", help="Test on this, and hold no test flows out. May be repeated.")
+    ] = None,
+    seed: Annotated[int | None, Option(metavar="N", min=0, max=2**32 - 1, help="[default: 0]")] = None,
+    paper: Annotated[bool, Option("--paper", help="The architecture as it was published.")] = False,
+    balance: Annotated[
+        Literal["none", "weights", "oversample", "egan"] | None, Option(help="How rare classes get a larger say.")
+    ] = None,
+    parent: Annotated[
+        str | None, Option("--from", metavar="MODEL", help="Adapt this model, instead of starting afresh.")
+    ] = None,
+    config: Annotated[
+        Path | None, Option(metavar="FILE", help="Settings in TOML, such as `epochs = 20` or `attention = false`.")
+    ] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on from where the same command was stopped.")] = False,
+    force: Annotated[bool, Option("--force", help="Replace the model in DIR.")] = False,
+    trees: Annotated[bool, Option(help="Also train gradient-boosted trees, to compare with.")] = True,
+    output_format: options.Format = "table",
+    device: options.Device = "auto",
+    meter: options.Meter = "auto",
+    input_format: options.InputFormat = None,
+    column_map: options.ColumnMap = None,
+    quiet: options.Quiet = False,
+    debug: options.Debug = False,
+) -> None:
+    """Train and save a model, and score it on the test split.
+
+    \b
+    Examples:
+      nids train
+      nids train manifest.csv --out my-model
+      nids train KDDTrain+.txt --test KDDTest+.txt --arch ccnn-bilstm
+      nids train labelled.csv --from default --out site
+    """
+    require_extra("train", "nids train")
+    if not data:
+        data = [str(SAMPLES / "manifest.csv")]
+        say("No DATA given, so this trains on the small labelled sample that is installed with nids.")
+    with show_progress() as progress:
+        progress("Loading torch", 0, None)
+        from nidscli.flows.accounting import ReadOptions
+        from nidscli.report.model_documents import CardDocument
+        from nidscli.report.model_terminal import next_command, print_trained
+        from nidscli.scoring.model import load_model
+        from nidscli.training.devices import torch_device
+        from nidscli.training.pipeline import Request, checkpoint_path, train_model
+        from nidscli.training.settings import resolve_config
+
+        start = load_model(parent) if parent else None
+        request = Request(
+            data=data,
+            test=test or (),
+            out=out,
+            config=resolve_config(config, start, arch=arch, paper=paper or None, seed=seed, balance=balance),
+            split=split,
+            features=features,
+            parent=start,
+            options=ReadOptions(meter=meter, input_format=input_format, column_map=column_map),
+            device=torch_device(device),
+            trees=trees,
+            resume=resume,
+            force=force,
+        )
+        if resume and not checkpoint_path(out).exists():
+            say(f"There is no checkpoint for {out}, so training starts from the beginning.")
+        try:
+            model, dataset = train_model(request, progress)
+        except KeyboardInterrupt:
+            if checkpoint_path(out).exists():
+                say("Repeat the command with --resume to go on from the last checkpoint.")
+            raise
+    document = CardDocument.of(model, f"torch:{request.device.type}")
+    show(document, output_format, print_trained)
+    if output_format == "json":
+        say(next_command(document))
+    exit_if_incomplete(dataset)
