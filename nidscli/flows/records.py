@@ -28,7 +28,7 @@ from nidscli.flows.table import (
 _WITH_PORTS = (TCP, UDP, 33, 132, 136, MISSING)  # with DCCP, SCTP and UDP-Lite
 _ICMP_REQUESTS, _ICMPV6_REQUESTS = (8, 10, 13, 15, 17), (128, 133, 135)
 _HIGHEST_ICMP_CODE = 15
-_FTP_DATA = 20
+_FTP_DATA, _WELL_KNOWN_PORTS = 20, 1024
 
 
 @dataclass(frozen=True)
@@ -82,9 +82,6 @@ def with_plain_ports(records: FlowTable) -> FlowTable:
     )
 
 
-_with_plain_ports = with_plain_ports
-
-
 def _join(records: FlowTable) -> tuple[FlowTable, np.ndarray]:
     """The flows, and the record that opens each."""
     order, opens, is_answer = _arrange(records)
@@ -113,16 +110,22 @@ def _arrange(records: FlowTable) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     rate = np.unique_inverse(np.maximum(records["sampling_rate"], 1)).inverse_indices
     low = np.minimum(source, target) << 9 | records["protocol"] & 0x1FF
     high = np.maximum(source, target) << 15 | rate & 0x7FFF
-    order = np.lexsort((-_initiative(records), records[FIRST_SEEN], high, low))
+    order = np.lexsort((records[FIRST_SEEN], high, low))
+    is_new_key = np.append(True, (np.diff(low[order]) != 0) | (np.diff(high[order]) != 0))
+    del low, high, rate
+    each_key = order[is_new_key]
+    endpoints, peers = np.unique_counts(np.append(source[each_key], target[each_key]))
+    initiative = _initiative(records, peers[np.searchsorted(endpoints, source)])
     opens, is_answer = np.empty(len(order), bool), np.empty(len(order), bool)
-    _mark_flows(order, low, high, source, records[FIRST_SEEN], records[LAST_SEEN], opens, is_answer)
+    _mark_flows(order, is_new_key, source, initiative, records[FIRST_SEEN], records[LAST_SEEN], opens, is_answer)
     return order, opens, is_answer
 
 
-def _initiative(records: FlowTable) -> np.ndarray:
-    """How much each record looks like the opening side, for directions that start at the same instant.
+def _initiative(records: FlowTable, peers: np.ndarray) -> np.ndarray:
+    """How much each record looks like the opening side, for directions that start in the same millisecond.
 
-    Flags and ICMP types speak first, then the higher port. What is still tied goes to the record exported first.
+    Flags and ICMP types speak first. Then the server is the side with a well-known port, or whose port has more
+    `peers`, or with the lower port. What is still tied goes to the record exported first.
     """
     protocol, flags, port = records["protocol"], records["src2dst_tcp_flags"], records["src_port"]
     flags = np.where(protocol == TCP, np.maximum(flags, 0), 0)
@@ -137,33 +140,36 @@ def _initiative(records: FlowTable) -> np.ndarray:
         (flags & (RST | PSH | FIN) == RST, 0),
     )
     rank = np.select([holds for holds, _ in ranks], [np.int32(rank) for _, rank in ranks], np.int32(1))
-    return rank << 16 | np.maximum(port, 0)
+    return (
+        rank.astype(np.int64) << 50 | (port >= _WELL_KNOWN_PORTS) * (1 << 49) | (1 << 32) - peers << 16 | port & 0xFFFF
+    )
 
 
 @lean_kernel
 def _mark_flows(
     order: np.ndarray,
-    low: np.ndarray,
-    high: np.ndarray,
+    is_new_key: np.ndarray,
     source: np.ndarray,
+    initiative: np.ndarray,
     first: np.ndarray,
     last: np.ndarray,
     opens: np.ndarray,
     is_answer: np.ndarray,
 ) -> None:
-    opener, latest = -1, 0
-    for position, row in enumerate(order):
-        opens[position] = (
-            opener < 0
-            or low[row] != low[opener]
-            or high[row] != high[opener]
-            or first[row] - latest >= IDLE_TIMEOUT_MS
-            or first[row] - first[opener] >= ACTIVE_TIMEOUT_MS
-        )
-        if opens[position]:
-            opener, latest = row, last[row]
-        latest = max(latest, last[row])
-        is_answer[position] = source[row] != source[opener]
+    """Fill `opens` and `is_answer`, and move each flow's opening record to its front in `order`."""
+    opener, latest = 0, 0
+    for at in range(len(order)):
+        start = first[order[at]]
+        opens[at] = is_new_key[at] or start - latest >= IDLE_TIMEOUT_MS or start - first[opener] >= ACTIVE_TIMEOUT_MS
+        if opens[at]:
+            best = rival = at
+            while (rival := rival + 1) < len(order) and not is_new_key[rival] and first[order[rival]] == start:
+                if initiative[order[rival]] > initiative[order[best]]:
+                    best = rival
+            order[at], order[best] = order[best], order[at]
+            opener, latest = order[at], start
+        latest = max(latest, last[order[at]])
+        is_answer[at] = source[order[at]] != source[opener]
 
 
 def _with_silence_as_zero(flows: FlowTable) -> FlowTable:

@@ -65,6 +65,14 @@ def _named(values):
     return {"src2dst_tcp_flags" if name == "flags" else name: value for name, value in values.items()}
 
 
+def test_the_port_that_many_connect_to_is_the_servers():
+    both = {"flags": SYN | ACK | FIN}
+    records = [
+        side for port in (1030, 1031) for side in (answer((port, 3389), **both), record(ports=(port, 3389), **both))
+    ]
+    assert rows(join(*records), "src_port", "dst_port") == [(1030, 3389), (1031, 3389)]
+
+
 def test_a_full_tie_goes_to_the_record_exported_first():
     pair = record(ports=(123, 123), protocol=UDP), answer((123, 123), protocol=UDP)
     assert rows(join(*pair), "src_ip") == [("10.0.0.1",)] and rows(join(*pair[::-1]), "src_ip") == [("10.0.0.2",)]

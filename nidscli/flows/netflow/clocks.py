@@ -27,7 +27,7 @@ def boot_from_records(session: np.ndarray, export_ms: np.ndarray, end_uptime: np
 
 
 def _settle(pick: np.ufunc, session: np.ndarray, period: np.ndarray, boot: np.ndarray, gap: int) -> np.ndarray:
-    """One value for each run of close estimates. A reboot begins a new run, and so does a new period, as clocks drift."""
+    """One value for each run of close estimates. A reboot begins a new run; so does a period, since clocks drift."""
     order = np.lexsort((boot, period, session))
     opens = np.ones(len(order), bool)
     opens[1:] = (np.diff(session[order]) != 0) | (np.diff(period[order]) != 0) | (np.diff(boot[order]) > gap)

@@ -14,7 +14,7 @@ MAX_TEMPLATES = 200_000
 MAX_LAYOUTS = 4096  # templates that differ in the fields that we use
 MAX_WAITING_BYTES = 64 << 20
 _WAITING_OVERHEAD = 256  # what a set costs beside its bytes
-_MAX_CANDIDATES = 8
+_MAX_CANDIDATES = 16  # layouts that are remembered under one id
 
 NO_TEMPLATE = "data sets without a template"
 BAD_TEMPLATE = f"templates that are damaged or have over {MAX_FIELDS:,} fields"
@@ -97,8 +97,11 @@ class Collector:
             self._sent.pop(family_key, None)
         else:
             self._templates[key] = layout = self._layouts.setdefault(layout, layout)
-            first, last = self._sent[family_key].get(layout, (now, now))
-            self._sent[family_key][layout] = min(first, now), max(last, now)
+            sent = self._sent[family_key]
+            first, last = sent.pop(layout, (now, now))
+            sent[layout] = min(first, now), max(last, now)
+            if len(sent) > _MAX_CANDIDATES:
+                del sent[next(iter(sent))]
             if key in self._waiting:
                 self._release(key, layout)
 
@@ -127,5 +130,5 @@ class Collector:
         distances = {
             layout: max(first - data.export_ms, data.export_ms - last, 0) for layout, (first, last) in sent.items()
         }
-        nearest = sorted(distances, key=distances.__getitem__)[:_MAX_CANDIDATES]
+        nearest = sorted(distances, key=distances.__getitem__)
         return next((layout for layout in nearest if fits(layout, data.body)), None)

@@ -10,7 +10,7 @@ MAX_COUNT = 1 << 48  # no link has carried more in one flow; exporters write all
 MAX_RATE = 1 << 24
 LATEST_MS = 1 << 42  # the year 2109
 _NTP_EPOCH_S = 2_208_988_800
-_ETHERNET_HEADER = 14
+_ETHERNET_HEADER, _LONGEST_TCP_HEADERS = 14, 100
 COUNTERS = ("src2dst_packets", "src2dst_bytes", "dst2src_packets", "dst2src_bytes")
 
 Columns = dict[str, np.ndarray]
@@ -159,3 +159,11 @@ def drop_mirrored_answers(columns: Columns, exporter: np.ndarray, is_out: np.nda
     truthful = np.unique(exporter[is_out & (out_size > 0) & ((packets != out_packets) | (size != out_size))])
     mirrored = is_out & ~np.isin(exporter, truthful)
     out_packets[mirrored] = out_size[mirrored] = MISSING
+
+
+def drop_unreported_flags(columns: Columns, exporter: np.ndarray) -> None:
+    """Some exporters write zero for all TCP flags, even of flows with data. That is not a null scan."""
+    flags, is_tcp = columns["src2dst_tcp_flags"], columns["protocol"] == TCP
+    has_data = is_tcp & (columns["src2dst_bytes"] > _LONGEST_TCP_HEADERS * np.maximum(columns["src2dst_packets"], 1))
+    silent = np.setdiff1d(exporter[has_data & (flags == 0)], exporter[is_tcp & (flags > 0)])
+    flags[is_tcp & np.isin(exporter, silent)] = MISSING

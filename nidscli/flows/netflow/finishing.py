@@ -7,7 +7,7 @@ import numpy as np
 
 from nidscli.compiled import lean_kernel
 from nidscli.flows.netflow import clocks
-from nidscli.flows.netflow.fields import COUNTERS, Columns, drop_mirrored_answers
+from nidscli.flows.netflow.fields import COUNTERS, Columns, drop_mirrored_answers, drop_unreported_flags
 from nidscli.flows.netflow.sets import BOOT, EVERYTHING, SetDecoder, Source
 from nidscli.flows.netflow.templates import ABSENT
 from nidscli.flows.table import FIRST_SEEN, LAST_SEEN, MISSING, FlowTable, concatenate
@@ -29,6 +29,7 @@ def finish_records(decoder: SetDecoder, sources: Sequence[Source]) -> list[FlowT
     repairs = _set_times(table.columns, extras, decoder)
     _set_rates(table.columns, extras, decoder)
     drop_mirrored_answers(table.columns, session, extras["is_out"])
+    drop_unreported_flags(table.columns, session)
     _totals_to_deltas(table, extras["is_total"], _family_numbers(decoder)[session])
 
     tables, ends = [], np.cumsum(lengths)

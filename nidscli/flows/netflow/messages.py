@@ -27,6 +27,7 @@ class Datagrams:
     exporter: np.ndarray  # the sender's address, as in addresses.py
     port: np.ndarray  # the sender's port
     time_ms: np.ndarray
+    lost: np.ndarray | int = 0  # bytes past `length` that the snap length cut off
 
 
 @lean_kernel
@@ -84,11 +85,14 @@ def _is_sflow(data: np.ndarray, start: int, end: int) -> bool:
 
 
 @lean_kernel
-def export_kind(data: np.ndarray, start: int, length: int) -> int:
-    """V5, V9, IPFIX or SFLOW if this UDP payload is just one well-formed message, and otherwise NOT_EXPORT."""
-    end = start + length
-    if start < 0 or length < IPFIX_HEADER or end > len(data) or u8(data, start) != 0:
+def export_kind(data: np.ndarray, start: int, length: int, lost: int = 0) -> int:
+    """V5, V9, IPFIX or SFLOW if this UDP payload is just one well-formed message, and otherwise NOT_EXPORT.
+
+    `lost` more bytes were sent than the capture kept.
+    """
+    if start < 0 or length < (V5_HEADER if lost else IPFIX_HEADER) or start + length > len(data) or u8(data, start):
         return NOT_EXPORT
+    data, end = data[: start + length], start + length + lost  # so what was lost reads as padding
     if u8(data, start + 1) == 0:
         return SFLOW if _is_sflow(data, start, end) else NOT_EXPORT
     used = message_length(data, start, end)

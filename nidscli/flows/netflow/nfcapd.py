@@ -5,12 +5,16 @@ import re
 import shutil
 import struct
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Generator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv
 
 from nidscli.errors import InputError
@@ -24,12 +28,13 @@ from nidscli.flows.netflow.fields import (
     MAX_RATE,
     Columns,
     drop_mirrored_answers,
+    drop_unreported_flags,
     first_known,
 )
 from nidscli.flows.netflow.framing import read_blocks
 from nidscli.flows.streams import Stream
 from nidscli.flows.table import FIRST_SEEN, ICMP, ICMPV6, LAST_SEEN, MISSING, FlowTable, concatenate
-from nidscli.flows.tables.arrays import distinct, to_numpy
+from nidscli.flows.tables.arrays import to_numpy
 from nidscli.flows.tables.cells import each_distinct
 from nidscli.flows.tables.layout import Layout
 from nidscli.flows.tables.rows import pack_addresses
@@ -50,8 +55,9 @@ _FIELDS: dict[str, pa.DataType] = {
     **dict.fromkeys(("pr", "sp", "it", "ic", "svln", "exp"), pa.int32()),
 }
 _HARMLESS_REMARKS = ("Skip unknown record type 9", "No matching flows", "No matched flows")  # 9: a sampler of 1.6
+_MAX_RATES = 8  # in one file; the counts are right even where the rate is not found
 _TELLING_RECORDS = 20  # fewer may share a divisor by chance
-_BLOCK_BYTES = 1 << 22
+_BLOCK_BYTES = 1 << 21
 _LAYOUT_2 = struct.Struct("<2xH14xH4xQ4xI")  # version, appendix blocks, appendix offset, data blocks
 _APPENDIX_BLOCKS, _DATA_BLOCKS = 18, 36
 
@@ -70,24 +76,32 @@ def read_nfcapd(stream: Stream, account: InputAccount, progress: Progress) -> Fl
             raise InputError(account.path, cause) from error
         if _drop_lost_appendix(copy):
             account.problems.append("The file is cut short, or was still being written.")
-        tables, exporters, flows = [], [], 0
-        expected = _stated_flows(copy)
-        for batch in _batches(copy, account):
-            table, number = _records(batch, account.path)
-            tables.append(table)
-            exporters.append(number["exp"])
+        return _read_copy(copy, account, progress)
+
+
+def _read_copy(copy: Path, account: InputAccount, progress: Progress) -> FlowTable:
+    tables, exporters, sources, targets = [], [], [], []
+    flows, expected = 0, _ask(copy, rb"\nFlows", "-I")
+    with closing(_batches(copy, account)) as batches:
+        for batch in batches:
+            number = _numbers(batch, account.path)
+            tables.append(_records(number))
+            exporters.append(number["exp"].astype(np.int32))
+            sources.append(pc.ascii_trim_whitespace(batch["sa"]))
+            targets.append(pc.ascii_trim_whitespace(batch["da"]))
             flows += int(number["fl"].sum())
             progress("Reading records", flows, max(expected, flows))
-        if flows < expected:
-            account.skipped["records that nfdump could not read"] += expected - flows
-            account.problems.append(f"The file states {expected:,} records, but nfdump read {flows:,}.")
-        if not tables:
-            if account.problems:
-                raise InputError(account.path, "no record could be read. " + " ".join(account.problems))
-            return FlowTable(columns={})
-        table, exporter = concatenate(tables), np.concatenate(exporters)
-        drop_mirrored_answers(table.columns, exporter, table["dst2src_bytes"] > 0)
-        rate = _sampling_rates(copy, table, exporter)
+    if flows < expected:
+        account.skipped["records that nfdump could not read"] += expected - flows
+        account.problems.append(f"The file states {expected:,} records, but nfdump read {flows:,}.")
+    if not tables:
+        if account.problems:
+            raise InputError(account.path, "no record could be read")
+        return FlowTable(columns={})
+    table, exporter = _with_addresses(concatenate(tables), sources + targets), np.concatenate(exporters)
+    drop_mirrored_answers(table.columns, exporter, table["dst2src_bytes"] > 0)
+    drop_unreported_flags(table.columns, exporter)
+    rate = _sampling_rates(copy, table, exporter)
     return table.with_columns(sampling_rate=rate, counts_scaled=rate > 1)
 
 
@@ -123,11 +137,7 @@ def _ask(copy: Path, pattern: bytes, *arguments: str) -> int:
     return int(found[1]) if found else 0
 
 
-def _stated_flows(copy: Path) -> int:
-    return _ask(copy, rb"\nFlows", "-I")
-
-
-def _batches(copy: Path, account: InputAccount) -> Iterator[pa.RecordBatch]:
+def _batches(copy: Path, account: InputAccount) -> Generator[pa.RecordBatch, None, None]:
     """nfdump's rows. It exits with 0 whatever befalls it, so anything else that it says is a problem."""
     remarks: dict[str, None] = {}
 
@@ -139,12 +149,18 @@ def _batches(copy: Path, account: InputAccount) -> Iterator[pa.RecordBatch]:
     parse_options = csv.ParseOptions(invalid_row_handler=note_remark)
     convert_options = csv.ConvertOptions(column_types=_FIELDS, null_values=[])
     line_format = "fmt:" + ",".join(f"%{name}" for name in _FIELDS)
+
+    def next_rows(output: IO[bytes]) -> pa.Table | None:
+        lines = output.read(_BLOCK_BYTES) + output.readline()
+        return csv.read_csv(pa.py_buffer(lines), read_options, parse_options, convert_options) if lines else None
+
     with copy.with_name("errors").open("w+b") as errors:
-        with _start(copy, "-q", "-N", "-6", "-o", line_format, errors=errors) as nfdump:
+        with _start(copy, "-q", "-N", "-6", "-o", line_format, errors=errors) as nfdump, ThreadPoolExecutor(1) as ahead:
             assert nfdump.stdout
             try:
-                while lines := nfdump.stdout.read(_BLOCK_BYTES) + nfdump.stdout.readline():
-                    rows = csv.read_csv(pa.py_buffer(lines), read_options, parse_options, convert_options)
+                coming = ahead.submit(next_rows, nfdump.stdout)
+                while (rows := coming.result()) is not None:
+                    coming = ahead.submit(next_rows, nfdump.stdout)
                     yield from filter(len, rows.to_batches())
                 if nfdump.wait():
                     remarks[f"it ended with status {nfdump.returncode}"] = None
@@ -158,30 +174,38 @@ def _batches(copy: Path, account: InputAccount) -> Iterator[pa.RecordBatch]:
         account.problems.append(f"nfdump reports: {printable(faults[0][:200]).rstrip('.')}.")
 
 
-def _records(batch: pa.RecordBatch, path: str) -> tuple[FlowTable, Columns]:
-    """The records, and all their fields as numbers."""
+def _numbers(batch: pa.RecordBatch, path: str) -> Columns:
     number = {
         name: to_numpy(batch[name], np.float64 if kind == pa.float64() else np.int64, 0)
         for name, kind in _FIELDS.items()
         if kind != pa.string()
     }
     number["te"] = Clock(path, Layout()).read(batch["te"], decimal_comma=False)[0]
-    texts, index = distinct(pa.concat_arrays([batch["sa"], batch["da"]]))
-    hosts, numbers = unique_hosts(np.frombuffer(pack_addresses(texts[:-1])[0], ">u8").reshape(-1, 2).astype(np.uint64))
-    flags = each_distinct(batch["flg"], lambda text: tcp_flags(text, hexadecimal=False))
+    number["flg"] = each_distinct(batch["flg"], lambda text: tcp_flags(text, hexadecimal=False))
+    return number
+
+
+def _with_addresses(records: FlowTable, texts: list[pa.Array]) -> FlowTable:
+    """`texts` are all sources and then all destinations. Each distinct one is parsed once."""
+    coded = pa.chunked_array(texts).dictionary_encode().chunks
+    packed = np.frombuffer(pack_addresses(coded[-1].dictionary.to_pylist())[0], ">u8")
+    hosts, numbers = unique_hosts(packed.reshape(-1, 2).astype(np.uint64))
+    sources, targets = np.split(numbers[np.concatenate([to_numpy(chunk.indices, np.int32, 0) for chunk in coded])], 2)
+    return replace(records, hosts=hosts).with_columns(src_ip=sources, dst_ip=targets)
+
+
+def _records(number: Columns) -> FlowTable:
     is_icmp = np.isin(number["pr"], (ICMP, ICMPV6))
     columns = {
-        "src_ip": numbers[index[: len(batch)]],
-        "dst_ip": numbers[index[len(batch) :]],
         "src_port": number["sp"],
         "dst_port": number["dp"],
         "protocol": number["pr"],
         "vlan_id": number["svln"] & 0xFFF,
-        "src2dst_tcp_flags": np.where(flags < 256, flags, MISSING),
+        "src2dst_tcp_flags": np.where(number["flg"] < 256, number["flg"], MISSING),
         "icmp_type": np.where(is_icmp, number["it"], MISSING),
         "icmp_code": np.where(is_icmp, number["ic"], MISSING),
     }
-    return FlowTable(columns={}, hosts=hosts).with_columns(**columns, **_counts(number), **_times(number)), number
+    return FlowTable(columns={}).with_columns(**columns, **_counts(number), **_times(number))
 
 
 def _counts(number: Columns) -> Columns:
@@ -205,16 +229,21 @@ def _times(number: Columns) -> Columns:
 
 
 def _sampling_rates(copy: Path, records: FlowTable, exporter: np.ndarray) -> np.ndarray:
-    """nfcapd multiplies sampled counts by the rate, which nfdump does not print: it divides all an exporter's counts."""
+    """nfcapd multiplies sampled counts by the rate. nfdump does not print it, but it is their common divisor."""
     _, firsts, index, sizes = np.unique(exporter, return_index=True, return_inverse=True, return_counts=True)
     packets, size = (np.maximum(records[name], 0) for name in COUNTERS[:2])
-    rates = np.zeros(len(sizes), np.int64)
-    np.gcd.at(rates, index, np.gcd(packets, size))
-    rates[(rates < 1) | (rates > MAX_RATE)] = 1
-    # A flood of like flows has a common divisor too, so nfdump must confirm that the busiest such exporter samples.
-    busiest = np.argmax(sizes * (rates > 1))
-    its_record = f"packets {packets[firsts[busiest]]} and bytes {size[firsts[busiest]]}"
-    if rates[busiest] == 1 or not _ask(copy, b'"sampled"', "-q", "-c", "1", "-o", "json", its_record):
-        return np.ones_like(index)
-    rates[(sizes < _TELLING_RECORDS) & (rates % rates[busiest] == 0)] = rates[busiest]
+    divisors = np.zeros(len(sizes), np.int64)
+    np.gcd.at(divisors, index, np.where(packets > 0, np.gcd(packets, size), 1))
+    rates = np.ones_like(divisors)
+    # Like flows or few have a common divisor too, so nfdump confirms each rate on its busiest exporter.
+    for _ in range(_MAX_RATES):
+        weights = sizes * ((divisors > 1) & (divisors <= MAX_RATE))
+        if not weights.any():
+            break
+        rate, row = divisors[weights.argmax()], firsts[weights.argmax()]
+        settled = divisors == rate
+        if _ask(copy, b'"sampled"', "-q", "-c", "1", "-o", "json", f"packets {packets[row]} and bytes {size[row]}"):
+            settled |= (weights > 0) & (sizes < _TELLING_RECORDS) & (divisors % rate == 0)
+            rates[settled] = rate
+        divisors[settled] = 1
     return rates[index]

@@ -25,7 +25,9 @@ from nidscli.progress import Progress
 FORMATS = ("netflow", "ipfix", "nfcapd")
 _NFCAPD_MAGIC = (b"\x0c\xa5\x01\x00", b"\x0c\xa5\x02\x00", b"\xa5\x0c\x00\x01", b"\xa5\x0c\x00\x02")
 _SFLOW_SAMPLES = "sFlow datagrams"
+_SNAPPED = "the ends of export messages that the snap length cut off"
 _LOSSES = {
+    _SNAPPED: "",
     collector.NO_TEMPLATE: " Add the files from before or after this one, which may hold the templates.",
     sets.MISFIT: "",
     sets.ADDRESSLESS_TRAFFIC: "",
@@ -42,7 +44,7 @@ def detect(head: bytes) -> str | None:
         return None
     data = np.frombuffer(head, np.uint8)
     if head[1] == 0:
-        return "sflow" if export_kind(data, 0, len(data)) == SFLOW else None
+        return "sflow" if export_kind(data, 0, len(data), 0) == SFLOW else None
     if (length := message_length(data, 0, len(data))) > 0 or length == CUT_SHORT:
         return "ipfix" if head[1] == IPFIX else "netflow"
     return None
@@ -79,10 +81,13 @@ class NetflowReader:
     def feed(self, datagrams: Datagrams, account: InputAccount) -> None:
         """Take export messages from a capture."""
         source, data = self._source(account), datagrams.data
-        columns = datagrams.start, datagrams.length, datagrams.exporter, datagrams.port, datagrams.time_ms
-        for start, length, (high, low), port, time_ms in zip(*(column.tolist() for column in columns), strict=True):
-            kind = export_kind(data, start, length)
+        losses = np.broadcast_to(datagrams.lost, len(datagrams.start))
+        columns = datagrams.start, datagrams.length, losses, datagrams.exporter, datagrams.port, datagrams.time_ms
+        for start, length, lost, (high, low), port, time_ms in zip(*(one.tolist() for one in columns), strict=True):
+            kind = export_kind(data, start, length, lost)
             if kind in (V5, V9, IPFIX):
+                if lost:
+                    account.skipped[_SNAPPED] += 1
                 self._collector.add(source, data[start : start + length].tobytes(), (high, low), port, max(time_ms, 0))
             elif kind == SFLOW:
                 account.skipped[_SFLOW_SAMPLES] += 1

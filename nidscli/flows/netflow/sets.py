@@ -90,7 +90,7 @@ class SetDecoder:
 
         in_set = np.repeat(np.arange(len(sets)), found[:, 0])
         if (is_option := kinds[in_set] == Kind.OPTIONS).any():
-            self._announce(fields.Values(matrix[:, is_option]), [sets[index] for index in in_set[is_option]])
+            self._announce(fields.Values(matrix[:, is_option]), [sets[index] for index in in_set[is_option].tolist()])
         if (is_flow := kinds[in_set] == Kind.FLOWS).any():
             values, in_set = fields.Values(matrix if is_flow.all() else matrix[:, is_flow]), in_set[is_flow]
             export_ms = np.array([data.export_ms for data in sets])[in_set]
@@ -103,7 +103,7 @@ class SetDecoder:
     def _announce(self, options: fields.Values, sets: Sequence[DataSet]) -> None:
         self._announce_boots(options, sets, np.arange(len(sets)))
         rates = fields.sampling_rate(options)
-        for row in np.flatnonzero(rates != ABSENT):
+        for row in np.flatnonzero(rates != ABSENT).tolist():
             named = (name for name in ("sampler", "template", "interface") if options[name][row] != ABSENT)
             subject = next(((name, int(options[name][row].astype(np.int32))) for name in named), EVERYTHING)
             self.rates.add(sets[row].session, subject, sets[row].export_ms, int(rates[row]))

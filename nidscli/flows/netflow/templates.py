@@ -20,7 +20,7 @@ REVERSE, CERT, NTOP = 29305, 6871, 35632  # enterprise numbers: RFC 5103, YAF, n
 Element = int | tuple[int, int]  # an IANA number, or (enterprise, number)
 
 # Several elements under one name say the same thing; the first in a template wins.
-_ELEMENTS: dict[str, tuple[Element, ...]] = {
+ELEMENTS: dict[str, tuple[Element, ...]] = {
     "src_v4": (8,),
     "dst_v4": (12,),
     "src_v6": (27,),
@@ -79,8 +79,8 @@ _ELEMENTS: dict[str, tuple[Element, ...]] = {
     "interface": (10,),
     "template": (145,),
 }
-SLOTS = {name: slot for slot, name in enumerate(_ELEMENTS)}
-_NAMES = {element: name for name, elements in _ELEMENTS.items() for element in elements}
+SLOTS = {name: slot for slot, name in enumerate(ELEMENTS)}
+_NAMES = {element: name for name, elements in ELEMENTS.items() for element in elements}
 _V9_SCOPES = {2: 10, 5: 145}  # v9 numbers its scopes apart from its fields
 _TRAFFIC = {1, 2, 23, 24, 85, 86, 231, 298, 313, 315, 352}  # counters, and sections of sampled packets
 _LINK_LAYER = {56, 80, 256}

@@ -104,6 +104,13 @@ def test_a_firewalls_events_for_one_connection_are_one_flow():
     assert rows(table, FIRST_SEEN, LAST_SEEN, *COUNTERS) == [(NOW - 900_000, NOW, 3, 180, 2, 90)]
 
 
+def test_zero_flags_are_a_null_scan_unless_the_exporter_never_gives_any():
+    probe = [*PLAIN, (6, 1, 0)]
+    download, flagged = changed(probe, {7: 40001, 1: 4000}), changed(probe, {7: 40002, 6: 2})
+    for records, flags in (([probe], [0]), ([probe, download], [-1, -1]), ([probe, download, flagged], [0, 0, 2])):
+        assert read_messages(ipfix(template(probe), data(*records)))[0]["src2dst_tcp_flags"].tolist() == flags
+
+
 def test_flags_of_both_directions():
     names = "src2dst_tcp_flags", "dst2src_tcp_flags"
     assert flows([*PLAIN, (6, 2, 0x511B), ((REVERSE, 6), 1, 0x12)], *names) == [(0x1B, 0x12)]

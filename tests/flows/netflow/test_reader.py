@@ -1,5 +1,6 @@
 import gzip
 import struct
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -83,7 +84,13 @@ def test_every_version_gives_the_same_flow(tmp_path, message, name):
     ],
 )
 def test_only_whole_messages_count_as_export_traffic(payload, kind):
-    assert export_kind(np.frombuffer(payload, np.uint8), 0, len(payload)) == kind
+    assert export_kind(np.frombuffer(payload, np.uint8), 0, len(payload), 0) == kind
+
+
+@pytest.mark.parametrize("message", [v5(*[v5_record()] * 2), v9(template(PLAIN, version=9), data(PLAIN, PLAIN))])
+def test_a_message_cut_by_the_snap_length_is_read_in_part_and_counted(message):
+    _, (account,) = read([replace(datagrams([message[:-20]]), lost=np.array([20]))])
+    assert account.records == 1 and "snap length" in " ".join(account.problems)
 
 
 def test_sflow_and_other_files_are_refused_by_name(tmp_path):
