@@ -1,9 +1,10 @@
 """Numbers in words, and hostile text (from a capture, a log or a file name) kept plain wherever it is shown."""
 
+import re
 from collections.abc import Sequence
 from datetime import datetime
 
-_FORMULA_STARTS = ("=", "+", "-", "@")
+_FORMULA = re.compile(r'(^|;)(?=[ "]*[=+\-@])')  # in much of the world, a spreadsheet also cuts cells at a semicolon
 
 
 def printable(text: object) -> str:
@@ -16,8 +17,7 @@ def printable(text: object) -> str:
 
 def spreadsheet_text(text: str) -> str:
     """A CSV cell that a spreadsheet does not take for a formula."""
-    text = printable(text)
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+    return _FORMULA.sub(r"\1'", printable(text))
 
 
 def amount(count: float, noun: str) -> str:

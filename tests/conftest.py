@@ -15,3 +15,11 @@ def shared():
     if not (folder / "formats").is_dir():
         pytest.skip(f"no real data in {folder}; set NIDS_DATA")
     return folder
+
+
+@pytest.fixture(scope="session")
+def rule_model(tmp_path_factory):
+    """In the labelled sample it finds the scan, the flood and the tunnel; in the ordinary one, nothing."""
+    from tests.findings.rule_model import write_rule_model
+
+    return write_rule_model(tmp_path_factory.mktemp("rules"))

@@ -62,7 +62,7 @@ def results(output: Path | None = None) -> Iterator[TextIO]:
     except OSError as error:
         _discard(sys.stdout)
         if not isinstance(error, BrokenPipeError):
-            raise NidsError(f"standard output cannot be written: {error.strerror or error}") from error
+            raise NidsError(f"standard output cannot be written: {str(error.strerror or error).lower()}") from error
 
 
 @contextmanager

@@ -46,7 +46,7 @@ class Hidden(Part):
     """What one rule of the allow-list hid."""
 
     reason: str
-    findings: int = Field(0, description="Findings that it left without a flow.")
+    findings: int = Field(default=0, description="Findings that it left without a flow.")
     flows: int = 0
 
 
@@ -107,8 +107,8 @@ def apply_rules(
             if networks:
                 fits &= inside(networks)[np.stack(ends)].any(axis=0)
         kept &= ~fits
-        before, standing = standing, np.count_nonzero(np.bincount(owner[kept]))
-        hidden.append(Hidden(reason=rule.reason, findings=before - standing, flows=np.count_nonzero(fits)))
+        before, standing = standing, int(np.count_nonzero(np.bincount(owner[kept])))
+        hidden.append(Hidden(reason=rule.reason, findings=before - standing, flows=int(fits.sum())))
     parts = zip(incidents, np.split(kept, np.cumsum(sizes)[:-1]), strict=True)
     return [narrowed(incident, keep) for incident, keep in parts if keep.any()], hidden
 

@@ -42,7 +42,7 @@ def _add_edges(scan: Scan, listed: Sequence[Traffic], progress: Progress) -> Non
     rows = np.concatenate(tops)
     flows = flows_as_read(scan.features, rows)
     edges = describe_edges(flows, score[rows], attention[rows])
-    if scan.captures:
+    if scan.captures or flows.names:
         from nidscli.flows.captures.applications import name_applications
 
         for row, application in name_applications(scan.captures, flows, np.arange(len(rows)), progress).items():

@@ -1,5 +1,7 @@
 """The flows that show a finding best."""
 
+from typing import Any
+
 import numpy as np
 from communityid import CommunityID, FlowTuple
 
@@ -34,12 +36,11 @@ def describe_edges(flows: FlowTable, score: np.ndarray, attention: np.ndarray) -
     edges = []
     for row in range(len(flows)):
         flow = {name: None if column[row] == MISSING else column[row] for name, column in columns.items()}
-        ends = {
+        ends: dict[str, Any] = {
             end: None if flow[end] is None else str(unpack_address(flows.hosts[flow[end]]))
             for end in ("src_ip", "dst_ip")
         }
         numbers = {name: flow[name] for name in _NUMBERS}
-        names = {name: column[row] or None for name, column in flows.names.items()}
         edges.append(
             Edge(
                 **ends,
@@ -50,8 +51,6 @@ def describe_edges(flows: FlowTable, score: np.ndarray, attention: np.ndarray) -
                 score=round(float(score[row]), 4),
                 attention=round(float(attention[row]), 3),
                 community_id=community_id(**ends, **numbers),
-                application=names.get("application_name"),
-                server_name=names.get("requested_server_name"),
             )
         )
     return edges

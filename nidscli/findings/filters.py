@@ -154,11 +154,13 @@ class _Clause:
                 break
             self._add(max(useful, key=lambda term: self._removes(term) / (term.items + _SHORT_LIST)))
         if 0 < self.selected.sum() <= _MOST_EXCEPTIONS:
-            self.terms += dict.fromkeys(self._not_flow(row, has_ports) for row in np.flatnonzero(self.selected))
+            self.terms += dict.fromkeys(
+                self._not_flow(row, has_ports) for row in np.flatnonzero(self.selected).tolist()
+            )
             self.selected[:] = False
 
     def _removes(self, term: _Term) -> int:
-        return np.count_nonzero(self.selected & ~term.passes)
+        return int((self.selected & ~term.passes).sum())
 
     def _add(self, term: _Term) -> None:
         self.terms.append(term.text())

@@ -42,8 +42,8 @@ class Edge(Part):
     score: float = Field(description="From 0 to 1.")
     attention: float = Field(description="1 is an even share among the flows of its two hosts.")
     community_id: str | None = Field(description="Version 1, seed 0.")
-    application: str | None = Field(None, description="By nDPI, where the capture has payloads.")
-    server_name: str | None = Field(None, description="The TLS or HTTP server name, or the DNS name asked for.")
+    application: str | None = Field(default=None, description="By nDPI, where the capture has payloads.")
+    server_name: str | None = Field(default=None, description="The TLS or HTTP server name, or the DNS name asked for.")
 
 
 class Driver(Part):
@@ -75,10 +75,10 @@ class Finding(Part):
     bytes: int
     techniques: list[str] = Field(description="MITRE ATT&CK ids.")
     follows: list[str] = Field(description="The ids of earlier attempts to break into this finding's source.")
-    reasons: list[str] = Field([], description="What moved the model, strongest first.")
-    drivers: list[Driver] = Field([], description="The measurements behind the reasons.")
-    filter: str | None = Field(None, description="A Wireshark display filter; null without addresses.")
-    filter_exact: bool = Field(False, description="The filter selects no other flow of the input.")
+    reasons: list[str] = Field(default=[], description="What moved the model, strongest first.")
+    drivers: list[Driver] = Field(default=[], description="The measurements behind the reasons.")
+    filter: str | None = Field(default=None, description="A Wireshark display filter; null without addresses.")
+    filter_exact: bool = Field(default=False, description="The filter selects no other flow of the input.")
     top_edges: list[Edge] = []
 
 

@@ -18,7 +18,7 @@ OWN_COLUMNS = "own_columns"  # the topic of a dataset's own columns
 _MOST_REASONS = 4
 _LEAST_DROP = 0.05
 _LEAST_SHARE = 0.15  # of the strongest topic's drop
-_ALIKE = 0.05
+_ALIKE, _NEARLY_ALL = 0.05, 0.9
 
 
 def explain(traffic: Traffic, drops: Mapping[str, float], mean_score: float) -> tuple[list[str], list[Driver]]:
@@ -149,11 +149,13 @@ def _packet_timing(traffic: Traffic) -> str | None:
 
 
 def _ports(traffic: Traffic) -> str | None:
-    ports, own_ports = (np.count_nonzero(tally(traffic[end])[0]) for end in ("dst_port", "src_port"))
-    if ports > 1:
+    ports, own_ports = (int(np.count_nonzero(tally(traffic[end])[0])) for end in ("dst_port", "src_port"))
+    if ports > 1 and (traffic.incident.reflected or traffic.services[1][0] < _NEARLY_ALL * len(traffic)):
         targets = f" on {_hosts(len(traffic.targets))}" if len(traffic.targets) else ""
         return f"{'Hit' if traffic.incident.reflected else 'Tried'} {amount(ports, 'port')}{targets}{_within(traffic)}"
-    return f"Kept to one port, from {amount(own_ports, 'source port')}" if ports else None
+    return (
+        f"Kept {'almost wholly ' * (ports > 1)}to one port, from {amount(own_ports, 'source port')}" if ports else None
+    )
 
 
 def _fan_out(traffic: Traffic) -> str | None:

@@ -15,6 +15,7 @@ from nidscli.flows.table import MISSING
 
 MOST_HOSTS = 100  # in each list of a finding
 _MOST_FOLLOWED = 3
+_SUREST = 0.9999  # rounding must not make a certainty
 _LEAST_REAL_PACKETS = 10  # a flood's source that sent fewer is likely to be forged
 
 
@@ -67,7 +68,7 @@ def _finding(name: str, traffic: Traffic, home: np.ndarray, break_ins: dict[int,
         id=name,
         attack_class=incident.attack_class,
         severity=kinds.severity(incident.attack_class, incident.confidence, len(sources) > 0, bool(earlier)),
-        confidence=round(incident.confidence, 4),
+        confidence=round(min(incident.confidence, _SUREST), 4),
         title=kinds.title(traffic),
         sources=traffic.addresses(traffic.sources[:MOST_HOSTS]),
         targets=traffic.addresses(traffic.targets[:MOST_HOSTS]),

@@ -86,7 +86,7 @@ def build_document(scan: Scan) -> ScanDocument:
         flows=len(starts),
         attack_flows=sum(finding.flows for finding in scan.findings),
         packets=sum(int(table[f"{way}_packets"][inside].clip(0).sum()) for way in ("src2dst", "dst2src")),
-        hosts=np.count_nonzero(seen[:-1]),
+        hosts=int(seen[:-1].sum()),
         first_seen=moment(first),
         last_seen=moment(last),
         flows_outside_period=len(table) - len(starts),
@@ -164,7 +164,7 @@ def _limits(scan: Scan) -> list[str]:
         "The input has no times, so rates and beacons could not be seen.": (table[FIRST_SEEN] == MISSING).all(),
         "The input is sampled, so an attack of few packets may have left no trace.": (table["sampling_rate"] > 1).any(),
         "No flow has a reply. If only one direction was recorded, ordinary traffic can look like a scan or a flood.": (
-            len(table) >= _ONE_SIDED_FLOWS and not (table["dst2src_packets"] > 0).any()
+            len(table) >= _ONE_SIDED_FLOWS and (table["dst2src_packets"] == 0).all()
         ),
     }
     return [limit for limit, applies in limits.items() if applies]

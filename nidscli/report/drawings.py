@@ -1,9 +1,9 @@
 """Where things go in the HTML report's timeline and host graph. The templates turn them into SVG."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from nidscli.findings.finding import EPOCH, Finding
@@ -16,7 +16,7 @@ _TICK_STEPS_S = (0.001, 0.01, 0.1, 1, 5, 15, 60, 300, 900, 3600, 10_800, 21_600,
 NODE_WIDTH, NODE_HEIGHT = 116, 24
 _COLUMN, _ROW, _LAST_COLUMN = 216, 40, 3
 _LONGEST_LABEL = 16
-_LANE_GAP = 22  # between two links of the same hosts
+_LINE, _ARROW = 12, 7
 
 
 @dataclass(frozen=True)
@@ -39,19 +39,39 @@ class Node:
     y: float = 0
 
 
-@dataclass(frozen=True)
+@dataclass
 class Link:
-    finding: Finding
-    path: str
-    attention: float | None  # None for a crowd
-    width: float
-    label_at: tuple[float, float] | None
+    """All that one host did to another."""
+
+    source: Node
+    target: Node
+    worst: Finding
+    attention: float = 0  # the highest among the top edges
+    classes: list[str] = field(default_factory=list)  # a finding names its class on one of its links
+
+    @property
+    def path(self) -> str:
+        x1, y1, x2, y2 = self.source.x + NODE_WIDTH, self.source.y, self.target.x - _ARROW, self.target.y
+        if self.target.column <= self.source.column:  # back against the flow of the picture, so round underneath
+            x1, x2 = self.source.x + NODE_WIDTH / 2, self.target.x + NODE_WIDTH * 0.8
+            y1, y2 = y1 + NODE_HEIGHT / 2, y2 + NODE_HEIGHT / 2 + _ARROW
+            return f"M{x1:.0f} {y1:.0f}C{x1:.0f} {y1 + 24:.0f} {x2 + 24:.0f} {y2 + 24:.0f} {x2:.0f} {y2:.0f}"
+        return f"M{x1:.0f} {y1:.0f}C{x1 + 40:.0f} {y1:.0f} {x1 + 10:.0f} {y2:.0f} {x1 + 50:.0f} {y2:.0f}H{x2:.0f}"
+
+    @property
+    def labels(self) -> list[tuple[str, float, float]]:
+        """Stacked above the arrow's head, where the line is level."""
+        x, y = self.target.x - _ARROW - 2, self.target.y - 7
+        if self.target.column <= self.source.column:
+            x, y = self.target.x + NODE_WIDTH * 0.7, y + _ROW
+        return [(name, x, y - _LINE * number) for number, name in enumerate(reversed(self.classes))]
 
 
 @dataclass(frozen=True)
 class HostGraph:
     nodes: list[Node]
     links: list[Link]
+    strongest: float
     width: float
     height: float
     findings: int
@@ -93,75 +113,51 @@ def host_graph(document: ScanDocument) -> HostGraph | None:
         return None
     home = {address for finding in findings for address in finding.affected_hosts}
     nodes: dict[str, Node] = {}
-    joins = []
+    links: dict[tuple[str, str], Link] = {}
     for finding in sorted(findings, key=lambda finding: finding.first_seen or EPOCH):
-        for (source, target), attention in _pairs(finding).items():
+        for number, ((source, target), attention) in enumerate(_pairs(finding).items()):
             for name in (source, target):
                 column = 0 if name == source else min(nodes[source].column + 1, _LAST_COLUMN)
                 label, _, crowd_of = name.partition(" of ")
                 label = label if len(label) <= _LONGEST_LABEL or crowd_of else f"{label[:6]}…{label[-9:]}"
                 nodes.setdefault(name, Node(name, label, column, name in home, bool(crowd_of)))
-            joins.append((finding, nodes[source], nodes[target], attention))
-    height = _place(nodes, [(source, target) for _, source, target, _ in joins])
+            link = links.setdefault((source, target), Link(nodes[source], nodes[target], finding))
+            link.worst = min(link.worst, finding, key=findings.index)
+            link.attention = max(link.attention, attention)
+            if number == 0 and finding.attack_class not in link.classes:
+                link.classes.append(finding.attack_class)
+    height = _place(list(nodes.values()), list(links.values()))
     width = max(node.x for node in nodes.values()) + NODE_WIDTH + 2
-    return HostGraph(list(nodes.values()), list(_links(joins)), width, height, len(findings))
+    strongest = max(link.attention for link in links.values()) or 1
+    return HostGraph(list(nodes.values()), list(links.values()), strongest, width, height, len(findings))
 
 
-def _pairs(finding: Finding) -> dict[tuple[str, str], float | None]:
+def _pairs(finding: Finding) -> dict[tuple[str, str], float]:
     """The highest attention between each source and target among the top edges, then a crowd for the other hosts."""
-    pairs: dict[tuple[str, str], float | None] = {}
+    pairs: dict[tuple[str, str], float] = {}
     for edge in finding.top_edges:
         if edge.src_ip and edge.dst_ip:
             forward = edge.src_ip in finding.sources or edge.dst_ip in finding.targets
             pair = (edge.src_ip, edge.dst_ip) if forward else (edge.dst_ip, edge.src_ip)
             if pair in pairs or len(pairs) < _HOSTS_A_SIDE:
-                pairs[pair] = max(pairs.get(pair) or 0, edge.attention)
+                pairs[pair] = max(pairs.get(pair, 0), edge.attention)
     source, target = next(iter(pairs), (finding.sources[0], finding.targets[0]))
     sources, targets = ({pair[end] for pair in pairs} for end in (0, 1))
     if (others := finding.source_count - len(sources)) > 0:
-        pairs[f"{amount(others, 'more host')} of {finding.id}", target] = None
+        pairs[f"{amount(others, 'more host')} of {finding.id}", target] = 0
     if (others := finding.target_count - len(targets)) > 0:
-        pairs[source, f"{amount(others, 'other host')} of {finding.id}"] = None
+        pairs[source, f"{amount(others, 'other host')} of {finding.id}"] = 0
     return pairs
 
 
-def _place(nodes: dict[str, Node], joins: list[tuple[Node, Node]]) -> float:
-    """Each host sits level with the hosts that reached it, or as near below as there is room."""
-    senders, receivers = defaultdict(list), Counter(source.name for source, _ in joins)
-    for source, target in joins:
-        senders[target.name].append(source)
-    free: dict[int, float] = defaultdict(lambda: float(_ROW) / 2)
-    for node in sorted(nodes.values(), key=lambda node: node.column):
-        levels = [
-            sender.y - _ROW * (receivers[sender.name] > 1)
-            for sender in senders[node.name]
-            if sender.column < node.column
-        ]
-        lowest = free[node.column] + _ROW * (receivers[node.name] > 1) / 2
-        node.x, node.y = 1 + node.column * _COLUMN, max(lowest, sum(levels) / max(len(levels), 1))
-        free[node.column] = node.y + _ROW * (1.5 if receivers[node.name] > 1 else 1)
-    return max(node.y for node in nodes.values()) + _ROW
-
-
-def _links(joins: list[tuple[Finding, Node, Node, float | None]]) -> Iterator[Link]:
-    strongest = max((attention or 0 for *_, attention in joins), default=0) or 1
-    between = Counter((source.name, target.name) for _, source, target, _ in joins)
-    drawn, labelled = Counter[tuple[str, str]](), set()
-    for finding, source, target, attention in joins:
-        pair = source.name, target.name
-        bend = _LANE_GAP * (drawn[pair] - (between[pair] - 1) / 2) * 4 / 3
-        drawn[pair] += 1
-        x1, y1, x2, y2 = source.x + NODE_WIDTH, source.y, target.x - 7, target.y
-        if target.column <= source.column:  # back against the flow of the picture
-            x1, y1, x2, y2 = (
-                source.x + NODE_WIDTH / 2,
-                y1 + NODE_HEIGHT / 2,
-                target.x + NODE_WIDTH / 2,
-                y2 + NODE_HEIGHT / 2 + 7,
-            )
-            bend += _ROW * 0.6
-        middle = (x1 + x2) / 2
-        path = f"M{x1:.0f} {y1:.0f}C{middle:.0f} {y1 + bend:.0f} {middle:.0f} {y2 + bend:.0f} {x2:.0f} {y2:.0f}"
-        label_at = None if finding.id in labelled else (middle, (y1 + y2) / 2 + 0.75 * bend - 6)
-        labelled.add(finding.id)
-        yield Link(finding, path, attention, 1 + 4 * (attention or 0) / strongest, label_at)
+def _place(nodes: list[Node], links: list[Link]) -> float:
+    """Column by column, each host level with those that reached it, or as near below as there is room."""
+    free: dict[int, float] = defaultdict(float)
+    for node in sorted(nodes, key=lambda node: node.column):
+        arriving = [link for link in links if link.target is node and link.source.column < node.column]
+        levels = [link.source.y for link in arriving]
+        above = _ROW / 2 + _LINE * max((len(link.classes[1:]) for link in arriving), default=0)
+        node.x = 1 + node.column * _COLUMN
+        node.y = max(free[node.column] + above, sum(levels) / max(len(levels), 1))
+        free[node.column] = node.y + _ROW / 2
+    return max(free.values()) + _ROW / 2

@@ -21,6 +21,8 @@ class ModelStamp(BaseModel):
 class Envelope(BaseModel):
     model_config = ConfigDict(json_schema_serialization_defaults_required=True)
 
-    schema_version: int = Field(SCHEMA_VERSION, description="Raised when a field is removed or changes its meaning.")
+    schema_version: int = Field(
+        default=SCHEMA_VERSION, description="Raised when a field is removed or changes its meaning."
+    )
     tool: Tool = Tool()
     model: ModelStamp

@@ -3,8 +3,9 @@
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
+from nidscli.features.catalog import CONTEXT, FLOW_FIELDS
 from nidscli.graphs.arrays import GraphSettings
-from nidscli.networks.inputs import Scaler, current_inputs
+from nidscli.networks.inputs import Inputs, Scaler
 from nidscli.scoring.decision import Decision
 from nidscli.scoring.model import NETWORK, Description, write_model
 
@@ -14,7 +15,7 @@ CLASSES = {"scan": {"client_private": 10}, "ddos": {"bias": 5}, "tunnel": {"to_d
 
 
 def write_rule_model(folder, attack=ATTACK, classes=CLASSES):
-    inputs = current_inputs()
+    inputs = Inputs(flow=[field.name for field in FLOW_FIELDS], context=[feature.name for feature in CONTEXT])
 
     def linear(name, rules):
         weights = np.array([[rule.get(feature, 0) for rule in rules] for feature in inputs.context], np.float32)

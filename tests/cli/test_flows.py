@@ -1,0 +1,34 @@
+import json
+
+import pyarrow.parquet as pq
+
+from tests.cli.scanning import ORDINARY, nids
+
+QUICK = ("flows", "--meter", "compiled")
+
+
+def test_csv_goes_to_standard_output():
+    result = nids(*QUICK, ORDINARY)
+    header, *rows = result.stdout.splitlines()
+    assert (result.exit_code, result.stderr, len(rows)) == (0, "", 207)
+    assert header.startswith("src_ip,src_port,dst_ip,dst_port,protocol,")
+
+
+def test_the_outputs_name_chooses_its_format(tmp_path):
+    for name in ("flows.PARQUET", "flows.jsonl"):
+        assert nids(*QUICK, ORDINARY, "--output", tmp_path / name).exit_code == 0
+    lines = [json.loads(line) for line in (tmp_path / "flows.jsonl").read_text().splitlines()]
+    assert pq.read_table(tmp_path / "flows.PARQUET")["dst_ip"].to_pylist() == [line["dst_ip"] for line in lines]
+
+
+def test_what_was_read_of_a_cut_capture_is_written_with_status_3(tmp_path):
+    (cut := tmp_path / "cut.pcap").write_bytes(ORDINARY.read_bytes()[:100_001])
+    result = nids(*QUICK, cut, "--quiet")
+    assert result.exit_code == 3 and "incomplete" in result.stderr and len(result.stdout.splitlines()) > 10
+
+
+def test_a_failure_leaves_the_earlier_output(tmp_path):
+    (output := tmp_path / "flows.csv").write_text("earlier")
+    assert nids(*QUICK, "missing.pcap", "--output", output).exit_code == 2
+    assert nids(*QUICK, output, "--output", output).exit_code == 2
+    assert output.read_text() == "earlier" and list(tmp_path.iterdir()) == [output]

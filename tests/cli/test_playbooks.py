@@ -1,0 +1,63 @@
+"""The recipes in the docs, run as they stand."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from samples.intrusion import port_scan
+from samples.office import browse
+from samples.wire import Wire
+from tests.cli.scanning import ATTACKS
+from tests.findings.builders import tshark
+
+DOCS = Path(__file__).parents[2] / "docs"
+pytestmark = pytest.mark.skipif(not all(map(shutil.which, ("jq", "tshark", "editcap"))), reason="needs jq and tshark")
+
+
+def block(page, heading):
+    return re.search(rf"### {heading}\n.*?```\w+\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)[1]
+
+
+def run(heading, folder, model):
+    environment = os.environ | {"MODEL": str(model), "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    result = subprocess.run(
+        ["sh", "-euc", block("outputs.md", heading)], cwd=folder, env=environment, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def test_triage(rule_model, tmp_path):
+    shutil.copy(ATTACKS, tmp_path / "capture.pcap")
+    lines = run("Triage with jq", tmp_path, rule_model).splitlines()
+    assert len(lines) == 3 and lines[0].startswith("high\tddos\t192.168.10.80\t")
+    assert len(tshark(tmp_path / "worst.pcapng")) == 2256
+
+
+def test_a_scheduled_scan(rule_model, tmp_path):
+    (closed := tmp_path / "closed").mkdir()
+    subprocess.run(["editcap", "-F", "pcap", "-c", "3000", ATTACKS, closed / "part.pcap"], check=True)
+    (tmp_path / "allow.toml").write_text(block("scanning.md", "Allow-lists"))
+    assert run("A scheduled scan of rotated captures", tmp_path, rule_model).startswith("Findings: see runs/")
+    assert run("A scheduled scan of rotated captures", tmp_path, rule_model) == ""
+    (alert,) = map(json.loads, (tmp_path / "eve.json").read_text().splitlines())  # the other two are allowed
+    assert alert["nids"]["flows"] == 2000  # although the flood crosses two files
+    assert len(tshark(next(tmp_path.glob("runs/*/evidence/ddos-*")))) == 2256
+
+
+def test_a_robustness_gate(tmp_path):
+    (labelled := tmp_path / "labelled").mkdir()
+    wire = Wire(seed=0)
+    browse(wire, 0, "192.168.10.21")
+    port_scan(wire, 5, "192.168.10.23", "192.168.10.5", count=60)
+    wire.save(labelled / "scan.pcap")
+    (labelled / "manifest.csv").write_text("file,class,attacker\nscan.pcap,scan,192.168.10.23\n")
+    verdict = run("A robustness gate", tmp_path, "default")
+    passed = json.loads((tmp_path / "gate.json").read_text())["evasion_rate"] <= 0.05
+    assert verdict.startswith("Promote default" if passed else "Reject default")

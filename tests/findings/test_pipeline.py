@@ -1,0 +1,48 @@
+"""With the shipped model, and without leaning on its exact scores."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from nidscli.bundled import SAMPLES
+from nidscli.findings.pipeline import ScanSettings, scan_inputs
+from nidscli.flows.accounting import Reading, ReadOptions
+from nidscli.flows.read import read_inputs
+from nidscli.flows.table import FIRST_SEEN, LAST_SEEN, FlowTable
+from nidscli.report.document import build_document
+
+
+@pytest.fixture(scope="module")
+def table():
+    return read_inputs([str(SAMPLES / "attacks.pcap")], ReadOptions(meter="compiled")).table
+
+
+def scan_table(table):
+    return scan_inputs([], ScanSettings(device="cpu"), read=lambda *_: Reading(table=table, inputs=[]))
+
+
+def test_the_same_input_gives_the_same_report(table):
+    first, second = (build_document(scan_table(table)) for _ in range(2))
+    assert first.findings and first == second
+    assert all(finding.drivers and finding.top_edges for finding in first.findings)
+
+
+def test_renaming_the_hosts_and_shifting_the_clock_change_no_score(table):
+    hosts = table.hosts.copy()
+    hosts[:, 1] ^= np.uint64(0x0A00 | 0x2A)  # other subnets, and other places in them; none becomes .255 on the LAN
+    order = np.random.default_rng(0).permutation(len(hosts))
+    number = np.argsort(order)
+    changed = replace(table, hosts=hosts[order]).with_columns(
+        **{end: number[table[end]] for end in ("src_ip", "dst_ip")},
+        **{name: table[name] - 123_456_789_012 for name in (FIRST_SEEN, LAST_SEEN)},
+    )
+    before, after = scan_table(table), scan_table(changed.in_time_order())
+    assert np.array_equal(before.scores.score, after.scores.score)
+    assert [(one.attack_class, one.flows, one.confidence) for one in before.findings] == [
+        (one.attack_class, one.flows, one.confidence) for one in after.findings
+    ]
+
+
+def test_no_traffic_is_not_called_clean():
+    assert build_document(scan_table(FlowTable(columns={}))).summary.verdict.startswith("Nothing to judge")
