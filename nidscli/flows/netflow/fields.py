@@ -164,6 +164,7 @@ def drop_mirrored_answers(columns: Columns, exporter: np.ndarray, is_out: np.nda
 def drop_unreported_flags(columns: Columns, exporter: np.ndarray) -> None:
     """Some exporters write zero for all TCP flags, even of flows with data. That is not a null scan."""
     flags, is_tcp = columns["src2dst_tcp_flags"], columns["protocol"] == TCP
-    has_data = is_tcp & (columns["src2dst_bytes"] > _LONGEST_TCP_HEADERS * np.maximum(columns["src2dst_packets"], 1))
+    packets, size, out_packets, out_size = (columns[name] for name in COUNTERS)
+    has_data = is_tcp & (size + out_size > _LONGEST_TCP_HEADERS * (np.maximum(packets, 1) + np.maximum(out_packets, 0)))
     silent = np.setdiff1d(exporter[has_data & (flags == 0)], exporter[is_tcp & (flags > 0)])
     flags[is_tcp & np.isin(exporter, silent)] = MISSING
