@@ -17,6 +17,7 @@ _SHORT_LIST = 8  # a list this short is always given
 _MOST_ITEMS = 1500  # in all the lists for one protocol, which keeps a filter well within one shell argument
 _MOST_EXCEPTIONS = 50
 _ICMP_ERRORS = {ICMP: (3, 4, 5, 11, 12), ICMPV6: (1, 2, 3, 4, 137)}
+_NEXT_HEADERS = ["ipv6.nxt", *(f"ipv6.{header}.nxt" for header in ("hopopts", "dstopts", "routing", "fraghdr"))]
 _OTHER = -2  # stands for all the protocols that have no name here
 _HOSTS, _PORTS = ("src_ip", "dst_ip"), ("src_port", "dst_port")
 _COLUMNS = (*_HOSTS, *_PORTS, "protocol", "icmp_type", "vlan_id", FIRST_SEEN, LAST_SEEN)
@@ -114,12 +115,17 @@ class _Clause:
 
     @property
     def exact(self) -> bool:
-        return self.anchored and not self.selected.any()
+        # Fragments whose first one was lost have no ports by which to leave them out.
+        orphans = self.fragmented and self.protocol in PORT_PROTOCOLS and not self.bystanders["dst_port"].all()
+        return self.anchored and not orphans and not self.selected.any()
 
     def protocol_terms(self, numbers: np.ndarray) -> list[str]:
         name = PROTOCOL_NAMES.get(self.protocol)
         if name is None:
-            term = _member("ip.proto" if self.ipv4 else "ipv6.nxt", [str(number) for number in numbers])
+            tests = [
+                _member(field, list(map(str, numbers))) for field in (["ip.proto"] if self.ipv4 else _NEXT_HEADERS)
+            ]
+            term = f"({' || '.join(tests)})"
         elif self.fragmented:
             term = f"ip.proto == {self.protocol}" if self.ipv4 else f"({name} || ipv6.fraghdr.nxt == {self.protocol})"
         else:
@@ -222,6 +228,6 @@ def _member(field: str, items: list[str]) -> str:
 
 
 def _during(start: int, end: int) -> list[str]:
-    if start == MISSING:
+    if start in (MISSING, 0):  # packets without a time stamp, which no test of the time selects
         return []
     return [f"frame.time_epoch >= {start / 1000:.3f}", f"frame.time_epoch < {(end + 1) / 1000:.3f}"]

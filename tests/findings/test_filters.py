@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scapy.layers.inet import ICMP, IP, TCP, UDP, fragment
-from scapy.layers.inet6 import ICMPv6EchoRequest, IPv6, IPv6ExtHdrFragment, fragment6
+from scapy.layers.inet6 import ICMPv6EchoRequest, IPv6, IPv6ExtHdrFragment, IPv6ExtHdrHopByHop, fragment6
 from scapy.layers.l2 import Ether
 from scapy.utils import wrpcap
 
@@ -62,6 +62,7 @@ def packets_of_every_kind():
     yield two / TCP(sport=50_000, dport=22), True
     yield two / TCP(sport=50_001, dport=22), False
     yield two / ICMPv6EchoRequest(), True
+    yield two / IPv6ExtHdrHopByHop(nh=89) / bytes(16), True
     yield IP(src="10.0.0.1", dst="10.0.0.2", proto=99) / bytes(8), True
 
 
