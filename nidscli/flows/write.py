@@ -118,7 +118,7 @@ def _write_csv(batches: Iterator[dict[str, pa.Array]], destination: BinaryIO) ->
 
 def _write_jsonl(batches: Iterator[dict[str, pa.Array]], destination: BinaryIO) -> None:
     for batch in batches:
-        pieces = []
+        pieces: list[pa.Array | pa.Scalar] = []
         for name, column in batch.items():
             cells = _cells(name, column, json.dumps)
             if name.endswith("_ip"):

@@ -50,7 +50,7 @@ def to_flow_table(rows: Rows) -> FlowTable:
 
     placed = np.ones(fields.rows, bool)
     # Our own files may hold flows from sources without these.
-    for name in fields.keys() & {*ADDRESS_FIELDS, FIRST_SEEN} if rows.layout.format != "nids" else ():
+    for name in fields.keys() & {*ADDRESS_FIELDS, FIRST_SEEN} if not rows.layout.ours else ():
         placed &= ~np.isnan(fields[name])
     rows.reject((~placed).sum(), "an address or the time is empty")
     texts = np.array([*rows.texts, None], object)

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.csv
@@ -12,7 +13,17 @@ import pyarrow.csv
 from nidscli.flows.streams import Stream
 from nidscli.flows.tables.cells import BLANK_TEXTS
 from nidscli.flows.tables.layout import Layout, key
-from nidscli.flows.tables.sources import BYTE_ORDER_MARK, MAX_COLUMNS, Batch, Wanted, blocks, excerpt, first_fit
+from nidscli.flows.tables.sources import (
+    BYTE_ORDER_MARK,
+    MAX_COLUMNS,
+    Batch,
+    Cutting,
+    Wanted,
+    blocks,
+    excerpt,
+    first_fit,
+    in_parallel,
+)
 
 _SEPARATORS = ",\t;| "
 _LINES_SEARCHED = 50
@@ -88,6 +99,10 @@ def _fitted(header: Header, lines: list[str]) -> Header:
 
 
 def read_delimited(stream: Stream, header: Header, layout: Layout, wanted: Wanted) -> Iterator[Batch]:
+    return in_parallel(_cuttings(stream, header, layout, wanted))
+
+
+def _cuttings(stream: Stream, header: Header, layout: Layout, wanted: Wanted) -> Iterator[Cutting]:
     titles = header.title_lines
     for block in blocks(stream):
         if titles:
@@ -102,9 +117,9 @@ def read_delimited(stream: Stream, header: Header, layout: Layout, wanted: Wante
             pieces.append(block[position : directive.start()])
             position = directive.end()
             if directive[1] == b"fields" and (line := directive[0].decode()) != header.line:
-                yield _parse(b"".join(pieces), header, layout, wanted)
+                yield partial(_parse, b"".join(pieces), header, layout, wanted)
                 pieces, header = [], replace(header, names=split(line, header.separator), line=line)
-        yield _parse(b"".join([*pieces, block[position:]]), header, layout, wanted)
+        yield partial(_parse, b"".join([*pieces, block[position:]]), header, layout, wanted)
 
 
 def _zeek_lines(block: bytes) -> Iterator[re.Match[bytes]]:
@@ -125,17 +140,17 @@ def _parse(text: bytes, header: Header, layout: Layout, wanted: Wanted) -> Batch
         text = text.replace(BYTE_ORDER_MARK, b"") if BYTE_ORDER_MARK[:1] in text else text
         text = text.replace(header.line.encode() + b"\n", b"")
     places = {name: str(place) for place, name in reversed(list(enumerate(header.names))) if wanted(name)}
-    if not text or not places:
-        return Batch({}, bad_rows=len(text.split()) and text.count(b"\n"), example="no column of a flow is named")
+    if not text or not places or not layout.fits(set(map(key, header.names))):
+        rows = sum(map(bool, text.splitlines()))
+        return Batch({}, bad_rows=rows, example=f"the columns are not those of {layout.format}")
     quoted = not zeek and b'"' in text
     table, odd_rows = _cells(text, header, list(places.values()), quoted)
-    lost = text.count(b"\n") - len(table) - len(odd_rows) if quoted else 0
-    if lost:  # a quote was left open, and swallowed the next rows
-        lines = text.splitlines(keepends=True)
-        closed = b"".join(line if line.count(b'"') % 2 == 0 else b"\n" for line in lines)
+    lines = [line for line in text.split(b"\n") if line] if quoted else []
+    lost = 0
+    if len(lines) > len(table) + len(odd_rows):  # a quote was left open, and swallowed the next rows
+        closed = b"\n".join(line for line in lines if line.count(b'"') % 2 == 0) + b"\n"
         table, odd_rows = _cells(closed, header, list(places.values()), quoted)
         lost = len(lines) - len(table) - len(odd_rows)
-        odd_rows += [line.decode().strip() for line in lines if line.count(b'"') % 2]
     bad = [row for row in odd_rows if not (_NOISE.match(row) or (layout.footer and re.match(layout.footer, row)))]
     return Batch(
         {name: table[place].combine_chunks() for name, place in reversed(places.items())},
@@ -160,7 +175,6 @@ def _cells(text: bytes, header: Header, places: list[str], quoted: bool) -> tupl
         pyarrow.csv.ParseOptions(
             delimiter=header.separator,
             quote_char='"' if quoted else False,
-            ignore_empty_lines=not quoted,
             invalid_row_handler=set_aside,
         ),
         pyarrow.csv.ConvertOptions(

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,23 @@ import pyarrow.json
 from nidscli.flows.streams import Stream
 from nidscli.flows.tables.arrays import from_numpy, from_texts
 from nidscli.flows.tables.layout import Layout, key
-from nidscli.flows.tables.sources import MAX_COLUMNS, Batch, Wanted, blocks, excerpt, head_text
+from nidscli.flows.tables.sources import (
+    MAX_COLUMNS,
+    THREADS,
+    Batch,
+    Cutting,
+    Wanted,
+    blocks,
+    excerpt,
+    head_text,
+    in_parallel,
+)
 
 _START = re.compile(r"\s*(\[\s*)?(?=\{\s*\")")
 _BETWEEN = re.compile(r"\s*,?\s*(?=\{)")
 _NAME = re.compile(r'"([^"\\]{1,100})"\s*:')
-_ROWS_SAMPLED = 100
+_SAMPLE_BYTES = 1 << 16
+_ONE_OBJECT_A_LINE = bytes.maketrans(b"\n\0", b" \n")
 
 Member = tuple[str, ...]  # the names that lead to a value
 
@@ -51,30 +63,36 @@ def find_shape(head: bytes) -> Shape | None:
 
 
 def read_json(stream: Stream, shape: Shape, layout: Layout, wanted: Wanted) -> Iterator[Batch]:
-    spelled = {key(name): name for name in shape.names}
+    seen, spelled = set(shape.names), {key(name): name for name in reversed(shape.names)}
     named = [name for names in layout.columns.values() for name in names]
-    members = [tuple(spelled.get(key(part), part) for part in name.split("/")) for name in named]
+    members = [
+        tuple(part if part in seen else spelled.get(key(part), part) for part in name.split("/")) for name in named
+    ]
     members += [(name,) for name in shape.plain if wanted(name) and not any(name in member for member in members)]
     types: dict[Member, pa.DataType] = dict.fromkeys(members, pa.null())
-    for block in _lines(stream, shape.boundary):
-        # Arrow needs each member's type beforehand. A few rows usually show them; a block with a surprise is read
-        # the slow way, which takes any type and any damage, and teaches the types for the next.
-        if not any(kind != pa.null() for kind in types.values()):
-            _read_slowly(b"\n".join(block.split(b"\n", _ROWS_SAMPLED)[:_ROWS_SAMPLED]), types)
-        try:
-            yield _read_quickly(block, types)
-        except pa.ArrowException:
-            yield _read_slowly(block, types)
+
+    def cuttings() -> Iterator[Cutting]:
+        for number, block in enumerate(blocks(stream, shape.boundary or b"\n")):
+            yield partial(_cut, block, number, shape.boundary, types)
+
+    return in_parallel(cuttings())
 
 
-def _lines(stream: Stream, boundary: bytes | None) -> Iterator[bytes]:
-    if boundary is None:
-        yield from blocks(stream)
-        return
-    for number, block in enumerate(blocks(stream, boundary)):
+def _cut(block: bytes, number: int, boundary: bytes | None, types: dict[Member, pa.DataType]) -> Batch:
+    """Arrow needs each member's type beforehand, and a few rows usually show them.
+
+    A block with a surprise is read the slow way, which takes any type and any damage, and teaches `types` for the next.
+    """
+    if boundary:
         block = b"{" + block if number else block.lstrip().removeprefix(b"[")
-        block = block.replace(boundary, b"}\0{").translate(bytes.maketrans(b"\n\0", b" \n"))
-        yield block.removesuffix(b"{").rstrip().removesuffix(b"]")
+        block = block.replace(boundary, b"}\0{").translate(_ONE_OBJECT_A_LINE)
+        block = block[:-1] if block.endswith(b"\n{") else block.rstrip().removesuffix(b"]")
+    if number <= THREADS:
+        _read_slowly(block[: block.find(b"\n", _SAMPLE_BYTES)], types)
+    try:
+        return _read_quickly(block, types.copy())
+    except pa.ArrowException:
+        return _read_slowly(block, types)
 
 
 def _read_quickly(block: bytes, types: dict[Member, pa.DataType]) -> Batch:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
-from nidscli.errors import InputError
+from nidscli.errors import NidsError
 from nidscli.flows.table import DIRECTIONS, PACKET_STATISTICS
 
 FORMAT_VERSION_KEY, FORMAT_VERSION = "nids.flows.version", 1  # in the metadata of our Parquet files
@@ -103,6 +103,11 @@ class Layout:
     classes: dict[str, list[str]] = field(default_factory=dict)  # by class, its labels; * is a wildcard
     ignore: list[str] = field(default_factory=list)  # columns that would give the label away
 
+    @property
+    def ours(self) -> bool:
+        """What `write_flows` wrote is read back as it stands."""
+        return self.format == "nids"
+
     def fits(self, keys: Collection[str]) -> bool:
         return all(key(name) in keys for name in self.needs)
 
@@ -128,9 +133,9 @@ def read_column_map(path: Path) -> Layout:
             raise ValueError("it names no columns; they go under [columns]")
         return _layout(description | {"needs": [names[0] for names in columns.values() if len(names) == 1]})
     except OSError as error:
-        raise InputError(path, f"the column map cannot be read: {error.strerror}") from error
+        raise NidsError(f"{path}: the column map cannot be read: {error.strerror}") from error
     except (ValueError, re.error, RecursionError) as error:
-        raise InputError(path, f"not a valid column map: {error}") from error
+        raise NidsError(f"{path}: not a valid column map: {error}") from error
 
 
 def _layout(description: dict[str, Any]) -> Layout:

@@ -25,7 +25,7 @@ _LARGEST = float(np.finfo(np.float32).max)
 
 def left_out(layout: Layout) -> set[str]:
     """The keys of columns that identify a flow or its label, or that the flow table holds unchanged."""
-    fields = (*ADDRESS_FIELDS, *PORT_FIELDS, *TIME_FIELDS, *LABEL_FIELDS, "vlan_id", "kind")
+    fields = [*ADDRESS_FIELDS, *PORT_FIELDS, *TIME_FIELDS, *LABEL_FIELDS, "vlan_id", "kind"]
     fields += COUNT_FIELDS if layout.bytes == "ip" else ()
     return {key(name) for name in (*layout.ignore, *(n for field in fields for n in layout.columns.get(field, ())))}
 

@@ -30,7 +30,7 @@ _REFUSALS = {
         "it is nfdump's fixed-width text, which shortens IPv6 addresses and rounds counts; "
         "give the nfcapd file, or the output of nfdump -o csv or -o json"
     ),
-    rb"(?m)^ *StartTime .* SrcAddr ": "it is Argus's fixed-width text, which cuts long fields; use ra -c ,",
+    rb"(?m)^ *StartTime [^,;|\t]* SrcAddr ": "it is Argus's fixed-width text, which cuts long fields; use ra -c ,",
     rb"(?m)^#path\t(?!conn)": "it is a Zeek log, but not conn.log, which alone holds the flows",
 }
 
@@ -65,7 +65,7 @@ def read(stream: Stream, account: InputAccount, options: ReadOptions, progress: 
     if own_map and layout is not own_map:
         account.notes.append(f"The column map does not fit it ({_lacking(found.names, own_map)}), and was not used.")
 
-    rows = Rows(layout, account, options.keep_own_columns, escaped=found.delimited and layout.format == "nids")
+    rows = Rows(layout, account, options.keep_own_columns, escaped=found.delimited and layout.ours)
     with np.errstate(all="ignore"):  # NaN stands for an empty cell, and passes through all arithmetic
         _collect(stream, found.batches(stream, layout, rows.wants), rows, progress)
         table = to_flow_table(rows)

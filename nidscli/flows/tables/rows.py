@@ -42,10 +42,10 @@ class Rows:
         self.clock = Clock(account.path, layout)
         self.count = 0
         self.first_fault = ""
-        self.hosts: list[bytes] = []  # an address field holds a place in these, 16 bytes each; they may repeat
+        self.hosts: list[bytes] = []  # an address field holds a place in these, 16 bytes each
         self.texts: dict[str, int] = {}  # a text field holds a place in these
         self.own: dict[str, OwnColumn] = defaultdict(OwnColumn)
-        self._host_count = 0
+        self._host_places: dict[str, float] = {}
         self._parts: dict[str, list[tuple[int, np.ndarray]]] = defaultdict(list)
         self._mapped = {key(name) for names in layout.columns.values() for name in names}
         self._left_out = left_out(layout) if keep_own_columns else None
@@ -151,6 +151,8 @@ class Rows:
         if parse := self._word_parser(field):
             return each_distinct(cells, parse)
         values = numbers(cells, decimal_comma, whole=field not in ("duration", *kinds.STATISTIC_FIELDS))
+        if field in kinds.PORT_FIELDS and (named := values == BAD).any():
+            values[named] = each_distinct(cells.filter(from_numpy(named)), words.port)
         if field == "dst_port" and self.layout.icmp_ports == "netflow" and cells.type == pa.string():
             icmp = np.isin(fields["protocol"], (ICMP, ICMPV6))
             values[icmp] = each_distinct(cells.filter(from_numpy(icmp)), _icmp_port)
@@ -172,12 +174,13 @@ class Rows:
 
     def _addresses(self, cells: pa.Array) -> np.ndarray:
         texts, index = distinct(cells)
-        packed, faulty = pack_addresses(texts)
-        places = np.arange(self._host_count, self._host_count + len(texts), dtype=float)
-        places[faulty] = [_other_than_address(texts[place].strip()) for place in faulty]
+        known = self._host_places
+        new = [text for text in texts[:-1] if text not in known]
+        packed, faulty = pack_addresses(new)
+        known.update(zip(new, range(len(known), len(known) + len(new)), strict=True))
+        known.update({new[place]: _other_than_address(new[place].strip()) for place in faulty})
         self.hosts.append(packed)
-        self._host_count += len(texts)
-        return places[index]
+        return np.array([*map(known.__getitem__, texts[:-1]), BLANK])[index]
 
 
 def pack_addresses(texts: list[str]) -> tuple[bytes, list[int]]:

@@ -1,6 +1,8 @@
 """What the three containers (delimited text, JSON, Parquet) have in common."""
 
+from collections import deque
 from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -12,6 +14,7 @@ from nidscli.flows.tables.layout import Layout
 BLOCK_BYTES = 4 << 20
 MAX_ROW_BYTES = 16 << 20
 MAX_COLUMNS = 4096
+THREADS = 3  # more would only wait for the one that converts
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 Wanted = Callable[[str], bool]  # whether to read the column of this name
@@ -23,6 +26,24 @@ class Batch:
     decimal_comma: bool = False
     bad_rows: int = 0  # that could not be cut into cells
     example: str = ""  # the first of them, and what is wrong with it
+
+
+Cutting = Callable[[], Batch]  # the work of cutting one block into cells
+
+
+def in_parallel(cuttings: Iterator[Cutting]) -> Iterator[Batch]:
+    """The batches in order. Arrow releases the GIL, so the next ones are cut while one is converted."""
+    pending: deque[Future[Batch]] = deque()
+    with ThreadPoolExecutor(THREADS) as pool:
+        try:
+            for cutting in cuttings:
+                pending.append(pool.submit(cutting))
+                if len(pending) > THREADS:
+                    yield pending.popleft().result()
+        except InputError:
+            yield from map(Future.result, pending)
+            raise
+        yield from map(Future.result, pending)
 
 
 def first_fit(layouts: Collection[Layout], keys: Collection[str]) -> Layout | None:

@@ -38,7 +38,8 @@ def derive_counts(fields: Fields, ipv6: np.ndarray, layout: Layout, account: Inp
     elif counted == "payload":
         _add_headers(fields, ip_header, headers)
     _estimate_split(fields, headers, account)
-    _complete_flags(fields, ip_header, layout)
+    if not layout.ours:
+        _complete_flags(fields, ip_header, layout)
 
 
 def _subtract_from_totals(fields: Fields) -> None:

@@ -1,6 +1,7 @@
 """What the words in a table mean: protocol names, TCP flags and states, and labels."""
 
 import re
+import socket
 from fnmatch import fnmatchcase
 
 from nidscli.flows.table import ACK, BENIGN, FIN, PSH, RST, SYN, UNKNOWN
@@ -56,6 +57,14 @@ def protocol(text: str) -> float:
     """A name that we do not know leaves the protocol missing; the flow is real all the same."""
     value = _PROTOCOLS.get(key(text), number(text, whole=True))
     return BLANK if value == BAD and text[0].isalpha() else value
+
+
+def port(text: str) -> float:
+    """Unless told otherwise, Argus prints a service's name from the system's list."""
+    try:
+        return BLANK if text == "*" else socket.getservbyname(text.lower())
+    except (OSError, ValueError):
+        return BAD
 
 
 def tcp_flags(text: str, hexadecimal: bool) -> float:
