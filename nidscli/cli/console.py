@@ -56,6 +56,8 @@ def results(output: Path | None = None) -> Iterator[TextIO]:
         with atomic_file(output) as draft, draft.open("w", encoding="utf-8", newline="") as file:
             yield file
         return
+    if sys.stdout is None:
+        raise NidsError("standard output is closed; name a file with --output")
     try:
         yield sys.stdout
         sys.stdout.flush()

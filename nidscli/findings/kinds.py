@@ -1,10 +1,12 @@
 """What each class of attack means: its name in words, how grave it is, and its place in MITRE ATT&CK."""
 
+import numpy as np
+
 from nidscli.features.services import SERVICE_PORTS
 from nidscli.findings.finding import SEVERITIES, Severity
 from nidscli.findings.traffic import Traffic, protocol_name
 from nidscli.flows.table import ICMP, ICMPV6, TCP
-from nidscli.text import amount
+from nidscli.text import amount, listing
 
 TECHNIQUES = {
     "T1018": "Remote System Discovery",
@@ -63,14 +65,8 @@ def service_name(protocol: int, port: int) -> str:
 
 def title(traffic: Traffic) -> str:
     name = traffic.incident.attack_class
-    sources, targets = (
-        traffic.addresses(hosts)[0]
-        if len(hosts) == 1
-        else amount(len(hosts), "host")
-        if len(hosts)
-        else "unknown hosts"
-        for hosts in (traffic.sources, traffic.targets)
-    )
+    sources = _hosts(traffic, traffic.sources, traffic.source_flows)
+    targets = _hosts(traffic, traffic.targets, traffic.target_flows)
     service = f" ({service_name(*traffic.main_service)})" if traffic.main_service else ""
     if traffic.incident.reflected:
         return f"Reflected flood on {targets} from {amount(len(traffic.sources), 'reflector')}{service}"
@@ -80,6 +76,12 @@ def title(traffic: Traffic) -> str:
         return f"Sweep of {targets}{service} from {sources}"
     template = _TITLES.get(name.lower(), "{name} on {targets}{service} from {sources}")
     return template.format(name=name, sources=sources, targets=targets, service=service)
+
+
+def _hosts(traffic: Traffic, hosts: np.ndarray, flows: np.ndarray) -> str:
+    if len(hosts) and 2 * flows[0] > len(traffic):
+        return listing(traffic.addresses(hosts[:1]), len(hosts))
+    return amount(len(hosts), "host") if len(hosts) else "unknown hosts"
 
 
 def techniques(traffic: Traffic, from_home: bool) -> list[str]:

@@ -188,7 +188,7 @@ def _unanswered(traffic: Traffic) -> str | None:
     silent, failed, empty = map(traffic.share, ("unanswered", "failed", "empty"))
     if empty > max(2 * failed, 0.5):
         return f"{_of_flows(empty)} carried no data from the source"
-    if failed < 0.05:
+    if failed < 0.25:
         return f"{_of_flows(1 - failed)} got an answer"
     outcome = "no answer" if silent == failed else "no answer or a refusal" if silent else "a refusal"
     return f"{_of_flows(failed)} got {outcome}"

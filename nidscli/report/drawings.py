@@ -10,7 +10,7 @@ from nidscli.findings.finding import EPOCH, Finding
 from nidscli.report.document import ScanDocument
 from nidscli.text import amount
 
-_LANES, _GRAPHED_FINDINGS, _HOSTS_A_SIDE = 10, 8, 3
+_LANES, _GRAPHED_FINDINGS, _GRAPHED_HOSTS, _HOSTS_A_SIDE = 10, 12, 16, 3
 _TICKS = 8
 _TICK_STEPS_S = (0.001, 0.01, 0.1, 1, 5, 15, 60, 300, 900, 3600, 10_800, 21_600, 86_400)
 NODE_WIDTH, NODE_HEIGHT = 116, 24
@@ -56,7 +56,9 @@ class Link:
             x1, x2 = self.source.x + NODE_WIDTH / 2, self.target.x + NODE_WIDTH * 0.8
             y1, y2 = y1 + NODE_HEIGHT / 2, y2 + NODE_HEIGHT / 2 + _ARROW
             return f"M{x1:.0f} {y1:.0f}C{x1:.0f} {y1 + 24:.0f} {x2 + 24:.0f} {y2 + 24:.0f} {x2:.0f} {y2:.0f}"
-        return f"M{x1:.0f} {y1:.0f}C{x1 + 40:.0f} {y1:.0f} {x1 + 10:.0f} {y2:.0f} {x1 + 50:.0f} {y2:.0f}H{x2:.0f}"
+        level = x2 - 50
+        bend = (x1 + level) / 2
+        return f"M{x1:.0f} {y1:.0f}C{bend:.0f} {y1:.0f} {bend:.0f} {y2:.0f} {level:.0f} {y2:.0f}H{x2:.0f}"
 
     @property
     def labels(self) -> list[tuple[str, float, float]]:
@@ -108,7 +110,11 @@ def _ticks(start: datetime, seconds: float) -> Iterator[tuple[float, str]]:
 
 def host_graph(document: ScanDocument) -> HostGraph | None:
     """The worst findings' hosts from left to right, in the order in which the attacks reached them."""
-    findings = [finding for finding in document.findings[:_GRAPHED_FINDINGS] if finding.sources and finding.targets]
+    findings, names = list[Finding](), set[str]()
+    for finding in (one for one in document.findings[:_GRAPHED_FINDINGS] if one.sources and one.targets):
+        names.update(*_pairs(finding))
+        if len(names) <= _GRAPHED_HOSTS:
+            findings.append(finding)
     if not findings:
         return None
     home = {address for finding in findings for address in finding.affected_hosts}
@@ -152,12 +158,17 @@ def _pairs(finding: Finding) -> dict[tuple[str, str], float]:
 
 def _place(nodes: list[Node], links: list[Link]) -> float:
     """Column by column, each host level with those that reached it, or as near below as there is room."""
-    free: dict[int, float] = defaultdict(float)
-    for node in sorted(nodes, key=lambda node: node.column):
-        arriving = [link for link in links if link.target is node and link.source.column < node.column]
-        levels = [link.source.y for link in arriving]
-        above = _ROW / 2 + _LINE * max((len(link.classes[1:]) for link in arriving), default=0)
-        node.x = 1 + node.column * _COLUMN
-        node.y = max(free[node.column] + above, sum(levels) / max(len(levels), 1))
-        free[node.column] = node.y + _ROW / 2
-    return max(free.values()) + _ROW / 2
+    columns, height = max(node.column for node in nodes) + 1, 0.0
+    for column in range(columns):
+        arriving = {
+            node.name: [link for link in links if link.target is node and link.source.column < column] for node in nodes
+        }
+        level = {name: sum(link.source.y for link in some) / max(len(some), 1) for name, some in arriving.items()}
+        free = 0.0
+        for node in sorted((node for node in nodes if node.column == column), key=lambda node: level[node.name]):
+            above = _ROW / 2 + _LINE * max((len(link.classes[1:]) for link in arriving[node.name]), default=0)
+            node.x = 1 + column * _COLUMN * (2 if columns == 2 else 1)
+            node.y = max(free + above, level[node.name])
+            free = node.y + _ROW / 2
+        height = max(height, free)
+    return height + _ROW / 2
