@@ -27,7 +27,7 @@ class Datagrams:
     exporter: np.ndarray  # the sender's address, as in addresses.py
     port: np.ndarray  # the sender's port
     time_ms: np.ndarray
-    lost: np.ndarray | int = 0  # bytes past `length` that the snap length cut off
+    lost: np.ndarray  # bytes past `length` that the snap length cut off
 
 
 @lean_kernel
@@ -85,7 +85,7 @@ def _is_sflow(data: np.ndarray, start: int, end: int) -> bool:
 
 
 @lean_kernel
-def export_kind(data: np.ndarray, start: int, length: int, lost: int = 0) -> int:
+def export_kind(data: np.ndarray, start: int, length: int, lost: int) -> int:
     """V5, V9, IPFIX or SFLOW if this UDP payload is just one well-formed message, and otherwise NOT_EXPORT.
 
     `lost` more bytes were sent than the capture kept.

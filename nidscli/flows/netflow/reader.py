@@ -81,8 +81,8 @@ class NetflowReader:
     def feed(self, datagrams: Datagrams, account: InputAccount) -> None:
         """Take export messages from a capture."""
         source, data = self._source(account), datagrams.data
-        losses = np.broadcast_to(datagrams.lost, len(datagrams.start))
-        columns = datagrams.start, datagrams.length, losses, datagrams.exporter, datagrams.port, datagrams.time_ms
+        senders = datagrams.exporter, datagrams.port
+        columns = datagrams.start, datagrams.length, datagrams.lost, *senders, datagrams.time_ms
         for start, length, lost, (high, low), port, time_ms in zip(*(one.tolist() for one in columns), strict=True):
             kind = export_kind(data, start, length, lost)
             if kind in (V5, V9, IPFIX):

@@ -105,6 +105,7 @@ def datagrams(messages, exporter="192.0.2.1", port=2055):
         exporter=np.tile(np.array(pack_address(ip_address(exporter)), np.uint64), (count, 1)),
         port=np.full(count, port),
         time_ms=np.full(count, NOW),
+        lost=np.zeros(count, np.int64),
     )
 
 
