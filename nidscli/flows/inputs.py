@@ -1,5 +1,6 @@
 """From the paths that a user gives to the files that are read, and their hashes."""
 
+import math
 import os
 import threading
 from collections.abc import Iterator, Sequence
@@ -7,20 +8,25 @@ from concurrent.futures import Future
 from pathlib import Path
 
 from nidscli.errors import InputError
-from nidscli.flows.accounting import InputAccount
-from nidscli.flows.streams import STANDARD_INPUT, Source, os_cause
+from nidscli.flows.accounting import InputAccount, ReadOptions
+from nidscli.flows.streams import PIPE_MEMORY_BYTES, STANDARD_INPUT, Source, os_cause
 from nidscli.flows.workers import Workers
 
+NAMING_COPY_BYTES = 1 << 30
 
-def find_inputs(paths: Sequence[str], keep_pipes: bool) -> list[tuple[InputAccount, Source | None]]:
+
+def find_inputs(paths: Sequence[str], options: ReadOptions) -> list[tuple[InputAccount, Source | None]]:
     """Each file once, however often it is named. One that cannot be opened has a failed account and no source."""
     found: list[tuple[InputAccount, Source | None]] = []
     seen: set[str] = set()
+    # Evidence, nfstream and a mix of inputs need a pipe twice. A scan, which hashes, would like it twice, for names.
+    needed = options.keep_packets or options.meter == "nfstream" or len(paths) > 1
+    keep_bytes = math.inf if needed else NAMING_COPY_BYTES if options.hash_inputs else PIPE_MEMORY_BYTES
     for given in paths:
         for path, cause in _expand(os.fspath(given), seen, inside_folder=False):
             account, source = InputAccount(path=path), None
             try:
-                source = None if cause else Source(path, keep_pipes)
+                source = None if cause else Source(path, keep_bytes, hashed=options.hash_inputs)
             except InputError as error:
                 cause = error.cause
             if cause:

@@ -48,7 +48,7 @@ def read_inputs(
         raise NidsError(f"unknown input format {forced!r}; choose from {', '.join(input_formats())}")
     if not paths:
         raise NidsError("no input was given")
-    found = find_inputs(paths, keep_pipes=options.keep_packets or options.meter == "nfstream" or len(paths) > 1)
+    found = find_inputs(paths, options)
     accounts = [account for account, _ in found]
     inputs = [(account, source) for account, source in found if source]
     if options.hash_inputs:

@@ -2,9 +2,12 @@
 
 import hashlib
 import io
+import math
 import os
+import select
 import stat
 import tempfile
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -67,49 +70,66 @@ def os_cause(error: OSError) -> str:
 class _Pipe:
     """Input that comes only once. A copy lets it be read again: in memory, then in a file that has no name."""
 
-    def __init__(self, file: io.FileIO, keep: bool) -> None:
-        self.file, self.keep, self.position = file, keep, 0
-        self.digest = hashlib.sha256()
-        self.copy: IO[bytes] | None = tempfile.SpooledTemporaryFile(PIPE_MEMORY_BYTES)  # noqa: SIM115
+    def __init__(self, file: io.FileIO, keep_bytes: float, hashed: bool) -> None:
+        self.file, self.keep_bytes, self.position = file, keep_bytes, 0
+        self.digest = hashlib.sha256() if hashed else None
+        self.copy = tempfile.SpooledTemporaryFile(PIPE_MEMORY_BYTES)  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        weakref.finalize(self, _discard, self.copy)
 
     def read_at(self, view: memoryview, position: int) -> int:
         if position < self.position:
-            if not self.copy:
+            if self.copy.closed:
                 raise OSError("a pipe this long is read only once; save it to a file first")
             self.copy.seek(position)
-            return self.copy.readinto(view)  # type: ignore[attr-defined]
+            return self.copy.readinto(view)
         count = self.file.readinto(view)
+        if count is None:  # whoever gave us the pipe made it non-blocking
+            select.select([self.file], [], [])
+            return self.read_at(view, position)
         self.position += count
-        self.digest.update(view[:count])
-        if self.copy and (self.keep or self.position <= PIPE_MEMORY_BYTES):
-            self.copy.seek(0, os.SEEK_END)
-            try:
-                self.copy.write(view[:count])
-            except OSError as error:
-                raise OSError(f"its temporary copy could not be written: {os_cause(error)}") from error
-        else:
-            self.copy = None
+        if self.digest:
+            self.digest.update(view[:count])
+        if self.position > self.keep_bytes:
+            _discard(self.copy)
+        if not self.copy.closed:
+            self._keep(view[:count])
         return count
+
+    def _keep(self, content: memoryview) -> None:
+        try:
+            self.copy.seek(0, os.SEEK_END)
+            self.copy.write(content)
+            self.copy.flush()
+        except OSError as error:
+            _discard(self.copy)
+            if self.keep_bytes == math.inf:
+                raise OSError(f"its temporary copy could not be written: {os_cause(error)}") from error
+
+
+def _discard(copy: IO[bytes]) -> None:
+    with suppress(OSError):  # on a full disk, closing fails to flush
+        copy.close()
 
 
 class Source:
     """An input that gives the same bytes each time it is opened, even if the file grows meanwhile."""
 
-    def __init__(self, path: str, keep: bool = False) -> None:
-        """With `keep`, a pipe of any length can be opened again."""
+    def __init__(self, path: str, keep_bytes: float = PIPE_MEMORY_BYTES, hashed: bool = False) -> None:
+        """A pipe can be opened again if it is no longer than `keep_bytes`, and has a hash only if `hashed`."""
         self.path, self._file = path, Path(path)
         self._identity: tuple[int, int] | None = None
         self.size: int | None = None  # None for a pipe
         self._pipe: _Pipe | None = None
         try:
             if path == STANDARD_INPUT:
-                self._pipe = _Pipe(io.FileIO(0, closefd=False), keep)
+                self._pipe = _Pipe(io.FileIO(0, closefd=False), keep_bytes, hashed)
                 return
             status = self._file.stat()
             if stat.S_ISREG(status.st_mode):
                 self.size, self._identity = status.st_size, (status.st_dev, status.st_ino)
             else:
-                self._pipe = _Pipe(io.FileIO(path), keep)
+                self._pipe = _Pipe(io.FileIO(path), keep_bytes, hashed)
         except OSError as error:
             raise InputError(path, os_cause(error)) from error
 
@@ -121,7 +141,7 @@ class Source:
 
     @property
     def repeatable(self) -> bool:
-        return not self._pipe or self._pipe.copy is not None
+        return not self._pipe or not self._pipe.copy.closed
 
     def growth(self) -> int:
         """The bytes that were added to the file after it was first seen; negative if it shrank."""
@@ -161,6 +181,7 @@ class Source:
         """Of the stored bytes. A file may be hashed in a thread while it is read, and a pipe afterwards."""
         digest, block = hashlib.sha256(), memoryview(bytearray(_HASHED_BLOCK))
         if self._pipe:
+            assert self._pipe.digest
             while self._pipe.read_at(block, self._pipe.position):
                 pass
             return self._pipe.digest.hexdigest()

@@ -39,6 +39,7 @@ COLUMNS: dict[str, type[np.generic]] = {
     "icmp_code": np.int16,
     "sampling_rate": np.int32,  # one packet in this many was counted
     "counts_scaled": np.int8,  # 1 where a collector has already multiplied the counts by that rate
+    "estimated_split": np.int8,  # 1 where only the total of packets was known; 2 where the same goes for the bytes
     **{f"{direction}_{statistic}": np.float32 for direction in DIRECTIONS for statistic in PACKET_STATISTICS},
 }
 

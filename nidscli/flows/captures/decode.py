@@ -4,16 +4,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nidscli.compiled import lean_kernel
+from nidscli.compiled import lean_kernel, subroutine
 from nidscli.flows.addresses import IPV4_MAPPED
 from nidscli.flows.captures.layers import (
     CUT,
+    CUT_TRANSPORT,
     DONE,
     IPV4,
     IPV6,
     LINK,
     MALFORMED,
-    NO_PORTS,
     RAW_IP,
     TOO_DEEP,
     UNKNOWN,
@@ -73,6 +73,17 @@ def decode(data: np.ndarray, frames: np.ndarray) -> tuple[Batch, np.ndarray]:
     return Batch(data, frames, packets[:count], addresses[:count]), endings
 
 
+@subroutine
+def _is_extension(protocol: int) -> bool:
+    """IPv6's hop-by-hop, routing, fragment and destination headers."""
+    return (protocol == 0) | (protocol == 43) | (protocol == 44) | (protocol == 60)
+
+
+@subroutine
+def _has_ports(protocol: int) -> bool:
+    return (protocol == TCP) | (protocol == UDP) | (protocol == _SCTP) | (protocol == _DCCP) | (protocol == _UDP_LITE)
+
+
 @lean_kernel
 def _decode(
     data: np.ndarray, frames: np.ndarray, packets: np.ndarray, addresses: np.ndarray, endings: np.ndarray
@@ -113,10 +124,9 @@ def _decode(
             else:
                 size, protocol, offset, more, identity = 40 + u16(frame, at + 4), u8(frame, at + 6), 0, 0, 0
                 unsized = (size == 40) & (protocol != 59) & (wire - at > 46)
-                # Hop-by-hop, routing, fragment and destination options. What follows a fragment header is its payload.
-                while (protocol == 0) | (protocol == 43) | (protocol == 44) | (protocol == 60):
+                while _is_extension(protocol):
                     option = at + header
-                    if (offset | more != 0) | (option + 8 > frame.size):
+                    if (offset | more != 0) | (option + 8 > frame.size):  # after a fragment header comes payload
                         break
                     if protocol == 44:
                         place, identity = u16(frame, option + 2), u32(frame, option + 4)
@@ -142,27 +152,24 @@ def _decode(
             if offset | more:
                 packet.fragment_offset, packet.fragment_id = offset, identity
                 traits |= FRAGMENT | MORE_FRAGMENTS * more
-            elif (
-                (protocol == TCP)
-                | (protocol == UDP)
-                | (protocol == _SCTP)
-                | (protocol == _DCCP)
-                | (protocol == _UDP_LITE)
-            ):
+            elif _has_ports(protocol):
                 if at + 4 <= frame.size:
                     src_port, dst_port = u16(frame, at), u16(frame, at + 2)
                     packet.src_port, packet.dst_port = src_port, dst_port
                     if protocol == TCP:
                         packet.tcp_flags = u8(frame, at + 13)
+                        layer = CUT_TRANSPORT if frame.size < at + 14 <= wire else DONE
                     elif protocol == UDP:
                         word = u32(frame, at + 8)  # the version of NetFlow and IPFIX has two bytes, sFlow's four
                         if (word >> 16 == 5) | (word >> 16 == 9) | (word >> 16 == 10) | (2 <= word <= 5):
                             traits |= EXPORT_LIKE
                         layer, at = open_udp_tunnel(frame, src_port, dst_port, at + 8, size - header - 8)
                 elif at + 4 <= wire:
-                    layer = NO_PORTS
+                    layer = CUT_TRANSPORT
             elif (protocol == ICMP) | (protocol == ICMPV6):
                 packet.icmp = u16(frame, at) if at + 2 <= frame.size else MISSING
+            elif (version == 6) & _is_extension(protocol):
+                layer = CUT_TRANSPORT if at + 8 <= wire else DONE
             else:
                 layer, at = open_ip_tunnel(frame, protocol, at)
             packet.traits = traits

@@ -9,6 +9,7 @@ from nidscli.compiled import kernel
 from nidscli.flows.accounting import InputAccount
 from nidscli.flows.captures.decode import EXPORT_LIKE, Batch
 from nidscli.flows.captures.meter import MILLISECOND_NS
+from nidscli.flows.captures.octets import u16
 from nidscli.flows.captures.tally import OUT_OF_ORDER
 from nidscli.flows.netflow.messages import NOT_EXPORT, SFLOW, SFLOW_REFUSAL, Datagrams, export_kind
 
@@ -20,10 +21,15 @@ _UDP_HEADER = 8
 
 
 @kernel
-def _export_kinds(data: np.ndarray, starts: np.ndarray, lengths: np.ndarray, kinds: np.ndarray) -> None:
+def _export_kinds(
+    data: np.ndarray, starts: np.ndarray, lengths: np.ndarray, kinds: np.ndarray, lost: np.ndarray
+) -> None:
     for row in range(starts.size):
-        # The later fragments of a datagram have no content of their own.
-        kinds[row] = kinds[row - 1] if lengths[row] < 0 else export_kind(data, starts[row], lengths[row])
+        if lengths[row] < 0:  # the later fragments of a datagram have no content of their own
+            kinds[row] = kinds[row - 1]
+        else:
+            lost[row] = max(u16(data, starts[row] - 4) - _UDP_HEADER - lengths[row], 0)
+            kinds[row] = export_kind(data, starts[row], lengths[row], lost[row])
 
 
 class ExportTraffic:
@@ -39,8 +45,8 @@ class ExportTraffic:
         batch = batch.select(candidates)
         packets, frames = batch.packets, batch.frames.take(batch.packets["frame"])
         starts = packets["transport_start"].astype(np.int64) + _UDP_HEADER
-        lengths, kinds = packets["end"] - starts, np.zeros(len(packets), np.int64)
-        _export_kinds(batch.data, starts, lengths, kinds)
+        lengths, (kinds, lost) = packets["end"] - starts, np.zeros((2, len(packets)), np.int64)
+        _export_kinds(batch.data, starts, lengths, kinds, lost)
         for number in np.unique(frames["input"][kinds != NOT_EXPORT]):
             own = (frames["input"] == number) & (kinds != NOT_EXPORT)
             self._sflow[number] += np.count_nonzero(own & (kinds == SFLOW))
@@ -48,7 +54,7 @@ class ExportTraffic:
             rows = np.flatnonzero(own & (lengths > 0))
             time_ms = frames["time_ns"][rows] // MILLISECOND_NS
             exporters, ports = batch.addresses[rows, 0], packets["src_port"][rows]
-            datagrams = Datagrams(batch.data, starts[rows], lengths[rows], exporters, ports, time_ms)
+            datagrams = Datagrams(batch.data, starts[rows], lengths[rows], exporters, ports, time_ms, lost[rows])
             self._reader().feed(datagrams, self._accounts[number])
 
     def settle(self) -> list[bool]:

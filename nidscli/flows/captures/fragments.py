@@ -17,7 +17,7 @@ from nidscli.flows.captures.decode import (
     decode,
 )
 from nidscli.flows.captures.frames import FRAME, SECOND_NS
-from nidscli.flows.captures.layers import DONE, LINK, NO_PORTS, RAW_IP, TOO_DEEP
+from nidscli.flows.captures.layers import CUT_TRANSPORT, DONE, LINK, RAW_IP, TOO_DEEP
 
 # A datagram waits this long for its missing fragments, and all that wait hold no more than this.
 WAIT_NS = 60 * SECOND_NS
@@ -141,6 +141,7 @@ class Reassembler:
     def _settle(self, datagrams: list[_Datagram]) -> tuple[Batch, np.ndarray]:
         whole, endings = _decode_whole(datagrams)
         tunnelled = (whole.packets["traits"] & TUNNELLED != 0).tolist()
+        inside_tunnel = whole.packets["depth"] > 1
         overheads = (whole.packets["ip_start"] - whole.frames["start"] - _IPV6_HEADER.size).tolist()
         carriers = [
             _inner_shares(datagram, overhead)
@@ -164,7 +165,7 @@ class Reassembler:
         rows = np.repeat(settled, counts)
         packets = whole.packets.take(rows)
         packets["frame"], packets["size"] = np.arange(len(flat)), [size for _, _, size in flat]
-        packets["traits"] |= FRAGMENT
+        packets["traits"] |= FRAGMENT | np.uint8(TUNNELLED) * inside_tunnel[rows]
         # One fragment stands for the datagram's content, so that it is dissected, and a push counted, once.
         others = np.diff(rows, prepend=-1) == 0
         packets["end"][others], packets["tcp_flags"][others] = packets["ip_start"][others], 0
@@ -189,7 +190,7 @@ def _decode_whole(datagrams: list[_Datagram]) -> tuple[Batch, np.ndarray]:
     packets["vlan_id"] = np.where(packets["vlan_id"], packets["vlan_id"], [datagram.key[2] for datagram in datagrams])
     packets["depth"] += np.array([datagram.depth - 1 for datagram in datagrams], np.uint8)
     packets["traits"] |= np.array(headless) * np.uint8(HEADLESS)
-    endings[np.array(headless) & (endings == NO_PORTS + IN_TUNNEL)] = DONE
+    endings[np.array(headless) & (endings == CUT_TRANSPORT + IN_TUNNEL)] = DONE
     return whole, endings
 
 

@@ -13,9 +13,8 @@ LINK = 0x10000
 ETHERNET, PPP, RAW_IP, CISCO_HDLC, WIFI = LINK + 1, LINK + 9, LINK + 101, LINK + 104, LINK + 105
 LLC = 0x20000
 # Where decoding ends. DONE follows a transport header; the others are reasons that a frame or tunnel was left shut.
-DONE, NOT_IP, SPANNING_TREE, WIFI_CONTROL, ENCRYPTED, AGGREGATED, CUT, MALFORMED, TOO_DEEP, NO_PORTS, OPAQUE = range(
-    0x30000, 0x30000 + 11
-)
+DONE, NOT_IP, SPANNING_TREE, WIFI_CONTROL = range(0x30000, 0x30004)
+ENCRYPTED, AGGREGATED, OPAQUE, MALFORMED, TOO_DEEP, CUT, CUT_TRANSPORT = range(0x30004, 0x3000B)
 UNKNOWN = -1  # from `unwrap`: the layer has no step
 
 

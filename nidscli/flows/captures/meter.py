@@ -26,7 +26,6 @@ from nidscli.flows.table import (
 
 REORDER_PACKETS = 1 << 18  # a packet that comes no later than this is put back in its place
 MILLISECOND_NS = 1_000_000
-METERED_COLUMNS = [name for name in COLUMNS if name not in ("bidirectional_duration_ms", "counts_scaled")]
 _EARLIER_FLOWS = 4  # how many of a conversation's flows a very late packet is tried against
 _BLOCK_FLOWS = 1 << 14
 
@@ -91,7 +90,8 @@ class Meter:
         addresses, keys = self.conversations.hosts.keys, self.conversations.keys.keys
         del self.conversations, self._latest
         hosts, host_numbers = unique_hosts(addresses)
-        columns = {name: np.empty(self._count, COLUMNS[name]) for name in METERED_COLUMNS}
+        names = _columns(self._flows[:0], self._directions[:0], keys).keys()
+        columns = {name: np.empty(self._count, COLUMNS[name]) for name in COLUMNS if name in names}
         inputs = self._flows["input"][: self._count].copy()
         for start in reversed(range(0, self._count, _BLOCK_FLOWS)):
             rows = slice(start, min(start + _BLOCK_FLOWS, self._count))

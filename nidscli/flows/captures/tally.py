@@ -38,7 +38,7 @@ _UNREAD = {
     layers.CUT: "cut before the IP addresses",
     layers.MALFORMED: "malformed IP header",
     layers.TOO_DEEP: f"more than {MAX_TUNNEL_DEPTH} tunnels deep",
-    layers.NO_PORTS: "cut before the ports",
+    layers.CUT_TRANSPORT: "cut before the ports or TCP flags",
     layers.OPAQUE: "compressed or unknown content of a serial link",
 }
 _REPAIRS = {

@@ -1,0 +1,109 @@
+"""Whatever the bytes, reading ends in flows or an InputError, and no frame goes uncounted."""
+
+import gzip
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from nidscli.errors import InputError
+from nidscli.flows.captures.evidence import write_evidence
+from tests.flows.captures.builders import ethernet, fragments, ipv4, pcap, pcapng, read, totals, traffic, udp
+from tests.flows.captures.test_decode import WRAPPED
+
+LINKS = [0, 1, 9, 12, 50, 51, 101, 104, 105, 107, 108, 113, 117, 119, 127, 163, 192, 204, 239, 258, 276]
+PACKETS = [frame for _, frame in traffic(6)] + fragments(udp(payload=bytes(60)), 24)
+FILES = [
+    pcap(PACKETS),
+    pcap(PACKETS, order=">"),
+    pcapng(PACKETS),
+    pcapng(PACKETS, order=">"),
+    gzip.compress(pcap(PACKETS)),
+]
+FRAMES = [(link, bytes(frame)) for link, frame in WRAPPED.values()]
+
+
+@st.composite
+def damaged(draw, content):
+    changed = bytearray(content)
+    places = st.integers(0, len(content) - 1)
+    for at, value in draw(
+        st.lists(st.tuples(places, st.sampled_from([0, 1, 4, 0x80, 0xFF]) | st.integers(0, 255)), max_size=5)
+    ):
+        changed[at] = value
+    return bytes(changed[: draw(st.none() | places)])
+
+
+def check(content, frames=None):
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            reading = read(Path(folder), content, input_format="pcap")
+        except InputError:
+            assert frames is None
+            return
+        (account,), table = reading.inputs, reading.table
+        assert totals(table)[1] == account.packets
+        assert frames in (None, account.packets + account.skipped.total())
+        assert all(np.isfinite(column).all() and column.min(initial=0) >= -1 for column in table.columns.values())
+        (file,) = write_evidence(reading.captures, table, np.zeros(len(table), int), [Path(folder, "out")])
+        assert (file.packets if file else 0) == account.packets
+
+
+@settings(max_examples=150)
+@given(st.sampled_from(FILES).flatmap(damaged))
+def test_damaged_files(content):
+    check(content)
+
+
+@given(st.sampled_from([pcap([]), pcapng([])]), st.binary(max_size=200))
+def test_anything_after_a_header(header, rest):
+    check(header + rest)
+
+
+def test_every_cut_and_many_changes_of_every_kind_of_frame():
+    random = np.random.default_rng(0)
+    for link, frame in FRAMES:
+        changed = np.tile(np.frombuffer(frame, np.uint8), (300, 1))
+        hit = random.random(changed.shape) < 0.04
+        changed[hit] = random.integers(256, size=hit.sum())
+        frames = [frame[:length] for length in range(1, len(frame))] + [row.tobytes() for row in changed]
+        check(pcap(frames, link), len(frames))
+
+
+@given(st.sampled_from(LINKS), st.lists(st.binary(min_size=1, max_size=120), max_size=8))
+def test_anything_on_every_link(link, frames):
+    check(pcap(frames, link), len(frames))
+
+
+@settings(max_examples=100)
+@given(
+    st.lists(
+        st.tuples(
+            st.integers(0, 1),
+            st.sampled_from([0, 8, 16, 24, 65528]),
+            st.booleans(),
+            st.sampled_from([4, 6, 17, 44, 47]),
+            st.sampled_from(PACKETS).flatmap(damaged),
+        ),
+        max_size=8,
+    )
+)
+def test_any_fragments(pieces):
+    frames = [
+        ethernet(ipv4(body, protocol, identity=identity, offset=at, more=more))
+        for identity, at, more, protocol, body in pieces
+    ]
+    check(pcap(frames, 1), len(frames))
+
+
+def test_all_of_these_with_bounds_checks(request):
+    """Numba reads its settings once, and its cache ignores them, so they need a process and a cache of their own."""
+    environment = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(request.config.cache.mkdir("bounds"))}
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__, "-k", "not bounds_checks"]
+    run = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    assert run.returncode == 0, run.stdout
