@@ -7,8 +7,10 @@ import typer
 from typer import Argument, Option
 
 from nidscli.cli import options
-from nidscli.cli.console import results, rich_results, say, show_progress, warn
+from nidscli.cli.console import say, show_progress
+from nidscli.cli.evaluate import save_page, show
 from nidscli.cli.exits import Status, require_extra
+from nidscli.cli.flows import warn_of_unread
 from nidscli.errors import NidsError
 
 _LARGEST_EPS = 100  # no standardised feature has so wide a range
@@ -83,6 +85,7 @@ def attack(
         progress("Loading torch", 0, None)
 
         from nidscli.report.attack_document import AttackDocument, CheckedInput, Effort, Gate
+        from nidscli.report.attack_terminal import print_attack
         from nidscli.report.envelope import ModelStamp
         from nidscli.robustness.assessment import assess
         from nidscli.robustness.beyond import Pipeline
@@ -106,24 +109,12 @@ def attack(
         effort=Effort(steps=steps, restarts=restarts, seed=seed, device=where.type),
         gate=None if max_evasion is None else Gate.of(assessment, max_evasion),
     )
-    for account in accounts:
-        for problem in account.problems:
-            warn(f"nids: {account.path}: {problem}")
-
     if html:
         from nidscli.report.attack_page import attack_page
 
-        with results(html) as stream:
-            stream.write(attack_page(document))
-    if output_format == "json":
-        with results() as stream:
-            stream.write(document.model_dump_json(indent=2) + "\n")
-    else:
-        from nidscli.report.attack_terminal import print_attack
-
-        with rich_results() as console:
-            print_attack(console, document)
-
+        save_page(attack_page(document), html)
+    show(document, output_format, print_attack)
+    warn_of_unread(accounts)
     if document.gate and not document.gate.passed:
         raise typer.Exit(Status.FINDINGS)
     if not all(capture.complete for capture in captures):

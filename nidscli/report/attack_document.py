@@ -1,11 +1,10 @@
 """The result of `nids attack`: one document, and the tables that its terminal and HTML views share."""
 
-from dataclasses import dataclass
-
 from pydantic import BaseModel, Field
 
 from nidscli.flows.table import BENIGN
 from nidscli.report.envelope import Envelope
+from nidscli.report.grids import Grid
 from nidscli.robustness.results import Assessment, CurvePoint, Room
 from nidscli.text import amount, listing, percent, size, span
 
@@ -39,16 +38,6 @@ class AttackDocument(Assessment, Envelope):
     inputs: list[CheckedInput]
     effort: Effort
     gate: Gate | None
-
-
-@dataclass(frozen=True)
-class Grid:
-    """A table of text. The first `text_columns` hold words, and the others figures."""
-
-    title: str
-    header: tuple[str, ...]
-    rows: list[tuple[str, ...]]
-    text_columns: int = 1
 
 
 def share(value: float | None) -> str:
@@ -127,7 +116,7 @@ def _views(document: AttackDocument) -> Grid:
             ("ASR (all wrong verdicts)", None, *(view.asr for view in views)),
         ]
     header = ("", "Clean", "Constrained", "Unconstrained")
-    return Grid(f"Within eps {document.eps:g}", header, [(name, *map(share, values)) for name, *values in rows])
+    return Grid(f"Within eps {document.eps:g}", header, [(row[0], *map(share, row[1:])) for row in rows])
 
 
 def _classes(document: AttackDocument) -> Grid:

@@ -33,8 +33,8 @@ def _curve(document: AttackDocument) -> str:
     axes = new_plot("eps, in standard deviations", "Detected attack flows hidden")
     lines = {
         "constrained": [point.evasion_rate for point in points],
-        "constrained, mean over classes": [point.evasion_rate_macro for point in points],
         "unconstrained": [point.unconstrained.evasion_rate for point in points],
+        "constrained, mean over classes": [point.evasion_rate_macro for point in points],
     }
     places = [0, *(point.eps for point in points)]
     for label, rates in lines.items():
@@ -44,6 +44,7 @@ def _curve(document: AttackDocument) -> str:
     if len(points) > 1:
         axes.set_xscale("symlog", linthresh=points[0].eps, linscale=0.3)
         axes.minorticks_off()
+    axes.set_xlim(left=0)
     axes.set_xticks(places, [f"{eps:g}" for eps in places])
     return _with_rates(axes, max(axes.get_ylim()[1], 0.01))
 
@@ -56,6 +57,7 @@ def _classes(document: AttackDocument) -> str:
     names = list(document.by_class)
     # A dataset names its own classes, and a dollar sign would begin a formula.
     axes.set_xticks(range(len(names)), [printable(name) for name in names], rotation=25, ha="right", parse_math=False)
+    axes.set_xlim(-0.6, 1.5 * len(names))  # the legend stands to the right of the bars
     return _with_rates(axes, max(axes.get_ylim()[1], 0.01))
 
 

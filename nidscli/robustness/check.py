@@ -20,7 +20,7 @@ from nidscli.robustness.truth import Truth
 from nidscli.robustness.worst_case import METHODS, Judge, Settings, WorstCase
 from nidscli.scoring.decision import Decision
 
-_PROBES = 3  # training makes do with one; more find a move's reach where features bend
+_PROBES = 3  # training makes do with one
 _COUNTED = [index for index, field in enumerate(FLOW_FIELDS) if field.name.split("_", 1)[1] in ("packets", "bytes")]
 
 

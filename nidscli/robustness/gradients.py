@@ -65,11 +65,11 @@ def gradient_at(perturbed: Perturbed, loss: Loss) -> Tensor:
         total = loss(perturbed._replace(x=x)).sum()
         if not total.requires_grad:  # as in a network that ends in trees; the check warns of it
             return torch.zeros_like(x)
-        return torch.autograd.grad(total, x, materialize_grads=True)[0].nan_to_num()
+        return torch.autograd.grad(total, x, materialize_grads=True)[0]
 
 
 def _ascend(space: Space, loss: Loss, point: Tensor, steps: int) -> Perturbed:
     for _ in range(steps):
-        slope = space.slope(gradient_at(space.realise(point), loss))
+        slope = space.slope(gradient_at(space.realise(point), loss)).nan_to_num_()
         point = space.fit(point + _TRAVEL / steps * slope.sign(), slope)
     return space.realise(point)

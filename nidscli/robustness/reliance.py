@@ -1,4 +1,4 @@
-"""Which features the verdicts on detected attack flows lean on, by their gradients."""
+"""Which features the verdicts on detected attack flows lean on, by gradient times value."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -35,12 +35,13 @@ def measure_reliance(
         x = network.encode(batch)
         with torch.no_grad():
             detected = (judge.margin(x, batch) >= 0) & torch.as_tensor(truth.is_attack[rows], device=x.device)
-        gradient = gradient_at(Perturbed(x), partial(_margins, judge, batch, detected))
-        size, rows = gradient[detected].abs().double().cpu().numpy(), rows[detected.cpu().numpy()]
-        sloped = size.any(1)
-        detected_flows, flat_flows = detected_flows + len(rows), flat_flows + int((~sloped).sum())
+        gradient = gradient_at(Perturbed(x), partial(_margins, judge, batch, detected)).nan_to_num()
+        # x is 0 at the training mean, so this is what a feature adds to the logit by being unusual.
+        support, rows = (gradient * x)[detected].relu().double().cpu().numpy(), rows[detected.cpu().numpy()]
+        detected_flows += len(rows)
+        flat_flows += int((detected & ~gradient.any(1)).sum())
         for name, total in totals.items():
-            of_class = size[sloped & truth.classes[name][rows]]
+            of_class = support[support.any(1) & truth.classes[name][rows]]
             total += (of_class / of_class.sum(1, keepdims=True)).sum(0)
 
     by_class = [total / total.sum() for total in totals.values() if total.any()]

@@ -19,9 +19,11 @@ class Count(BaseModel, frozen=True):
     """The flows of one true class."""
 
     flows: int = 0
-    right: int = Field(0, description="Judged rightly before any change: flagged, or for benign flows not flagged.")
-    lost: int = Field(0, description="Of those, judged wrongly after a change.")
-    gained: int = Field(0, description="Of the others, judged rightly after a change of traffic.")
+    right: int = Field(
+        default=0, description="Judged rightly before any change: flagged, or for benign flows not flagged."
+    )
+    lost: int = Field(default=0, description="Of those, judged wrongly after a change.")
+    gained: int = Field(default=0, description="Of the others, judged rightly after a change of traffic.")
 
     def __add__(self, other: "Count") -> "Count":
         return Count(**{name: value + getattr(other, name) for name, value in self})
@@ -81,7 +83,7 @@ class Outcome(BaseModel):
 class View(Outcome):
     """The worst case for each flow, over all methods."""
 
-    by_method: dict[str, int] = Field({}, description="Verdicts that each method overturned, surroundings held fixed.")
+    by_method: dict[str, int] = Field(default={}, description="Verdicts that each overturned, surroundings held fixed.")
 
     @computed_field
     @property
@@ -143,7 +145,7 @@ class Reliance(BaseModel, frozen=True):
 
     feature: str
     meaning: str
-    share: float = Field(description="Of the absolute gradient; each class weighs the same.")
+    share: float = Field(description="Of gradient times value, where that speaks for an attack; classes weigh alike.")
     sender_controls: bool = Field(description="Whether the protocol-constrained attack can move it.")
 
 

@@ -53,7 +53,7 @@ class Ball:
         return point.clamp(-1, 1)
 
     def slope(self, gradient: Tensor) -> Tensor:
-        return gradient[self.rows]
+        return gradient.index_select(0, self.rows)
 
     def realise(self, point: Tensor) -> Perturbed:
         return Perturbed(self.x.index_add(0, self.rows, point, alpha=self.eps))
@@ -68,6 +68,7 @@ class ProtocolSpace:
     that line: it encodes the changed flows, and draws back those that went too far.
 
     Nothing says what a dataset's own numeric columns mean, so all of them count as the sender's and move freely.
+    Each further probe refines the reach where features bend.
     """
 
     def __init__(self, encoder: Encoder, batch: Batch, x: Tensor, rows: Tensor, eps: float, probes: int = 1) -> None:
@@ -97,17 +98,17 @@ class ProtocolSpace:
         return point
 
     def slope(self, gradient: Tensor) -> Tensor:
-        gradient = gradient[self.rows]
-        of_moves = (self._effect_tensor * gradient[:, None, : self._effects.shape[2]]).sum(2) / 2
-        return torch.cat([of_moves, gradient[:, self._own_columns] * self._own_eps], dim=1)
+        of_derived = gradient[:, : len(self._derived)].index_select(0, self.rows)
+        of_moves = (self._effect_tensor * of_derived[:, None]).sum(2) / 2
+        return torch.cat([of_moves, gradient[self.rows[:, None], self._own_columns] * self._own_eps], dim=1)
 
     def realise(self, point: Tensor) -> Perturbed:
-        flow, change = self._within_eps(self._shares(point) * self._reach)
-        changes = self.x.new_zeros(len(self.rows), self.x.shape[1])
-        changes[:, : change.shape[1]] = torch.as_tensor(change)
-        changes[:, self._own_columns] = point[:, len(MOVES) :] * self._own_eps
-        flows = self.flow.index_copy(0, self.rows, torch.as_tensor(flow, device=self.flow.device))
-        return Perturbed(self.x.index_add(0, self.rows, changes), flows)
+        within = self._within_eps(self._shares(point) * self._reach)
+        flow, change = (torch.as_tensor(array, device=self.x.device) for array in within)
+        x = self.x.clone()
+        x[self.rows, : len(self._derived)] += change
+        x[self.rows[:, None], self._own_columns] += point[:, len(MOVES) :] * self._own_eps
+        return Perturbed(x, self.flow.index_copy(0, self.rows, flow))
 
     def single_changes(self) -> list[Tensor]:
         """The points that make one move alone, as far as it reaches; then the one that moves only own columns."""

@@ -83,7 +83,7 @@ def main():
     parser.add_argument("undefended", type=Path)
     parser.add_argument("manifest")
     parser.add_argument("--eps", type=float, default=0.05)
-    parser.add_argument("--most-flows", type=int, default=2000, help="of each capture")
+    parser.add_argument("--most-flows", type=int, default=1500, help="of each capture")
     parser.add_argument("--folds", type=int, nargs="+", default=[1, 2, 3, 4, 5])
     arguments = parser.parse_args()
 

@@ -140,8 +140,9 @@ def test_a_model_that_flags_everything_or_nothing_is_doubted():
 def test_reliance_names_the_features_of_the_rule():
     network = Rule(TABLE, lambda features, batch: 3 * small_packets(features, batch) + features["log_dst2src_bytes"])
     features, zero_gradient_share = measure_reliance(network, [extract_features(TABLE)], DECISION, CLASSES)
-    leading = [(feature.feature, round(feature.share, 3), feature.sender_controls) for feature in features[:2]]
-    assert leading == [("client_packet_size", 0.75, True), ("log_dst2src_bytes", 0.25, False)]
+    leading = [(feature.feature, feature.sender_controls) for feature in features if feature.share]
+    assert leading == [("client_packet_size", True), ("log_dst2src_bytes", False)]
+    assert sum(feature.share for feature in features) == pytest.approx(1)
     assert zero_gradient_share == 0
 
 
