@@ -58,7 +58,7 @@ def _numbers(table: FlowTable, versions: np.ndarray) -> dict[str, np.ndarray]:
                 known = (sent != MISSING) & (received != MISSING)
                 numbers[f"bidirectional_{count}"] = np.where(known, sent + received, MISSING)
     # An estimate serves the detector, but is never written as if it had been measured.
-    estimated = numbers.pop(ESTIMATED, 0)
+    estimated = numbers.pop(ESTIMATED)
     for count, level in (("packets", PACKETS_ESTIMATED), ("bytes", BYTES_ESTIMATED)) if ESTIMATED in table else ():
         for direction in DIRECTIONS:
             numbers[f"{direction}_{count}"] = np.where(estimated >= level, MISSING, table[f"{direction}_{count}"])
@@ -128,7 +128,7 @@ def _write_jsonl(batches: Iterator[dict[str, pa.Array]], destination: BinaryIO) 
 
 
 def _csv_text(text: str) -> str:
-    text = ";".join(map(spreadsheet_text, text.split(";")))  # in much of the world, a spreadsheet cuts cells here
+    text = spreadsheet_text(text)
     return '"' + text.replace('"', '""') + '"' if re.search('[",;]', text) else text
 
 

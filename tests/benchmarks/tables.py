@@ -36,7 +36,7 @@ def flood(rows):
     hosts[:, 1] = np.sort(rng.choice(1 << 32, len(hosts), replace=False)) | IPV4_MAPPED
     table = FlowTable(columns={name: rng.integers(2, 60, rows).astype(kind) for name, kind in COLUMNS.items()})
     for name in ("bidirectional_duration_ms", "sampling_rate", "counts_scaled", "estimated_split"):
-        table.columns.pop(name, None)
+        del table.columns[name]
     times = START_MS + np.arange(rows)
     columns = {"src_ip": rng.integers(len(hosts), size=rows), FIRST_SEEN: times, LAST_SEEN: times + 5}
     return FlowTable(columns=table.with_columns(**columns).columns, hosts=hosts)

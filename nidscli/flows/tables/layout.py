@@ -43,21 +43,10 @@ FIELDS = (
     *(*FLAG_FIELDS, *STATE_FIELDS, *STATISTIC_FIELDS, *WHOLE_FIELDS, *NAME_FIELDS, "kind"),
 )
 
-EXAMPLE_MAP = """\
-    duration_unit = "s"
-    [columns]
-    src_ip = "Source"
-    dst_ip = "Destination"
-    src_port = "Source port"
-    dst_port = "Destination port"
-    protocol = "Protocol"
-    start = "Time"
-    duration = "Duration"
-    src2dst_packets = "Packets out"
-    src2dst_bytes = "Bytes out"
-    dst2src_packets = "Packets in"
-    dst2src_bytes = "Bytes in"
-    label = "Verdict\""""
+EXAMPLE_MAP = (
+    'columns = { src_ip = "Source", dst_ip = "Destination", dst_port = "Port", protocol = "Protocol", start = "Time", '
+    'duration = "Seconds", src2dst_packets = "Packets", src2dst_bytes = "Bytes", label = "Verdict" }'
+)
 
 
 @lru_cache(maxsize=4096)

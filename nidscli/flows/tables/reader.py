@@ -23,6 +23,7 @@ from nidscli.progress import Progress, no_progress
 ANY_TABLE = Layout().format
 FORMATS = (*sorted({layout.format for layout in known_layouts()}), ANY_TABLE)
 
+_CONTROL_BYTES = bytes(byte for byte in range(32) if not chr(byte).isspace())
 _REFUSALS = {
     rb"\A(\xff\xfe|\xfe\xff)": "it is UTF-16 text; save it as UTF-8",
     rb"(?s)\APK\x03\x04.*(\[Content_Types\]|xl/|opendocument)": "it is a spreadsheet; save it as CSV",
@@ -102,7 +103,7 @@ def _find_in_text(head: bytes, layouts: Collection[Layout]) -> _Found:
         nested = (name for layout in layouts for name in layout.needs if set(map(key, name.split("/"))) <= keys)
         layout = first_fit(layouts, keys | set(map(key, nested)))
         return _Found(layout, shape.names, lambda stream, *how: read_json(stream, shape, *how))
-    if head.count(b"\0") > len(head) // 100 + 2:
+    if len(head) - len(head.translate(None, _CONTROL_BYTES)) > len(head) // 100 + 2:
         return _Found(None, [])
     lines = head_text(head).split("\n")
     if known := find_header(lines, layouts):
@@ -135,5 +136,5 @@ def _unknown(names: list[str], column_map: Layout | None, options: ReadOptions) 
         return f"it does not have the columns of {options.input_format}; its columns are {columns}"
     return (
         f"it is a table of no known layout, with the columns {columns}. "
-        f"Say which is which in a TOML file like this one, and pass that with --column-map:\n{EXAMPLE_MAP}"
+        f"Pass --column-map a TOML file that says which is which, such as: {EXAMPLE_MAP}"
     )

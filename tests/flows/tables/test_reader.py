@@ -89,7 +89,7 @@ def test_a_file_as_a_spreadsheet_saves_it_gives_the_same_flows(tmp_path, variant
 
 
 def test_one_telling_date_decides_for_the_whole_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(sources, "BLOCK_BYTES", 100)
+    monkeypatch.setattr(sources, "BLOCK_BYTES", 5000)
     rows = [argus_row(Flow(), StartTime="01/02/2024 00:00")] * 900 + [argus_row(Flow(), StartTime="01/13/2024 00:00")]
     days = read_content(tmp_path, delimited(rows))[0][FIRST_SEEN].astype("datetime64[ms]").astype("datetime64[D]")
     assert set(days.astype(str)) == {"2024-01-02", "2024-01-13"}
@@ -108,8 +108,10 @@ def test_one_telling_date_decides_for_the_whole_file(tmp_path, monkeypatch):
         ("   StartTime  Flgs  Proto  SrcAddr  Sport  Dir  DstAddr\n", "ra -c ,"),
         (zeek_tsv([{"ts": 1, "query": "example.org"}]).replace("conn", "dns"), "not conn.log"),
         ("Dear reader,\nthis is a letter.\n", "not a capture"),
+        (random.Random(0).randbytes(3000), "not a capture"),
         (b"PAR1 and no more", "damaged or cut short"),
     ],
+    ids=lambda value: repr(value[:30]),
 )
 def test_what_cannot_be_read_names_its_cause(tmp_path, content, cause):
     with pytest.raises(InputError, match=cause):
@@ -183,10 +185,9 @@ def test_the_size_of_blocks_changes_nothing(tmp_path, monkeypatch, name):
 
 
 UNFAMILIAR = (
-    "Time,Source,Source port,Destination,Destination port,Protocol,Duration,"
-    "Packets out,Bytes out,Packets in,Bytes in,Verdict,Jitter,TTL\n"
-    "01/02/2024 10:00,10.0.0.1,4000,10.0.0.2,53,UDP,0.25,1,30,1,90,ok,3,64\n"
-    "01/02/2024 10:01,10.0.0.1,4001,10.0.0.2,53,UDP,0.5,2,60,0,0,DNS Flood,4,64\n"
+    "Time,Source,Destination,Port,Protocol,Seconds,Packets,Bytes,Verdict,Jitter,TTL\n"
+    "01/02/2024 10:00,10.0.0.1,10.0.0.2,53,UDP,0.25,1,30,ok,3,64\n"
+    "01/02/2024 10:01,10.0.0.1,10.0.0.2,53,UDP,0.5,2,60,DNS Flood,4,64\n"
 )
 
 
@@ -199,7 +200,8 @@ def test_an_unknown_table_is_answered_with_a_map_that_works(tmp_path):
     with pytest.raises(InputError, match=r"'Time', 'Source'.*--column-map") as error:
         read_content(tmp_path, UNFAMILIAR)
     options = 'date_order = "month-first"\nbytes = "payload"\nclasses = { benign = "OK" }\n'
-    table, account = with_map(tmp_path, options + error.value.cause.partition("\n")[2])
+    table, account = with_map(tmp_path, options + error.value.cause.partition("such as: ")[2])
+    assert "\n" not in str(error.value)
 
     first = as_rows(table)[0]
     assert (first[FIRST_SEEN], first["bidirectional_duration_ms"], first["src2dst_bytes"]) == (1704189600000, 250, 58)
@@ -230,7 +232,7 @@ def test_a_known_log_beside_a_map_is_still_read(tmp_path):
         ('src_ip = "Source"', r"columns go under \[columns\]"),
         ('columns.source_ip = "Source"', "did you mean 'src_ip'"),
         ('columns.src_ip = "Sauce"', "no column 'Sauce'.*its columns are 'Time'"),
-        ('duration_unit = "hours"\n' + EXAMPLE_MAP.split("\n", 1)[1], "one of s, ms, us, ns"),
+        ('duration_unit = "hours"\n' + EXAMPLE_MAP, "one of s, ms, us, ns"),
         ("one_way = 'yes'\n" + EXAMPLE_MAP, "one_way is 'yes'"),
         ("", "names no columns"),
     ],
