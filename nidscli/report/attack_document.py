@@ -103,7 +103,7 @@ def _growth(added: str, room: Room) -> str:
 
 def _views(document: AttackDocument) -> Grid:
     views, clean = (document, document.unconstrained), document.clean
-    rows = [
+    rows: list[tuple[str, *tuple[float | None, ...]]] = [
         ("Evasion rate", None, *(view.evasion_rate for view in views)),
         ("  mean over classes", None, *(view.evasion_rate_macro for view in views)),
         ("  surroundings held fixed", None, document.evasion_rate_fixed_surroundings, views[1].evasion_rate),

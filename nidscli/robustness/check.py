@@ -13,7 +13,7 @@ from nidscli.features.orientation import turn
 from nidscli.networks.base import Batch, Network
 from nidscli.progress import Progress, no_progress
 from nidscli.robustness.batches import batches, first_rows
-from nidscli.robustness.moves import add_to_fields, totals
+from nidscli.robustness.moves import add_to_fields, as_sampled, totals
 from nidscli.robustness.results import CurvePoint, Outcome, Room, View, rate
 from nidscli.robustness.spaces import Ball, ProtocolSpace
 from nidscli.robustness.truth import Truth
@@ -21,7 +21,6 @@ from nidscli.robustness.worst_case import METHODS, Judge, Settings, WorstCase
 from nidscli.scoring.decision import Decision
 
 _PROBES = 3  # training makes do with one
-_COUNTED = [index for index, field in enumerate(FLOW_FIELDS) if field.name.split("_", 1)[1] in ("packets", "bytes")]
 
 
 @dataclass
@@ -132,8 +131,7 @@ def _missed_after(judge: Judge, parts: Sequence[Features], change: np.ndarray, w
         rows = np.flatnonzero(change[first:last].any(1))
         wanted[first:last] &= len(rows) > 0
         if wanted[first:last].any():
-            added = change[first + rows].astype(np.float64)
-            added[:, _COUNTED] /= features.table.count_factor[rows, None]
+            added = as_sampled(features.table.take(rows), change[first + rows])
             features = extract_features(turn(add_to_fields(features.table, rows, added), features.turned))
         changed.append(features)
     return wanted & ~_flagged(judge, changed, wanted)

@@ -9,6 +9,7 @@ _FLAT_SHARE = 0.01
 _LUCK_FLOWS, _LUCK_SHARE = 2, 0.05  # by so much a random method may beat PGD through chance alone
 _MANY_FALSE_POSITIVES = 0.1
 _LOW_RECALL = 0.5
+_FEW_CHANGEABLE = 0.5
 _BLIND_METHODS = {"search": "the gradient-free search", "noise": "random noise"}
 
 
@@ -19,6 +20,11 @@ def doubts(curve: Sequence[CurvePoint], zero_gradient_share: float | None) -> It
             "so FGSM, BIM and PGD cannot move those."
         )
     for point in curve:
+        if point.eps and (share := point.changeable_share) is not None and share < _FEW_CHANGEABLE:
+            yield (
+                f"Only {percent(share)} of the attack flows can be changed within eps {point.eps:g}, "
+                "so the others are not put to the test."
+            )
         yield from _beaten(point, f"the constrained view at eps {point.eps:g}")
         yield from _beaten(point.unconstrained, f"the unconstrained ball at eps {point.eps:g}")
 

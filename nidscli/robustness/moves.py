@@ -70,6 +70,18 @@ def read_fields(table: FlowTable) -> np.ndarray:
     return np.where(flow == MISSING, np.nan, flow)
 
 
+def as_sampled(table: FlowTable, change: np.ndarray) -> np.ndarray:
+    """A change of the estimated counts as the exporter would show it: whole sampled packets, of the new mean size."""
+    change, flow, factor = change.astype(np.float64), read_fields(table), table.count_factor
+    for packets, size in _SIDES[:, [_PACKETS, _BYTES]]:
+        rows = np.flatnonzero((factor > 1) & (flow[:, packets] > 0))
+        more_packets, more_bytes = change[rows, packets] / factor[rows], change[rows, size] / factor[rows]
+        mean = (flow[rows, size] + more_bytes) / (flow[rows, packets] + more_packets)
+        change[rows, packets] = np.floor(more_packets)
+        change[rows, size] = np.fmax(mean * (flow[rows, packets] + change[rows, packets]) - flow[rows, size], 0)
+    return change
+
+
 def add_to_fields(table: FlowTable, rows: np.ndarray, change: np.ndarray) -> FlowTable:
     """The table with `change` added to the FLOW_FIELDS of `rows`. A longer flow ends later."""
     columns = {}

@@ -13,7 +13,7 @@ from nidscli.robustness.doubts import doubts
 from nidscli.robustness.reliance import measure_reliance
 from nidscli.robustness.worst_case import METHODS, Settings
 from nidscli.scoring.decision import Decision
-from tests.robustness.builders import traffic_table
+from tests.robustness.builders import like_netflow, traffic_table
 from tests.robustness.networks import CLASSES, DECISION, Rule, trained, untrained
 
 TABLE = traffic_table(600)
@@ -135,6 +135,22 @@ def test_a_model_that_flags_everything_or_nothing_is_doubted():
         curve = check(Rule(TABLE, lambda features, batch, logit=logit: logit + small_packets(features, batch)), 0.05)
         assert doubt in " ".join(doubts(curve, 0))
         assert not curve[0].evasion_rate
+
+
+def test_an_eps_too_small_to_change_a_flow_is_doubted():
+    assert "can be changed within eps 1e-05" in " ".join(doubts(check(Rule(TABLE, small_packets), 1e-5), 0))
+
+
+def test_a_model_of_own_columns_is_evaded_through_them_without_confirmation():
+    table = replace(TABLE, own={"load": IS_ATTACK.astype(np.float32)})
+    near, far = check(Rule(table, lambda features, batch: features["own:load"]), 0.5, 3, tables=[table])
+    assert (near.evasion_rate, far.evasion_rate, far.confirmed) == (0, 1, False)
+
+
+def test_padding_a_sampled_flow_is_confirmed_at_its_real_size():
+    sampled = like_netflow(TABLE).with_columns(sampling_rate=np.full(len(TABLE), 100))
+    (point,) = check(Rule(sampled, small_packets), 0.3, tables=[sampled])
+    assert 0 < point.evasion_rate == pytest.approx(point.evasion_rate_fixed_surroundings, abs=0.02)
 
 
 def test_reliance_names_the_features_of_the_rule():
