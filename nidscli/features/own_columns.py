@@ -57,15 +57,20 @@ def fit_own_columns(
     categories: Literal["one-hot", "target"],
     without: Collection[str] = (),
 ) -> OwnColumns:
-    """`own` and `is_attack` hold the training rows only."""
-    names = sorted(set(own) - set(without))
+    """`own` and `is_attack` hold the training rows only. A column that says nothing there is not asked of any input."""
+    names = sorted(name for name in own if name not in without and _varies(own[name]))
     numbers = tuple(name for name in names if own[name].dtype != object)
     gaps = tuple(name for name in numbers if not np.isfinite(own[name]).all())
     texts = {name: _as_text(own[name]) for name in names if name not in numbers}
     if categories == "target":
         codes = {name: _target_codes(values, is_attack) for name, values in texts.items()}
         return OwnColumns(numbers=numbers, gaps=gaps, target=codes)
-    return OwnColumns(numbers=numbers, gaps=gaps, one_hot={name: _frequent(values) for name, values in texts.items()})
+    one_hot = {name: frequent for name, values in texts.items() if (frequent := _frequent(values))}
+    return OwnColumns(numbers=numbers, gaps=gaps, one_hot=one_hot)
+
+
+def _varies(column: np.ndarray) -> bool:
+    return len(set(column) if column.dtype == object else np.unique(column)) > 1
 
 
 def _as_text(column: np.ndarray) -> list[str]:

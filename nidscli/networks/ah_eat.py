@@ -56,8 +56,9 @@ class EdgeAttention(nn.Module):
             received.append(sum_by_node((message * shares[-1].unsqueeze(2)).flatten(1), node, nodes))
         h = self.host(torch.cat([*received, log_degree], dim=1)).relu_()
         update = self.flow(z)
-        update += self.as_source(h).index_select(0, edge_index[0])
-        update += self.as_target(h).index_select(0, edge_index[1])
+        for of_host, node in zip((self.as_source(h), self.as_target(h)), edge_index, strict=True):
+            # A GPU would add up a busy host's gradient in bfloat16, which stalls after a few hundred terms.
+            update += (of_host.float() if of_host.is_cuda else of_host).index_select(0, node)
         return z + self.dropout(update.relu_()), shares
 
 

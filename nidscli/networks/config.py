@@ -7,7 +7,7 @@ from pydantic import Field
 from nidscli.graphs.arrays import GraphSettings
 
 
-class Config(GraphSettings, frozen=True):
+class Config(GraphSettings, frozen=True, allow_inf_nan=False):
     arch: str = "ah-eat"
     paper: bool = False
     seed: int = Field(0, ge=0, lt=2**32)

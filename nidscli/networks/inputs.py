@@ -1,7 +1,9 @@
 """What a network takes in, by name, and how each feature is standardised. Saved with the model."""
 
+from typing import Self
+
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, PositiveFloat, model_validator
 
 from nidscli.errors import ModelError
 from nidscli.features.catalog import CONTEXT, FLOW_FIELDS
@@ -48,7 +50,13 @@ class Scaler(BaseModel, frozen=True):
 
     features: tuple[str, ...]  # derived, then context, then own
     mean: tuple[float, ...]
-    scale: tuple[float, ...]
+    scale: tuple[PositiveFloat, ...]
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if not 0 < len(self.features) == len(self.mean) == len(self.scale):
+            raise ValueError("each feature needs a mean and a scale")
+        return self
 
 
 def _by_name(columns: np.ndarray, names: tuple[str, ...], wanted: tuple[str, ...]) -> np.ndarray:

@@ -67,7 +67,7 @@ def facts(document: CardDocument) -> dict[str, str]:
     defence = f"PGD at eps {config['eps']}" if config.get("eps") else "none"
     steps = f"{amount(checks[-1].step, 'step')} on {document.trained_on}" if checks else "no supervised steps"
     lines = {
-        "network": f"{document.arch}, {amount(document.parameters, 'weight')}, {amount(len(document.features), 'feature')}",
+        "network": f"{document.arch}, {document.parameters:,} weights, {amount(len(document.features), 'feature')}",
         "classes": listing([f"{name} ({document.thresholds[name]:.3g})" for name in document.classes]),
         "training": f"{steps}, seed {config.get('seed')}; adversarial training: {defence}",
         "made from": document.parent,

@@ -74,6 +74,11 @@ def shipped_names() -> list[str]:
     return sorted(names, key=lambda name: (name != "default", name))
 
 
+def holds_model(folder: Path) -> bool:
+    """Even a damaged or newer one; but other tools also name a file model.json."""
+    return (folder / DESCRIPTION).is_file() and FORMAT.encode() in _read(folder, DESCRIPTION)
+
+
 def load_model(name: str | PathLike[str]) -> SavedModel:
     """A shipped model, or one in a folder. A bare shipped name always means the shipped one: write ./default."""
     folder = bundled.MODELS / name if isinstance(name, str) and name in shipped_names() else Path(name)

@@ -57,7 +57,7 @@ def cautions(scorer: Scorer, dataset: Dataset) -> list[str]:
         notes.append(f"The model was trained on {listing(seen[:3], len(seen))}, so these figures flatter it.")
     if dataset.unseen:
         notes.append(
-            f"The model has no class for {listing(dataset.unseen)}. Those flows count as attacks in the coarse figures, "
+            f"The model has no class for {listing(dataset.unseen)}. They count as attacks in the coarse figures, "
             "and as errors in the fine ones."
         )
     return notes

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
+from nidscli.errors import NidsError
+from nidscli.features.catalog import CONTEXT, DERIVED, TOPICS
 from nidscli.features.own_columns import fit_own_columns
 from nidscli.flows.table import concatenate
 from nidscli.graphs.arrays import FlowArrays
@@ -22,7 +24,7 @@ from nidscli.scoring.scores import Scores
 from nidscli.training.balance import balance
 from nidscli.training.checkpoints import Checkpoint
 from nidscli.training.dataset import Dataset
-from nidscli.training.graphs import LabelledGraph, encode_flows, sample_flows, scoring_batches
+from nidscli.training.graphs import LabelledGraph, encode_flows, sample_classes, scoring_batches
 from nidscli.training.loop import CPU, fit
 from nidscli.training.metrics import Predictions
 from nidscli.training.rows import has_times
@@ -45,13 +47,17 @@ class Graphs:
 def fit_inputs(dataset: Dataset, config: Config) -> Inputs:
     """The common features, and such own columns as every table has."""
     shared = set.intersection(*(set(part.features.table.own) for part in dataset.parts))
+    known = {*shared, *TOPICS, *(feature.name for feature in (*DERIVED, *CONTEXT))}
+    if unknown := [name for name in config.without if name not in known]:
+        raise NidsError(f"the setting `without` names {unknown[0]}, which is no feature, topic or own column in use")
     if not shared - set(config.without):
         return current_inputs()
     rows = [part.roles == Role.TRAIN for part in dataset.parts]
     own = concatenate([part.features.table.take(mask) for part, mask in zip(dataset.parts, rows, strict=True)]).own
     labels = np.concatenate([part.labels[mask] for part, mask in zip(dataset.parts, rows, strict=True)])
     columns = {name: own[name] for name in shared}
-    return current_inputs(fit_own_columns(columns, labels > BENIGN_LABEL, config.categories, config.without))
+    fitted = fit_own_columns(columns, labels > BENIGN_LABEL, config.categories, config.without)
+    return current_inputs(fitted if fitted.features else None)
 
 
 def build_graphs(dataset: Dataset, inputs: Inputs) -> Graphs:
@@ -75,8 +81,9 @@ def new_network(graphs: Sequence[LabelledGraph], inputs: Inputs, classes: int, c
     labelled = (piece.take(piece.labels != UNLABELLED) for piece in pieces)
     scaler = fit_scaler(inputs, ((piece.flows, piece.weights) for piece in labelled), config.without)
     network = build_network(config, inputs, scaler, classes)
-    with torch.no_grad():
-        network.prepare(encode_flows(network, sample_flows(graphs, _PREPARING_FLOWS).flows))
+    if config.ramps:
+        sample = sample_classes(graphs, _PREPARING_FLOWS // (1 + classes), classes)
+        network.prepare(encode_flows(network, sample.flows), sample.labels)
     return network
 
 

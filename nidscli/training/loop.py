@@ -149,14 +149,16 @@ def _validate(network: Network, graphs: Sequence[LabelledGraph], config: Config,
     return check
 
 
-def _merit(check: Check) -> tuple[float, float]:
-    """With no validation flows all checks tie, and the latest wins."""
-    return check.validation_macro_f1 or 0, -(check.validation_loss or 0)
+def _merit(check: Check) -> float:
+    """Of checks that tie, as all do without validation flows, the latest is kept."""
+    return check.validation_macro_f1 or 0
 
 
 def _has_stalled(history: History, config: Config) -> bool:
-    idle = sum(check.step > history.kept_step for check in history.checks)
-    return config.patience is not None and idle >= config.patience and len(history.checks) >= config.min_checks
+    if config.patience is None or len(history.checks) < max(config.min_checks, 1):
+        return False
+    best = max(history.checks, key=_merit)
+    return best.validation_macro_f1 is not None and sum(c.step > best.step for c in history.checks) >= config.patience
 
 
 def _title(history: History) -> str:

@@ -15,7 +15,7 @@ from nidscli.networks.registry import architecture
 from nidscli.progress import Progress, no_progress
 from nidscli.scoring.card import Card, Split
 from nidscli.scoring.decision import Decision
-from nidscli.scoring.model import DESCRIPTION, SavedModel
+from nidscli.scoring.model import SavedModel, holds_model
 from nidscli.text import listing
 from nidscli.training import baselines
 from nidscli.training.adapting import adapted_decision, adapted_network
@@ -79,7 +79,7 @@ def train_model(request: Request, progress: Progress = no_progress) -> tuple[Sav
 def _check_destination(request: Request) -> None:
     out, checkpoint = request.out, checkpoint_path(request.out)
     check_outputs([*request.data, *request.test], folders=[out])
-    if (out / DESCRIPTION).exists():
+    if holds_model(out):
         if not request.force:
             raise NidsError(f"{out}: already holds a model; replace it with --force, or choose another --out")
     elif out.is_dir() and any(out.iterdir()):

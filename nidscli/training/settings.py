@@ -34,6 +34,8 @@ def _read(file: Path) -> dict[str, Any]:
         raise InputError(file, str(error.strerror).lower()) from error
     except ValueError as error:
         raise InputError(file, f"is not TOML in UTF-8, with lines such as `epochs = 20`: {error}") from error
+    if "graph" in settings:
+        raise InputError(file, "graph cannot be set: it follows from the architecture")
     for name in settings.keys() - Config.model_fields.keys():
         similar = get_close_matches(name.lower(), Config.model_fields, 1)
         advice = f"did you mean {similar[0]}?" if similar else f"there are {', '.join(Config.model_fields)}"

@@ -1,0 +1,126 @@
+"""Adversarial training of AH-EAT, against the same network written in plain PyTorch Geometric.
+
+    python -m tests.benchmarks.training [DATA...] [--steps N]
+
+Both get the same batches, loss and PGD, and start from the same weights; their outputs are compared first.
+"""
+
+import argparse
+import time
+from itertools import islice
+
+import torch
+from torch import nn
+from torch_geometric.nn import MessagePassing
+from torch_geometric.utils import softmax
+
+from nidscli.bundled import SAMPLES
+from nidscli.networks.base import Heads, Network
+from nidscli.networks.registry import configure
+from nidscli.training.dataset import load_dataset
+from nidscli.training.experiment import build_graphs, fit_inputs, new_network
+from nidscli.training.graphs import TrainingBatches
+from nidscli.training.loop import CPU, step_loss
+from nidscli.training.optimiser import Optimiser
+
+
+class Attend(MessagePassing):
+    def __init__(self, flow):
+        super().__init__(aggr="add", flow=flow, node_dim=0)
+
+    def forward(self, edge_index, message, logits, nodes):
+        return self.propagate(edge_index, content=message, logits=logits, size=(nodes, nodes)).flatten(1)
+
+    def message(self, content, logits, index, size_i):
+        return softmax(logits, index, num_nodes=size_i).unsqueeze(2) * content
+
+
+class PlainLayer(MessagePassing):
+    def __init__(self, ours):
+        super().__init__(node_dim=0)
+        self.heads, self.content, self.score, self.host = ours.heads, ours.message, ours.score, ours.host
+        self.opened, self.received = Attend("target_to_source"), Attend("source_to_target")
+        weight = torch.cat([ours.flow.weight, ours.as_source.weight, ours.as_target.weight], dim=1)
+        self.update_flow = nn.Linear(*reversed(weight.shape))
+        self.update_flow.load_state_dict({"weight": weight, "bias": ours.flow.bias})
+
+    def forward(self, z, edge_index, log_degree):
+        message, nodes = self.content(z).unflatten(1, (self.heads, -1)), len(log_degree)
+        out, into = (4 * self.score(z).tanh()).chunk(2, dim=1)
+        sums = [self.opened(edge_index, message, out, nodes), self.received(edge_index, message, into, nodes)]
+        h = self.host(torch.cat([*sums, log_degree], dim=1)).relu()
+        return z + self.edge_updater(edge_index, h=h, z=z)
+
+    def edge_update(self, z, h_j, h_i):
+        return self.update_flow(torch.cat([z, h_j, h_i], dim=1)).relu()
+
+
+class PlainAhEat(Network):
+    """Takes over the weights of one of ours."""
+
+    heads: Heads
+
+    def __init__(self, ours):
+        super().__init__(ours.encoder, ours.classes, ours.config)
+        self.embed, self.mix, self.heads = ours.embed, ours.mix, ours.heads
+        self.layers = nn.ModuleList(PlainLayer(layer) for layer in ours.layers)
+
+    def classify(self, x, batch):
+        z, log_degree = self.embed(x).relu(), batch.graph["degree"].log1p() / 4
+        for layer in self.layers:
+            z = layer(z, batch.graph["edge_index"], log_degree)
+        return self.heads(self.mix(z).relu())
+
+
+def plain_step(network, config):
+    adamw = torch.optim.AdamW(network.parameters(), config.learning_rate, weight_decay=config.weight_decay)
+
+    def step(loss):
+        adamw.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(network.parameters(), config.clip_norm)
+        adamw.step()
+
+    return step
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", nargs="*", default=[str(SAMPLES / "manifest.csv")])
+    parser.add_argument("--steps", type=int, default=60)
+    arguments = parser.parse_args()
+    config = configure("ah-eat")
+    exact = config.model_copy(update={"mixed_precision": False})
+    dataset = load_dataset(arguments.data)
+    graphs = build_graphs(dataset, fit_inputs(dataset, config))
+    batches = TrainingBatches(graphs.train, config, CPU)
+    items = list(islice(batches.starting_at(0), arguments.steps))
+
+    ours, ours_exact, donor = (new_network(graphs.train, graphs.inputs, len(graphs.classes), config) for _ in range(3))
+    plain = PlainAhEat(donor)
+    torch.testing.assert_close(plain(items[0].batch).attack_logit, ours(items[0].batch).attack_logit)
+    runs = {
+        "plain PyTorch Geometric": (plain, exact, plain_step(plain, config)),
+        "ours, float32": (ours_exact, exact, Optimiser(ours_exact, config, 10 * len(items)).step),
+        "ours": (ours, config, Optimiser(ours, config, 10 * len(items)).step),
+    }
+    wall, cpu = dict.fromkeys(runs, 0.0), dict.fromkeys(runs, 0.0)
+    for number, item in enumerate([items[0], *items]):  # in turn, so that a busy machine slows all alike
+        for name, (network, settings, step) in runs.items():
+            began, used = time.perf_counter(), time.process_time()
+            step(step_loss(network, item, settings, adversarial=True) / batches.mean_weight)
+            if number:
+                wall[name] += time.perf_counter() - began
+                cpu[name] += time.process_time() - used
+
+    flows, peer = sum(len(item.labels) for item in items), next(iter(runs))
+    print(f"{flows:,} flows in {len(items)} steps of PGD-{config.pgd_steps}, on {torch.get_num_threads()} threads")
+    for name in runs:
+        print(
+            f"{name:24} {flows / wall[name]:9,.0f} flows/s  {wall[peer] / wall[name]:.2f}x"
+            f"  ({cpu[peer] / cpu[name]:.2f}x by CPU time)"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+from tests.training.trained import model_copy, trained  # noqa: F401

@@ -1,0 +1,137 @@
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+import pytest
+import torch
+
+from nidscli.errors import NidsError
+from nidscli.networks.base import UNLABELLED
+from nidscli.scoring.decision import Decision
+from nidscli.training.checkpoints import Checkpoint
+from nidscli.training.experiment import build_graphs, fit_inputs, new_network, predict, train_network
+from nidscli.training.graphs import TrainingBatches
+from nidscli.training.loop import CPU, step_loss
+from nidscli.training.metrics import measure
+from nidscli.training.splits import Role
+from tests.training.builders import graphs_of, quick, table_of, untimed, with_telling_columns
+
+
+@pytest.fixture(scope="module")
+def table():
+    return table_of()
+
+
+@pytest.fixture(scope="module")
+def graphs(table):
+    return graphs_of(table, quick(), method="random")[1]
+
+
+def same_weights(first, second):
+    return all(map(torch.equal, first.state_dict().values(), second.state_dict().values()))
+
+
+def scores_of(dataset, graphs, config):
+    network, _ = train_network(graphs, config)
+    return measure(predict(network, graphs.test, dataset.classes, Decision.plain(dataset.classes)), dataset.names)
+
+
+def stop_at(step):
+    def progress(title, done, total):
+        if done == step:
+            raise KeyboardInterrupt
+
+    return progress
+
+
+@pytest.mark.parametrize("settings", [{"eps": 0.05}, {"hierarchy": False, "average": 0.9}, {"attention": False}])
+def test_it_learns(table, settings):
+    config = quick(**settings)
+    assert scores_of(*graphs_of(table, config), config).fine.macro_f1 > 0.95
+
+
+def test_a_seed_repeats_the_result(graphs):
+    first, again, other = (train_network(graphs, quick(steps=6, dropout=0.1, seed=seed))[0] for seed in (1, 1, 2))
+    assert same_weights(first, again) and not same_weights(first, other)
+
+
+def test_a_resumed_run_ends_exactly_as_one_that_never_stopped(graphs, tmp_path):
+    config, path, steps = quick(steps=21, dropout=0.1, eps=0.05, average=0.9), tmp_path / "state", []
+    whole, history = train_network(graphs, config)
+    with pytest.raises(KeyboardInterrupt):
+        train_network(graphs, config, stop_at(17), Checkpoint(path))
+    resumed, its_history = train_network(graphs, config, lambda *at: steps.append(at[1]), Checkpoint(path, resume=True))
+    assert steps[0] == 15
+    assert same_weights(whole, resumed) and history == its_history
+
+
+def test_a_foreign_or_damaged_checkpoint_is_refused(graphs, tmp_path):
+    checkpoint = Checkpoint(tmp_path / "state", resume=True)
+    train_network(graphs, quick(steps=1), checkpoint=checkpoint)
+    with pytest.raises(NidsError, match="other data or settings"):
+        train_network(graphs, quick(steps=2), checkpoint=checkpoint)
+    checkpoint.path.write_bytes(checkpoint.path.read_bytes()[:-9])
+    with pytest.raises(NidsError, match="damaged"):
+        train_network(graphs, quick(steps=1), checkpoint=checkpoint)
+
+
+def test_reordering_a_table_without_times_does_not_change_the_metrics(table):
+    config, rows = quick(steps=4), untimed(table).take(np.r_[:400, :60])
+    orders = (np.argsort(rows.labels, kind="stable"), np.random.default_rng(0).permutation(len(rows)))
+    first, second = (scores_of(*graphs_of(rows.take(order), config), config) for order in orders)
+    assert first == second and first.coarse.roc_auc > 0.5
+
+
+def test_test_labels_reach_nothing_that_is_fitted(table):
+    config = quick(steps=6, categories="target")
+    dataset, graphs = graphs_of(with_telling_columns(table), config, method="random")
+    (part,) = dataset.parts
+    changed = replace(dataset, parts=[replace(part, labels=np.where(part.roles == Role.TEST, 1, part.labels))])
+    other = build_graphs(changed, fit_inputs(changed, config))
+    assert other.inputs == graphs.inputs
+    assert same_weights(train_network(graphs, config)[0], train_network(other, config)[0])
+
+
+def test_scaler_and_categories_come_from_training_rows_only(table):
+    config = quick()
+    dataset, _ = graphs_of(with_telling_columns(table), config, method="random")
+    held_out, own = dataset.parts[0].roles != Role.TRAIN, dataset.parts[0].features.table.own
+    own["noise"][held_out], own["tool"][held_out] = 1e9, "held-out"
+    graphs = build_graphs(dataset, fit_inputs(dataset, config))
+    scaler = new_network(graphs.train, graphs.inputs, 2, config).encoder.scaler
+    assert abs(scaler.mean[scaler.features.index("own:noise")]) < 0.2
+    assert "own:tool=held-out" not in graphs.inputs.own.features
+
+
+def test_a_time_split_trains_on_no_later_flow(table):
+    dataset, graphs = graphs_of(table, quick(), method="time")
+    assert len(graphs.train[0]) == sum(dataset.counts(Role.TRAIN).values())
+
+
+@pytest.mark.parametrize(("graph", "timed"), [("host", True), ("host", False), ("none", True)])
+def test_each_epoch_shows_every_labelled_flow_once(graphs, graph, timed):
+    (whole,) = graphs.train
+    numbered = replace(whole, weights=np.arange(1, len(whole) + 1, dtype=np.float32), timed=timed)
+    batches = TrainingBatches([numbered], quick(graph=graph, batch_flows=128), CPU)
+    items = list(islice(batches.starting_at(0), batches.per_epoch))
+    seen = torch.cat([item.weights[item.labels != UNLABELLED] for item in items])
+    assert sorted(seen.tolist()) == numbered.weights[whole.labels != UNLABELLED].tolist()
+    assert max(len(item.labels) for item in items) <= 128
+
+
+@pytest.mark.parametrize("constrained", [True, False])
+def test_an_adversarial_step_has_a_higher_loss(graphs, constrained):
+    config = quick(eps=0.3, constrained=constrained, mixed_precision=False)
+    network, _ = train_network(graphs, quick(steps=3))
+    item = next(TrainingBatches(graphs.train, config, CPU).starting_at(0))
+    assert step_loss(network, item, config, adversarial=True) > step_loss(network, item, config, adversarial=False)
+
+
+def test_it_stops_when_validation_gains_nothing(graphs):
+    _, history = train_network(graphs, quick(steps=300, checks=30, patience=2))
+    assert history.checks[-1].step < 150
+
+
+def test_divergence_is_an_error(graphs):
+    with pytest.raises(NidsError, match="diverged"):
+        train_network(graphs, quick(learning_rate=1e30, steps=6))
