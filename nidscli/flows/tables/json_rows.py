@@ -85,7 +85,7 @@ def _cut(block: bytes, number: int, boundary: bytes | None, types: dict[Member, 
     """
     if boundary:
         block = b"{" + block if number else block.lstrip().removeprefix(b"[")
-        block = block.replace(boundary, b"}\0{").translate(_ONE_OBJECT_A_LINE)
+        block = block.replace(boundary, b"}".ljust(len(boundary) - 2) + b"\0{").translate(_ONE_OBJECT_A_LINE)
         block = block[:-1] if block.endswith(b"\n{") else block.rstrip().removesuffix(b"]")
     if number <= THREADS:
         _read_slowly(block[: block.find(b"\n", _SAMPLE_BYTES)], types)

@@ -4,6 +4,7 @@ import re
 import socket
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -42,10 +43,10 @@ class Rows:
         self.clock = Clock(account.path, layout)
         self.count = 0
         self.first_fault = ""
-        self.hosts: list[bytes] = []  # an address field holds a place in these, 16 bytes each
+        self.hosts: list[bytes] = []  # an address field holds a place in these, 16 bytes each; they may repeat
         self.texts: dict[str, int] = {}  # a text field holds a place in these
         self.own: dict[str, OwnColumn] = defaultdict(OwnColumn)
-        self._host_places: dict[str, float] = {}
+        self._host_count = 0
         self._parts: dict[str, list[tuple[int, np.ndarray]]] = defaultdict(list)
         self._mapped = {key(name) for names in layout.columns.values() for name in names}
         self._left_out = left_out(layout) if keep_own_columns else None
@@ -174,17 +175,18 @@ class Rows:
 
     def _addresses(self, cells: pa.Array) -> np.ndarray:
         texts, index = distinct(cells)
-        known = self._host_places
-        new = [text for text in texts[:-1] if text not in known]
-        packed, faulty = pack_addresses(new)
-        known.update(zip(new, range(len(known), len(known) + len(new)), strict=True))
-        known.update({new[place]: _other_than_address(new[place].strip()) for place in faulty})
+        packed, faulty = pack_addresses(texts[:-1])
+        places = np.append(self._host_count + np.arange(len(texts) - 1), BLANK)
+        places[faulty] = [_other_than_address(texts[place].strip()) for place in faulty]
         self.hosts.append(packed)
-        return np.array([*map(known.__getitem__, texts[:-1]), BLANK])[index]
+        self._host_count += len(texts) - 1
+        return places[index]
 
 
 def pack_addresses(texts: list[str]) -> tuple[bytes, list[int]]:
     """Sixteen bytes for each text, in network order, and the places of those that are no address."""
+    with suppress(OSError, ValueError):  # all IPv4, as in a spoofed flood: no Python runs for each address
+        return _IPV4_PREFIX.join([b"", *map(partial(socket.inet_pton, socket.AF_INET), texts)]), []
     packed, faulty = [], []
     for text in texts:
         try:

@@ -122,7 +122,7 @@ def _estimate_split(fields: Fields, headers: np.ndarray, account: InputAccount) 
     fields.fill("dst2src_packets", received)
     fields.fill("src2dst_bytes", np.rint(fields["bytes"] * sent / np.maximum(fields["packets"], 1)), bytes_too)
     fields.fill("dst2src_bytes", fields["bytes"] - fields["src2dst_bytes"], bytes_too)
-    fields[ESTIMATED] = estimated.astype(np.float32) + bytes_too
+    fields[ESTIMATED] = np.select([bytes_too, estimated], [BYTES_ESTIMATED, PACKETS_ESTIMATED], np.nan)
     account.notes.append(
         f"{estimated.sum():,} flows have totals but no counts for each direction; for scoring, these were estimated."
     )
