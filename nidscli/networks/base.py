@@ -4,12 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from nidscli.graphs.arrays import Arrays
-from nidscli.networks.bins import BinnedLinear
+from nidscli.networks.bins import GENTLE, STEEP, BinnedLinear
 from nidscli.networks.config import Config
 from nidscli.networks.encoder import Encoder
 
@@ -89,11 +90,11 @@ class Network(nn.Module):
     def forward(self, batch: Batch) -> Output:
         return self.classify(self.encode(batch), batch)
 
-    def prepare(self, x: Tensor) -> None:
+    def prepare(self, x: Tensor, labels: np.ndarray) -> None:
         """Fit what is not learned by gradients. Called once on a new network, with a sample of training flows."""
         for module in self.modules():
             if isinstance(module, BinnedLinear):
-                module.fit(x)
+                module.fit(x, labels, STEEP if self.encoder.inputs.own else GENTLE)
 
     def classify_perturbed(self, perturbed: Tensor, batch: Batch) -> Output:
         """The output that an adversarial training step learns from. `batch` holds the clean flows."""

@@ -1,20 +1,20 @@
-"""A first layer that sees each feature as trees do: by where it lies among the training values."""
-
-from itertools import pairwise
+"""A first layer that sees each feature as trees do: by which side of a few telling thresholds it lies on."""
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-MOST_RAMPS_A_COLUMN = 64
-NARROWEST_RAMP = 0.02  # in standard deviations; a steeper ramp would magnify rounding errors
+# The width of a ramp, in standard deviations. A dataset's classes can differ by a few bytes, which takes a steep one;
+# steeper still would magnify rounding errors. On another network, or against an evader, such precision misleads.
+STEEP, GENTLE = 0.02, 0.5
 
 
 class BinnedLinear(nn.Module):
-    """A linear layer on `x` and on its piecewise-linear encoding (Gorishniy et al., arXiv 2203.05556).
+    """A linear layer on `x` and on a piecewise-linear encoding of it.
 
-    Each ramp rises from 0 to 1 between two neighbouring quantiles of one column. The `ramps` are shared among the
-    columns by need, so flags and one-hot columns cost nothing, and the layer's shape does not depend on the data.
+    Each ramp rises by one across a threshold at which a decision tree splits the training flows. The `ramps` are
+    shared among the columns by need, so the layer's shape does not depend on the data.
     """
 
     column: Tensor
@@ -28,37 +28,30 @@ class BinnedLinear(nn.Module):
         self.register_buffer("middle", torch.zeros(ramps))
         self.register_buffer("slope", torch.zeros(ramps))
 
-    def fit(self, x: Tensor) -> None:
-        """Place the ramps, from standardised training flows."""
-        if len(self.column) == 0:
-            return
-        distinct = [np.unique(values, return_counts=True) for values in x.detach().cpu().numpy().T]
-        for most in range(MOST_RAMPS_A_COLUMN, -1, -1):
-            knots = [_knots(values, counts, most) for values, counts in distinct]
-            ramps = [(column, *ends) for column, at in enumerate(knots) for ends in pairwise(at)]
-            if len(ramps) <= len(self.column):
-                break
-        column, low, high = torch.tensor(ramps, dtype=torch.float32).reshape(-1, 3).T
-        self.slope.zero_()
-        self.column[: len(ramps)] = column.long()
-        self.middle[: len(ramps)] = (low + high) / 2
-        self.slope[: len(ramps)] = 1 / (high - low)
+    def fit(self, x: Tensor, labels: np.ndarray, width: float) -> None:
+        """Place the ramps, from standardised training flows. Those that the tree has no use for stay flat."""
+        if len(self.column):
+            splits = _splits(x.cpu().numpy(), labels, 2 * len(self.column), width)
+            for ramp, (column, threshold) in enumerate(splits[: len(self.column)]):
+                self.column[ramp], self.middle[ramp], self.slope[ramp] = column, threshold, 1 / width
 
     def forward(self, x: Tensor) -> Tensor:
         if len(self.column) == 0:
             return self.linear(x)
-        ramps = nn.functional.hardtanh((x.index_select(1, self.column) - self.middle) * self.slope, -0.5, 0.5)
-        return self.linear(torch.cat([x, ramps], 1))
+        ramps = (x.gather(1, self.column.expand(x.shape[0], -1)) - self.middle) * self.slope
+        return self.linear(torch.cat([x, functional.hardtanh(ramps, -0.5, 0.5)], 1))
 
 
-def _knots(values: np.ndarray, counts: np.ndarray, most: int) -> list[float]:
-    """The ends of at most `most` ramps; none where a straight line says it all."""
-    if len(values) <= 2:
-        return []
-    # The root keeps one very common value, such as a flood's size, from taking every quantile.
-    share = np.cumsum(np.sqrt(counts))
-    knots = [float(values[0])]
-    for value in values[np.searchsorted(share / share[-1], np.linspace(0, 1, most + 1)[1:])].tolist():
-        if value - knots[-1] >= NARROWEST_RAMP:
-            knots.append(value)
-    return knots
+def _splits(x: np.ndarray, labels: np.ndarray, leaves: int, apart: float) -> list[tuple[int, float]]:
+    """Columns and thresholds, the most telling first. A flag needs none: a straight line says all about it."""
+    from sklearn.tree import DecisionTreeClassifier
+
+    tree = DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=leaves, min_samples_leaf=3, random_state=0)
+    nodes = tree.fit(x, labels).tree_
+    is_flag = ((x == x.min(0)) | (x == x.max(0))).all(0)
+    splits: list[tuple[int, float]] = []
+    for column, threshold in zip(nodes.feature.tolist(), nodes.threshold.tolist(), strict=True):
+        is_new = all(column != other or abs(threshold - at) >= apart for other, at in splits)
+        if column >= 0 and not is_flag[column] and is_new:
+            splits.append((column, threshold))
+    return splits

@@ -86,7 +86,6 @@ class CcnnBiLstm(Network):
 
     def __init__(self, encoder: Encoder, classes: int, config: Config) -> None:
         super().__init__(encoder, classes, config)
-        self.masking = nn.Dropout(config.masking)
         self.embed = BinnedLinear(encoder.width, _LEARNED_SIDE**2, config.ramps)
         self.ccnn = Ccnn(_LEARNED_SIDE, config)
         self.lstm = BiLstm(self.ccnn.row_width, config.width)
@@ -96,7 +95,7 @@ class CcnnBiLstm(Network):
         self.heads = Heads(config.width, classes, config.hierarchy)
 
     def classify(self, x: Tensor, batch: Batch) -> Output:
-        pixels = self.embed(self.masking(x)).relu()
+        pixels = self.embed(x).relu()
         steps = self.lstm(self.ccnn(pixels.unflatten(1, (_LEARNED_SIDE, _LEARNED_SIDE))))[0]
         shares = functional.pad(self.score(steps).squeeze(2).float(), (0, 1)).softmax(1)[:, :-1]
         pooled = (shares.unsqueeze(2) * steps).sum(1)

@@ -27,8 +27,8 @@ class Config(GraphSettings, frozen=True, allow_inf_nan=False):
     attention: bool = True  # False: a plain mean of the messages
     hierarchy: bool = True  # False: one head over benign and all attack classes
     ramps: int = Field(0, ge=0)  # of the first layer's piecewise-linear encoding, shared among the features
-    masking: float = Field(0.0, ge=0, lt=1)  # the share of features hidden in training (CCNN, published AH-EAT)
-    structure_noise: float = Field(0.0, ge=0, le=1)  # the share of edges moved in the published adversarial graph
+    masking: float = Field(0.0, ge=0, lt=1)  # the share of features hidden in the published adversarial graph
+    structure_noise: float = Field(0.0, ge=0, le=1)  # and the share of its edges that are moved
     transformer_layers: int = Field(1, ge=1)
     degree_encoding: bool = True  # this and the next two are parts of the hybrid
     global_context: bool = True
@@ -57,6 +57,7 @@ class Config(GraphSettings, frozen=True, allow_inf_nan=False):
     clip_norm: float | None = Field(1.0, gt=0)
     average: float = Field(0.0, ge=0, lt=1)  # the decay of a moving average of the weights; 0 keeps none
     anchor: float = Field(0.0, ge=0, lt=1)  # each step draws the weights back by this share towards where they began
+    threads: int = Field(1, ge=1, le=1024)  # fixed, since the order of torch's sums depends on it
     mixed_precision: bool = True  # where the device is faster with it
 
     # How long, and in what pieces

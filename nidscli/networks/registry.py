@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from nidscli.errors import NidsError
-from nidscli.features.catalog import SURROUNDINGS
+from nidscli.features.catalog import CONTEXT
 from nidscli.networks.config import Config
 
 if TYPE_CHECKING:
@@ -23,9 +23,10 @@ class Architecture:
     paper_network: str | None = None  # where the published form is another class
 
 
-# The papers read a flow's own columns and nothing of its surroundings.
+# The papers read a flow's own columns: nothing of its surroundings, its addresses or its ports.
+_PROTOCOLS = ("tcp", "udp", "icmp")
 _PUBLISHED = {
-    "without": tuple(feature.name for feature in SURROUNDINGS),
+    "without": tuple(f.name for f in CONTEXT if f.topic != "handshake" and f.name not in _PROTOCOLS),
     "hide_packets": 0.0,
     "ramps": 0,
     "disguise": 0.0,
@@ -37,16 +38,21 @@ _HOST_PAPER = {
     **_PLAIN_ADAM,
     "categories": "target",
     "unit_length": True,
-    "width": 64,
-    "layers": 2,
+    "window_flows": 4096,
+    "batch_flows": 4096,
     "learning_rate": 3e-3,
     "max_steps": 2000,
     "keep": "last",
 }
-_FLOW_GRAPH = {"graph": "flow", "layers": 3, "hierarchy": False, "ramps": 256, "most_neighbours": 16}
+# Chosen on the validation splits of the papers' datasets. Small batches give more steps in the same time.
+_TUNED = {"ramps": 192, "window_flows": 1024, "batch_flows": 1024, "balance_power": 0.25}
+_FLOW_GRAPH = {**_TUNED, "graph": "flow", "layers": 3, "most_neighbours": 16, "epochs": 40, "max_steps": 4000}
 _FLOW_PAPER = {
     **_PUBLISHED,
     "categories": "target",
+    "window_flows": 4096,
+    "batch_flows": 4096,
+    "hierarchy": False,
     "most_neighbours": 25,
     "block_flows": 128,
     "dropout": 0.1,
@@ -58,14 +64,22 @@ _FLOW_PAPER = {
     "min_checks": 60,
     "patience": 20,
 }
-_CNN = {"graph": "none", "ramps": 256}
-_CNN_PAPER = {**_PUBLISHED, **_PLAIN_ADAM, "hierarchy": False, "masking": 0.0, "balance": "egan", "learning_rate": 3e-3}
+_CNN = {
+    "graph": "none",
+    "ramps": 192,
+    "balance": "egan",
+    "balance_power": 1.0,
+    "disguise": 0.25,
+    "batch_flows": 512,
+    "max_steps": 2000,
+}
+_CNN_PAPER = {**_PUBLISHED, **_PLAIN_ADAM, "hierarchy": False, "learning_rate": 3e-3}
 
 ARCHITECTURES = {
     "ah-eat": Architecture(
         summary="Edge attention over the host graph, with coarse and fine heads, trained adversarially",
         network="ah_eat:AhEat",
-        defaults={"eps": 0.05},
+        defaults={**_TUNED, "eps": 0.05, "adversarial_share": 0.25, "learning_rate": 1e-2, "max_steps": 6000},
         paper={
             **_HOST_PAPER,
             "balance": "none",

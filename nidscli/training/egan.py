@@ -18,7 +18,7 @@ from nidscli.networks.egan import LATENT_WIDTH, Egan, perceptron
 from nidscli.progress import Progress
 from nidscli.robustness.gradients import bim, fgsm, pgd
 from nidscli.robustness.spaces import Ball, Perturbed
-from nidscli.training.graphs import LabelledBatch, LabelledGraph, encode_flows, joined, sample_flows
+from nidscli.training.graphs import LabelledBatch, LabelledGraph, encode_flows, sample_classes
 
 _MOST_FLOWS_A_CLASS = 2000
 _BATCH_FLOWS = 128
@@ -58,7 +58,7 @@ def train_sampler(
 ) -> Sampler:
     """From the labelled flows of `graphs` alone. Class i is to grow `factors[i]` times."""
     torch.manual_seed(config.seed)
-    flows = joined([sample_flows(graphs, _MOST_FLOWS_A_CLASS, label) for label in range(1 + network.classes)])
+    flows = sample_classes(graphs, _MOST_FLOWS_A_CLASS, network.classes)
     x = encode_flows(network, flows.flows)
     labels, growth = torch.as_tensor(flows.labels, device=x.device).long(), torch.as_tensor(factors, device=x.device)
     rare = growth[labels] > 1

@@ -24,6 +24,7 @@ from nidscli.scoring.scores import Scores
 from nidscli.training.balance import balance
 from nidscli.training.checkpoints import Checkpoint
 from nidscli.training.dataset import Dataset
+from nidscli.training.devices import cpu_threads
 from nidscli.training.graphs import LabelledGraph, encode_flows, sample_classes, scoring_batches
 from nidscli.training.loop import CPU, fit
 from nidscli.training.metrics import Predictions
@@ -95,9 +96,10 @@ def train_network(
     device: torch.device = CPU,
     start: Network | None = None,
 ) -> tuple[Network, History]:
-    network = start or new_network(graphs.train, graphs.inputs, len(graphs.classes), config)
-    balanced, augment = balance(network.to(device), graphs.train, config, progress)
-    return network, fit(network, balanced, graphs.validation, config, progress, checkpoint, device, augment)
+    with cpu_threads(config.threads):
+        network = start or new_network(graphs.train, graphs.inputs, len(graphs.classes), config)
+        balanced, augment = balance(network.to(device), graphs.train, config, progress)
+        return network, fit(network, balanced, graphs.validation, config, progress, checkpoint, device, augment)
 
 
 @torch.no_grad()

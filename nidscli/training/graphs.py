@@ -60,6 +60,11 @@ def sample_flows(graphs: Sequence[LabelledGraph], most: int, label: int | None =
     return joined([graph.take(own[rng.random(len(own)) < share]) for graph, own in zip(graphs, rows, strict=True)])
 
 
+def sample_classes(graphs: Sequence[LabelledGraph], most_each: int, classes: int) -> LabelledGraph:
+    """A sample in which the benign flows and each attack class have about the same room."""
+    return joined([sample_flows(graphs, most_each, label) for label in range(1 + classes)])
+
+
 @torch.no_grad()
 def encode_flows(network: Network, flows: FlowArrays) -> Tensor:
     arrays = (flows.flow, flows.context) if flows.own is None else (flows.flow, flows.context, flows.own)
