@@ -8,32 +8,38 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 from numba.extending import is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# In compiled code. Numba compiles a callee once more for a variable that starts as a literal.
+int64 = cast(Callable[[Any], int], np.int64)
+
 
 def kernel(function: Function) -> Function:
     """Compile on first use, cache on disk, and release the GIL so that threads overlap."""
-    return _cached(numba.njit(nogil=True, error_model="numpy")(function), function)
+    return _compiled(function, cached=True, nogil=True)
 
 
 def lean_kernel(function: Function) -> Function:
     """A kernel that makes and returns no array. It counts no references, so it compiles and runs faster."""
-    return _cached(numba.njit(nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)(function), function)
+    return _compiled(function, cached=True, nogil=True, _nrt=False, no_cfunc_wrapper=True)
 
 
 def subroutine(function: Function) -> Function:
     """A part of lean kernels, compiled into them. Python cannot call it."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
-    return cast(Function, numba.njit(error_model="numpy", _nrt=False, **options)(function))
+    return _compiled(
+        function, cached=False, _nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, forceinline=True
+    )
 
 
-def _cached(dispatcher: Any, function: Function) -> Function:
-    # Numba caches beside the source, or else in the user's cache folder. With neither writable, each run compiles.
-    if is_jitted(dispatcher):
+def _compiled(function: Function, cached: bool, **options: Any) -> Function:
+    dispatcher: Any = numba.njit(error_model="numpy", **options)(function)
+    if cached:
+        # Numba caches beside the source, or else in the user's cache folder. With neither writable, each run compiles.
         with suppress(RuntimeError):
             dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)

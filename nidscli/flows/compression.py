@@ -5,12 +5,10 @@ import io
 import lzma
 import zlib
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import repeat, takewhile
 from typing import Any
 
 from nidscli.errors import InputError
-from nidscli.flows.workers import Workers
+from nidscli.flows.workers import made_ahead
 
 _STORED_BLOCK = 1 << 18
 _PIECE_BYTES = 1 << 20
@@ -63,8 +61,7 @@ def _ahead(pieces: Iterator[bytes]) -> Generator[bytes, None, None]:
         made += len(piece)
         yield piece
     if made >= 2 * _PIECE_BYTES:
-        with ThreadPoolExecutor(1) as thread:
-            yield from takewhile(bool, Workers(thread, _PIECES_AHEAD).map(lambda _: next(pieces, b""), repeat(None)))
+        yield from made_ahead(pieces, _PIECES_AHEAD)
 
 
 def _gathered(pieces: Iterator[bytes]) -> Generator[bytes, None, None]:
@@ -100,7 +97,7 @@ def _pieces(compression: str, stored: io.BufferedReader) -> Iterator[bytes]:
             starved = decompressor.needs_input and not (block := block or stored.read(_STORED_BLOCK))
             try:
                 piece = decompressor.decompress(block, _PIECE_BYTES)
-            except igzip_lib.IsalError as error:
+            except igzip_lib.IsalError as error:  # type: ignore[misc]
                 raise OSError(error) from error
             if starved and not piece and not decompressor.eof:
                 raise EOFError

@@ -1,9 +1,10 @@
 """Other processes or machines that read files for us."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Executor, Future
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import repeat
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -28,3 +29,9 @@ class Workers:
         finally:
             for future in futures:
                 future.cancel()
+
+
+def made_ahead(items: Iterator[Item], ahead: int) -> Generator[Item, None, None]:
+    """The same items, made by a thread while earlier ones are used. They must not wait on a pipe."""
+    with ThreadPoolExecutor(1) as thread:
+        yield from iter(Workers(thread, ahead).map(lambda _: next(items, None), repeat(None)).__next__, None)

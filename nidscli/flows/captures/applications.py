@@ -10,11 +10,11 @@ import numpy as np
 from nidscli.errors import NidsError
 from nidscli.flows.addresses import is_ipv4
 from nidscli.flows.captures.decode import Batch
-from nidscli.flows.captures.frames import FRAME
+from nidscli.flows.captures.frames import FRAME, copy_frames
 from nidscli.flows.captures.layers import LINK, RAW_IP
 from nidscli.flows.captures.meter import MILLISECOND_NS
 from nidscli.flows.captures.nfstream_process import DISSECTED_PACKETS, PATIENCE_S, NfstreamProcess
-from nidscli.flows.captures.pcapng_writer import PcapngWriter, copy_frames
+from nidscli.flows.captures.pcapng_writer import PcapngWriter
 from nidscli.flows.captures.selection import packet_counts, select_packets
 from nidscli.flows.streams import Source
 from nidscli.flows.table import FIRST_SEEN, IDLE_TIMEOUT_MS, TCP, UDP, FlowTable

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nidscli.compiled import lean_kernel, subroutine
+from nidscli.compiled import int64, lean_kernel, subroutine
 from nidscli.flows.addresses import IPV4_MAPPED
 from nidscli.flows.captures.layers import (
     CUT,
@@ -88,12 +88,12 @@ def _has_ports(protocol: int) -> bool:
 def _decode(
     data: np.ndarray, frames: np.ndarray, packets: np.ndarray, addresses: np.ndarray, endings: np.ndarray
 ) -> int:
-    count = np.int64(0)
+    count = int64(0)
     for number in range(frames.size):
         start, wire = frames[number].start, frames[number].wire
         frame = data[start : start + frames[number].captured]
         packet = packets[count]
-        layer, at, vlan_id, steps = LINK + frames[number].link, np.int64(0), np.int64(0), 0
+        layer, at, vlan_id, steps = LINK + frames[number].link, int64(0), int64(0), 0
         while layer < DONE:
             steps += 1
             if steps > MAX_LAYERS or packet.depth > MAX_TUNNEL_DEPTH:
@@ -176,4 +176,4 @@ def _decode(
         found = packet.depth > 0
         endings[number] = layer + IN_TUNNEL * (found & (layer != DONE))
         count += found
-    return count  # type: ignore[return-value]
+    return count

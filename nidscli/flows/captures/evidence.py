@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from nidscli.flows.captures.pcapng_writer import PcapngWriter, copy_frames
+from nidscli.flows.captures.frames import copy_frames
+from nidscli.flows.captures.pcapng_writer import PcapngWriter
 from nidscli.flows.captures.selection import packet_counts, select_packets
 from nidscli.flows.streams import Source
 from nidscli.flows.table import FlowTable

@@ -1,11 +1,10 @@
 """Gives each IP fragment the flow of its datagram, whatever the order in which the fragments come."""
 
-import struct
-from collections import OrderedDict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
+from nidscli.flows.captures.datagrams import IPV6_HEADER, PIECE, decode_datagrams, group_pieces
 from nidscli.flows.captures.decode import (
     FRAGMENT,
     HEADLESS,
@@ -14,193 +13,131 @@ from nidscli.flows.captures.decode import (
     MORE_FRAGMENTS,
     TUNNELLED,
     Batch,
-    decode,
 )
-from nidscli.flows.captures.frames import FRAME, SECOND_NS
-from nidscli.flows.captures.layers import CUT_TRANSPORT, DONE, LINK, RAW_IP, TOO_DEEP
+from nidscli.flows.captures.layers import CUT_TRANSPORT, DONE, TOO_DEEP
+from nidscli.flows.captures.octets import gather_bytes
 
-# A datagram waits this long for its missing fragments, and all that wait hold no more than this.
-WAIT_NS = 60 * SECOND_NS
-WAIT_FRAMES = 1 << 16
-WAITING_BYTES = 1 << 26
-_IPV6_HEADER = struct.Struct("!IHBB32s")
-_DEPTH_CUT = TOO_DEEP + IN_TUNNEL
-
-Key = tuple[bytes, int, int, int]  # addresses, identification, VLAN, and the protocol for IPv4
-Carrier = tuple[tuple[int, ...], bytes, int]  # a FRAME, its bytes, and the IP bytes that it counts for
+WAITING_BYTES = 1 << 26  # past this, the oldest datagrams are given up as they are
+ROUND_FRAMES = 1 << 12  # fragments are sorted out in rounds, since a round has a fixed cost
 
 
-@dataclass(slots=True)
-class _Datagram:
-    key: Key
-    protocol: int
-    depth: int
-    time_ns: int
-    sequence: int
-    previous: "_Datagram | None"  # the last one with this key, of which these fragments may be copies
-    pieces: list[tuple[int, int, bytes, list[Carrier]]] = field(
-        default_factory=list
-    )  # offset, length, what was captured
-    offsets: set[int] = field(default_factory=set)
-    received: int = 0
-    total: int | None = None
-    held_bytes: int = 0
-    closed: bool = False
+@dataclass(frozen=True)
+class _Fragments:
+    """Frames, the PIECE of a datagram that each carries, and the bytes of both."""
 
-    def payload(self) -> bytes:
-        """From the start up to the first byte that is missing. Where fragments overlap, the lower offset wins."""
-        joined = bytearray()
-        for offset, _, captured, _ in sorted(self.pieces, key=lambda piece: piece[0]):
-            if offset <= len(joined):
-                joined += captured[len(joined) - offset :]
-        return bytes(joined[:0xFFFF])
+    data: np.ndarray
+    frames: np.ndarray
+    pieces: np.ndarray
+    addresses: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "_Fragments":
+        return _Fragments(self.data, self.frames.take(rows), self.pieces.take(rows), self.addresses.take(rows, axis=0))
+
+    def compact(self) -> "_Fragments":
+        """Without the bytes of other frames."""
+        frames, pieces = self.frames.copy(), self.pieces.copy()
+        data, starts = gather_bytes(
+            self.data, np.append(frames["start"], pieces["start"]), np.append(frames["captured"], pieces["captured"])
+        )
+        frames["start"], pieces["start"] = np.split(starts, 2)
+        return _Fragments(data, frames, pieces, self.addresses)
+
+
+def _fragments(batch: Batch) -> _Fragments:
+    packets, frames = batch.packets, batch.frames.take(batch.packets["frame"])
+    pieces = np.zeros(len(packets), PIECE)
+    pieces["time_ns"], pieces["sequence"] = frames["time_ns"], frames["sequence"]
+    pieces["start"], pieces["offset"] = packets["transport_start"], packets["fragment_offset"]
+    pieces["captured"] = np.maximum(packets["end"] - packets["transport_start"], 0)
+    pieces["length"] = np.maximum(packets["size"] - (packets["transport_start"] - packets["ip_start"]), 0)
+    pieces["share"], pieces["is_last"] = packets["size"], packets["traits"] & MORE_FRAGMENTS == 0
+    for name in ("size", "vlan_id", "protocol", "depth"):
+        pieces[name] = packets[name]
+    # The fragments of an IPv6 datagram need not agree on the protocol.
+    protocol = packets["protocol"] * (batch.data[packets["ip_start"]] >> 4 == 4)
+    pieces["identity"] = (packets["fragment_id"].astype(np.int64) << 16 | packets["vlan_id"]) << 8 | protocol
+    return _Fragments(batch.data, frames, pieces, batch.addresses)
+
+
+def _concatenate(parts: list[_Fragments]) -> _Fragments:
+    frames, pieces = np.concatenate([part.frames for part in parts]), np.concatenate([part.pieces for part in parts])
+    sizes = np.array([len(part.data) for part in parts])
+    shifts = np.repeat(np.cumsum(sizes) - sizes, [len(part.frames) for part in parts])
+    frames["start"] += shifts
+    pieces["start"] += shifts
+    data, addresses = np.concatenate([part.data for part in parts]), np.concatenate([part.addresses for part in parts])
+    return _Fragments(data, frames, pieces, addresses)
 
 
 class Reassembler:
     """Takes fragments, and gives them back as packets with the addresses and ports of the innermost flow."""
 
     def __init__(self) -> None:
-        self._recent: OrderedDict[Key, _Datagram] = OrderedDict()  # oldest first
-        self._ready: list[_Datagram] = []
-        self._held_bytes = 0
+        self._waiting: list[_Fragments] = []
+        self._next_round = 0
 
     def add(self, fragments: Batch) -> None:
-        frames, data = fragments.frames.take(fragments.packets["frame"]).tolist(), fragments.data.data
-        sizes = fragments.packets["size"].tolist()
-        carriers = [[(f, bytes(data[f[0] : f[0] + f[3]]), size)] for f, size in zip(frames, sizes, strict=True)]
-        self._add(fragments, carriers)
-
-    def _add(self, fragments: Batch, carriers: list[list[Carrier]]) -> None:
-        packets, data = fragments.packets, fragments.data.data
-        addresses = fragments.addresses.astype(">u8").reshape(-1, 4).view("V32").ravel().tolist()
-        # The fragments of an IPv6 datagram need not agree on the protocol.
-        is_ipv4 = fragments.data[packets["ip_start"]] >> 4 == 4
-        key_fields = (packets["fragment_id"], packets["vlan_id"], packets["protocol"] * is_ipv4)
-        keys = zip(addresses, *(column.tolist() for column in key_fields), strict=True)
-        lengths = np.maximum(packets["size"] - (packets["transport_start"] - packets["ip_start"]), 0).tolist()
-        rows = packets[["transport_start", "end", "fragment_offset", "protocol", "traits", "depth"]].tolist()
-        for key, length, row, carried in zip(keys, lengths, rows, carriers, strict=True):
-            start, end, offset, protocol, traits, depth = row
-            (_, time_ns, sequence, *_), _, _ = carried[0]
-            datagram = self._recent.get(key)
-            stale = datagram and (
-                abs(time_ns - datagram.time_ns) > WAIT_NS or sequence - datagram.sequence > WAIT_FRAMES
-            )
-            if datagram is None or stale or datagram.closed or (offset == 0 and 0 in datagram.offsets):
-                datagram = self._begin(_Datagram(key, protocol, depth, time_ns, sequence, None if stale else datagram))
-            datagram.pieces.append((offset, length, bytes(data[start:end]), carried))
-            if offset not in datagram.offsets:
-                datagram.offsets.add(offset)
-                datagram.received += length
-            if offset == 0:
-                datagram.protocol = protocol
-            if not traits & MORE_FRAGMENTS:
-                datagram.total = offset + length
-            held = 2 * len(carried[0][1]) + 512
-            datagram.held_bytes += held
-            self._held_bytes += held
-            if datagram.total is not None and datagram.received >= datagram.total and 0 in datagram.offsets:
-                self._close(datagram)
-            while self._held_bytes > WAITING_BYTES:
-                self._forget_oldest()
-
-    def _begin(self, datagram: _Datagram) -> _Datagram:
-        if replaced := self._recent.pop(datagram.key, None):
-            self._close(replaced)
-            self._held_bytes -= replaced.held_bytes
-        if (previous := datagram.previous) and 0 not in previous.offsets:
-            datagram.previous = previous.previous
-        elif previous:
-            previous.previous = None
-        self._recent[datagram.key] = datagram
-        return datagram
-
-    def _close(self, datagram: _Datagram) -> None:
-        if not datagram.closed:
-            datagram.closed = True
-            self._ready.append(datagram)
-
-    def _forget_oldest(self) -> None:
-        _, datagram = self._recent.popitem(last=False)
-        self._close(datagram)
-        self._held_bytes -= datagram.held_bytes
+        self._waiting.append(_fragments(fragments).compact())
 
     def release(self, sequence: int | None) -> list[tuple[Batch, np.ndarray]]:
         """The fragments that are settled once `sequence` frames have been read (None: all), as `decode` gives them."""
-        batches = []
-        while True:
-            while self._recent and (
-                sequence is None or sequence - next(iter(self._recent.values())).sequence > WAIT_FRAMES
-            ):
-                self._forget_oldest()
-            if not self._ready:
-                return batches
-            ready, self._ready = self._ready, []
-            batches.append(self._settle(ready))
-
-    def _settle(self, datagrams: list[_Datagram]) -> tuple[Batch, np.ndarray]:
-        whole, endings = _decode_whole(datagrams)
-        tunnelled = (whole.packets["traits"] & TUNNELLED != 0).tolist()
-        inside_tunnel = whole.packets["depth"] > 1
-        overheads = (whole.packets["ip_start"] - whole.frames["start"] - _IPV6_HEADER.size).tolist()
-        carriers = [
-            _inner_shares(datagram, overhead)
-            if inner
-            else [carrier for piece in datagram.pieces for carrier in piece[3]]
-            for datagram, inner, overhead in zip(datagrams, tunnelled, overheads, strict=True)
-        ]
-        # A tunnel that was fragmented may carry a fragment.
-        again = whole.packets["traits"] & FRAGMENT != 0
-        whole.packets["depth"] += again & (whole.packets["traits"] & TUNNELLED == 0)  # so that no nesting is endless
-        endings[again & (whole.packets["depth"] > MAX_TUNNEL_DEPTH)] = _DEPTH_CUT
-        again &= endings != _DEPTH_CUT
-        self._add(whole.select(again), [carriers[row] for row in np.flatnonzero(again)])
-        settled = np.flatnonzero(~again)
-        counts = np.array([len(carriers[row]) for row in settled], np.int64)
-        flat = [carrier for row in settled for carrier in carriers[row]]
-
-        frames = np.array([frame for frame, _, _ in flat], FRAME)
-        frames["start"] = len(whole.data) + np.cumsum(frames["captured"]) - frames["captured"]
-        data = np.frombuffer(bytearray().join([whole.data.data, *(content for _, content, _ in flat)]), np.uint8)
-        rows = np.repeat(settled, counts)
-        packets = whole.packets.take(rows)
-        packets["frame"], packets["size"] = np.arange(len(flat)), [size for _, _, size in flat]
-        packets["traits"] |= FRAGMENT | np.uint8(TUNNELLED) * inside_tunnel[rows]
-        # One fragment stands for the datagram's content, so that it is dissected, and a push counted, once.
-        others = np.diff(rows, prepend=-1) == 0
-        packets["end"][others], packets["tcp_flags"][others] = packets["ip_start"][others], 0
-        return Batch(data, frames, packets, whole.addresses.take(rows, axis=0)), endings[rows]
+        too_many = sum(len(part.data) for part in self._waiting) > 2 * WAITING_BYTES
+        if sequence is not None and sequence < self._next_round and not too_many:
+            return []
+        batches, nested = [], True
+        while self._waiting and nested:
+            waiting = _concatenate(self._waiting)
+            waiting = waiting.take(np.argsort(waiting.pieces["sequence"], kind="stable"))
+            datagrams, numbers = group_pieces(waiting.data, waiting.pieces, waiting.addresses)
+            due = np.ones(len(datagrams), bool) if sequence is None else datagrams["open_until"] < sequence
+            held = (waiting.frames["captured"] + waiting.pieces["captured"]) * ~due[numbers]
+            due[numbers[np.cumsum(held[::-1])[::-1] > WAITING_BYTES]] = True
+            kept, rows = np.flatnonzero(~due[numbers]), np.flatnonzero(due[numbers])
+            self._waiting = [waiting.take(kept).compact()] if len(kept) else []
+            # The more that wait, the rarer the rounds, so that a flood of stray fragments takes linear time.
+            self._next_round = (sequence or 0) + max(ROUND_FRAMES, len(kept) // 2)
+            if not len(rows):
+                break
+            datagrams, places = datagrams[due], np.append(np.cumsum(due[numbers]) - 1, -1)
+            datagrams["first"], datagrams["head"] = places[datagrams["first"]], places[datagrams["head"]]
+            batch, endings, inner = _settle(waiting.take(rows), datagrams, (np.cumsum(due) - 1)[numbers[rows]])
+            batches.append((batch, endings))
+            if nested := len(inner.frames) > 0:
+                self._waiting.append(inner)
+        return batches
 
 
-def _decode_whole(datagrams: list[_Datagram]) -> tuple[Batch, np.ndarray]:
-    """Each datagram as one packet. IPv4 addresses are mapped into IPv6 everywhere, so one kind of header serves."""
-    contents, sizes, headless = [], [], []
-    for datagram in datagrams:
-        copied = datagram.previous if 0 not in datagram.offsets else None
-        source = copied or datagram
-        length = min(max(source.total or 0, source.received), 0xFFFF)
-        contents.append(_IPV6_HEADER.pack(6 << 28, length, source.protocol, 64, source.key[0]) + source.payload())
-        sizes.append(_IPV6_HEADER.size + length)
-        headless.append(0 not in source.offsets)
-    frames = np.zeros(len(datagrams), FRAME)
-    frames["captured"], frames["wire"], frames["link"] = [len(content) for content in contents], sizes, RAW_IP - LINK
-    frames["start"] = np.cumsum(frames["captured"]) - frames["captured"]
-    whole, endings = decode(np.frombuffer(bytearray().join(contents), np.uint8), frames)
-    packets = whole.packets
-    packets["vlan_id"] = np.where(packets["vlan_id"], packets["vlan_id"], [datagram.key[2] for datagram in datagrams])
-    packets["depth"] += np.array([datagram.depth - 1 for datagram in datagrams], np.uint8)
-    packets["traits"] |= np.array(headless) * np.uint8(HEADLESS)
-    endings[np.array(headless) & (endings == CUT_TRANSPORT + IN_TUNNEL)] = DONE
-    return whole, endings
+def _settle(fragments: _Fragments, datagrams: np.ndarray, numbers: np.ndarray) -> tuple[Batch, np.ndarray, _Fragments]:
+    """Packets and their endings. A tunnel that was fragmented may carry a fragment: those come back as such."""
+    whole, endings = decode_datagrams(fragments.data, fragments.pieces, fragments.addresses, datagrams, numbers)
+    headless = datagrams["head"] < 0
+    endings[headless & (endings == CUT_TRANSPORT + IN_TUNNEL)] = DONE
+    order = np.argsort(numbers, kind="stable")
+    fragments, numbers = fragments.take(order), numbers[order]
+    pieces, packets, endings = fragments.pieces, whole.packets.take(numbers), endings[numbers]
 
+    # A fragment of a tunnel counts for the bytes of the inner packet that it carries.
+    opened = packets["traits"] & TUNNELLED != 0
+    overhead = packets["ip_start"] - whole.frames["start"][numbers] - IPV6_HEADER
+    carried = np.maximum(pieces["offset"] + pieces["length"] - np.maximum(pieces["offset"], overhead), 0)
+    shares = np.where(opened, pieces["share"] * carried // pieces["size"], pieces["share"])
 
-def _inner_shares(datagram: _Datagram, overhead: int) -> list[Carrier]:
-    """Each fragment of a tunnel counts for the bytes of the inner packet that it carries."""
-    shares = []
-    for offset, length, _, carriers in datagram.pieces:
-        share = max(offset + length - max(offset, overhead), 0)
-        total = sum(size for _, _, size in carriers) or 1
-        parts = [share * size // total for _, _, size in carriers]
-        parts[0] += share - sum(parts)
-        shares += [(frame, content, part) for (frame, content, _), part in zip(carriers, parts, strict=True)]
-    return shares
+    again = packets["traits"] & FRAGMENT != 0
+    packets["depth"] += again & ~opened  # so that no nesting is endless
+    too_deep = again & (packets["depth"] > MAX_TUNNEL_DEPTH)
+    endings[too_deep], again = TOO_DEEP + IN_TUNNEL, again & ~too_deep
+    packets["frame"] = np.arange(len(packets))
+    packets["traits"] |= (FRAGMENT | TUNNELLED * (packets["depth"] > 1) | HEADLESS * headless[numbers]).astype(np.uint8)
+    data, starts = np.append(whole.data, fragments.data), fragments.frames["start"]
+    starts += len(whole.data)
+    batch = Batch(data, fragments.frames, packets, whole.addresses.take(numbers, axis=0))
+
+    # The frames that carry one inner fragment come back as copies of it.
+    inner = _fragments(batch.select(again))
+    inner.pieces["share"] = shares[again]
+    inner.pieces["sequence"] = pieces["sequence"][np.searchsorted(numbers, numbers[again])]
+
+    # One fragment stands for the datagram's content, so that it is dissected, and a push counted, once.
+    others = np.diff(numbers, prepend=-1) == 0
+    packets["size"], packets["end"][others], packets["tcp_flags"][others] = shares, packets["ip_start"][others], 0
+    return batch.select(~again), endings[~again], inner.compact()

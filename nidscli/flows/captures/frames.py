@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nidscli.compiled import lean_kernel
+from nidscli.compiled import int64, lean_kernel
 from nidscli.errors import InputError
 from nidscli.flows.accounting import InputAccount
 from nidscli.flows.captures.formats import BYTE_ORDER_MARK, PCAP_KINDS, SECTION_BLOCK, PcapKind, detect
-from nidscli.flows.captures.octets import ordered_u32
+from nidscli.flows.captures.octets import gather_bytes, ordered_u32
 from nidscli.flows.streams import Stream
 
 MAX_RECORD_BYTES = 1 << 24
@@ -38,6 +38,13 @@ FRAME = np.dtype(
 _INTERFACE = np.dtype([(name, np.int64) for name in ("link", "snap_length", "ticks_per_second", "offset_s")])
 
 
+def copy_frames(data: np.ndarray, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The same frames in a buffer of their own."""
+    copies = frames.copy()
+    data, copies["start"] = gather_bytes(data, frames["start"], frames["captured"])
+    return data, copies
+
+
 @lean_kernel
 def _index_pcap(
     data: np.ndarray, at: int, big_endian: bool, tick_ns: int, header: int, link: int, frames: np.ndarray
@@ -48,7 +55,7 @@ def _index_pcap(
         seconds, ticks = ordered_u32(data, at, big_endian), ordered_u32(data, at + 4, big_endian)
         captured, wire = ordered_u32(data, at + 8, big_endian), ordered_u32(data, at + 12, big_endian)
         # Where files were joined end to end, a file header has no length here.
-        if wire == 0 or max(wire, captured) > MAX_RECORD_BYTES or at + header + captured > data.size:
+        if not 0 < max(wire, captured) <= MAX_RECORD_BYTES or at + header + captured > data.size:
             break
         frame = frames[count]
         frame.start, frame.captured, frame.wire, frame.link = at + header, captured, max(wire, captured), link
@@ -82,9 +89,9 @@ def _index_pcapng(
             captured = ordered_u32(data, at + 20, big_endian)
             ticks = np.uint64(ordered_u32(data, at + 12, big_endian) << 32 | ordered_u32(data, at + 16, big_endian))
             rate = interface.ticks_per_second
-            seconds = np.int64(min(ticks // np.uint64(rate), np.uint64(_LAST_SECOND))) + interface.offset_s
-            rest = np.int64(ticks % np.uint64(rate))
-            fraction = rest * SECOND_NS // rate if rate <= SECOND_NS else np.int64(rest / rate * SECOND_NS)
+            seconds = int64(min(ticks // np.uint64(rate), np.uint64(_LAST_SECOND))) + interface.offset_s
+            rest = int64(ticks % np.uint64(rate))
+            fraction = rest * SECOND_NS // rate if rate <= SECOND_NS else int64(rest / rate * SECOND_NS)
             time_ns = min(max(seconds, 0), _LAST_SECOND) * SECOND_NS + fraction
         if header + captured + 4 > length or ordered_u32(data, at + length - 4, big_endian) != length:
             break
@@ -152,12 +159,12 @@ class _Parser:
         seconds, _, captured, wire = struct.unpack_from(f"{self.order}4I", rest)
         if max(captured, wire) > MAX_RECORD_BYTES:
             raise _DamageError(f"a packet claims {max(captured, wire):,} bytes, and the limit is {MAX_RECORD_BYTES:,}")
-        if wire == 0 and (captured or not seconds):
+        if captured or wire:
+            return 0
+        if not seconds:
             raise _DamageError("a packet has no length")
-        if wire == 0:
-            self.account.skipped["empty frame"] += 1
-            return self.pcap.record_header
-        return 0
+        self.account.skipped["empty frame"] += 1
+        return self.pcap.record_header
 
     def _pcap_header(self, rest: memoryview) -> int:
         if len(rest) < 24:

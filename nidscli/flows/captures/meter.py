@@ -73,7 +73,8 @@ class Meter:
     def _release(self, keep: int) -> None:
         if not self._in_order:
             arrivals = np.concatenate([part.view(f"V{ARRIVAL.itemsize}") for part in self._waiting]).view(ARRIVAL)
-            arrivals = arrivals.take(np.lexsort([arrivals["sequence"], arrivals["time_ns"]]))
+            for name in ("sequence", "time_ns"):  # unlike lexsort, a stable sort is quick on what is nearly sorted
+                arrivals = arrivals.take(np.argsort(arrivals[name], kind="stable"))
             self._waiting, self._in_order = deque(np.split(arrivals, [len(arrivals) - keep])), True
         _grow(self._latest, len(self.conversations.keys))
         while self._waiting and self._waiting_count - len(self._waiting[0]) >= keep:

@@ -18,7 +18,7 @@ def read_packets(pieces: Pieces, accounts: Sequence[InputAccount]) -> Generator[
 
     def settled(sequence: int | None) -> Iterator[Batch]:
         for batch, endings in reassembler.release(sequence):
-            for number in np.unique(inputs := batch.frames["input"]):
+            for number in np.unique(inputs := batch.frames["input"][batch.packets["frame"]]):
                 tallies[number].count(batch.packets["traits"][inputs == number], endings[inputs == number])
             yield batch
 

@@ -14,9 +14,9 @@ import numpy as np
 from nidscli.flows.accounting import InputAccount
 from nidscli.flows.captures.conversations import Conversations
 from nidscli.flows.captures.decode import EXPORT_LIKE, FRAGMENT, decode
+from nidscli.flows.captures.frames import copy_frames
 from nidscli.flows.captures.merging import Piece, Pieces, merge, read_pieces, schedule
 from nidscli.flows.captures.meter import Meter
-from nidscli.flows.captures.pcapng_writer import copy_frames
 from nidscli.flows.captures.tally import Tally
 from nidscli.flows.streams import Source
 from nidscli.flows.workers import Workers

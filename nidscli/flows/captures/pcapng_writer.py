@@ -6,6 +6,7 @@ import numpy as np
 
 from nidscli.compiled import lean_kernel
 from nidscli.flows.captures.formats import BYTE_ORDER_MARK, SECTION_BLOCK
+from nidscli.flows.captures.octets import append_bytes
 
 _BLOCK_HEADER = 28
 
@@ -24,22 +25,14 @@ class PcapngWriter:
                 self._links.append(link)
                 headers += struct.pack("=2I2HI2HB3x2I", 1, 32, link, 0, 0, 9, 1, 9, 0, 32)  # option 9: 10^-9 s
             interfaces[frames["link"] == link] = self._links.index(link)
-        return [memoryview(headers), _blocks(data, frames, interfaces)[0].data]
+        return [memoryview(headers), _blocks(data, frames, interfaces).data]
 
 
-def copy_frames(data: np.ndarray, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The same frames in a buffer of their own."""
-    blocks, starts = _blocks(data, frames, np.zeros(len(frames), np.int64))
-    copies = frames.copy()
-    copies["start"] = starts + _BLOCK_HEADER
-    return blocks, copies
-
-
-def _blocks(data: np.ndarray, frames: np.ndarray, interfaces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _blocks(data: np.ndarray, frames: np.ndarray, interfaces: np.ndarray) -> np.ndarray:
     lengths = _BLOCK_HEADER + (frames["captured"].astype(np.int64) + 3 & ~3) + 4
     blocks = np.empty(lengths.sum(), np.uint8)
     _fill_blocks(data, frames, interfaces, blocks, blocks.view(np.uint32))
-    return blocks, np.cumsum(lengths) - lengths
+    return blocks
 
 
 @lean_kernel
@@ -54,7 +47,5 @@ def _fill_blocks(
         words[at], words[at + 1], words[at + 2], words[at + size - 1] = 6, 4 * size, interfaces[row], 4 * size
         words[at + 3], words[at + 4] = frame.time_ns >> 32, frame.time_ns & 0xFFFFFFFF
         words[at + 5], words[at + 6] = frame.captured, frame.wire
-        source, target = data[frame.start : frame.start + frame.captured], blocks[4 * at + _BLOCK_HEADER :]
-        for place in range(source.size):
-            target[place] = source[place]
+        append_bytes(blocks, 4 * at + _BLOCK_HEADER, data[frame.start : frame.start + frame.captured])
         at += size

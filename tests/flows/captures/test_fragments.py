@@ -1,5 +1,6 @@
 from itertools import permutations
 
+import numpy as np
 import pytest
 from scapy.layers.inet import UDP
 from scapy.layers.inet6 import IPv6, IPv6ExtHdrDestOpt, IPv6ExtHdrFragment, fragment6
@@ -19,6 +20,7 @@ def vxlan(packet):
 @pytest.mark.parametrize("order", list(permutations(range(3))))
 def test_a_tcp_header_in_three_pieces_in_any_order(tmp_path, monkeypatch, order):
     monkeypatch.setattr(frames, "BATCH_FRAMES", 2)
+    monkeypatch.setattr(reassembly, "ROUND_FRAMES", 1)
     pieces = fragments(tcp(flags=0x0A), 8)
     table = read(tmp_path, pcap([pieces[at] for at in order])).table
     assert rows(table, *COUNTS, "src2dst_tcp_flags", "src2dst_psh_packets") == [(40000, 80, 3, 80, 0x0A, 1)]
@@ -67,5 +69,26 @@ def test_a_datagram_may_cross_files(tmp_path):
 
 def test_every_fragment_is_counted_when_too_many_wait(tmp_path, monkeypatch):
     monkeypatch.setattr(reassembly, "WAITING_BYTES", 10_000)
+    monkeypatch.setattr(frames, "BATCH_FRAMES", 30)
     heads = [fragments(udp(port, payload=bytes(100)), 64, port)[0] for port in range(1, 201)]
     assert totals(read(tmp_path, pcap(heads)).table) == (200, 200, 200 * 84)
+
+
+def test_interleaved_datagrams_do_not_depend_on_the_size_of_rounds(tmp_path, monkeypatch):
+    random = np.random.default_rng(0)
+    pieces = [
+        (number + random.integers(400), piece)
+        for number in range(600)
+        for piece in fragments(udp(1 + number % 50, payload=random.bytes(100)), 48, number)
+    ]
+    content = pcap([piece for _, piece in sorted(pieces)])
+    at_once = read(tmp_path, content).table
+    assert sorted(rows(at_once, "src_port", "src2dst_packets")) == [(port, 36) for port in range(1, 51)]
+    monkeypatch.setattr(frames, "BATCH_FRAMES", 30)
+    monkeypatch.setattr(reassembly, "ROUND_FRAMES", 1)
+    assert rows(read(tmp_path, content).table) == rows(at_once)
+
+
+def test_one_identification_for_all_datagrams_of_a_flow(tmp_path):
+    pieces = [piece for size in (100, 90, 100, 100, 70) for piece in fragments(udp(payload=bytes(size)), 64)]
+    assert rows(read(tmp_path, pcap(pieces)).table, "src_port", "src2dst_packets") == [(40000, 10)]
