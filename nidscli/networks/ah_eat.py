@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from nidscli.errors import NidsError
 from nidscli.graphs.hosts import DEGREES
@@ -11,6 +12,7 @@ from nidscli.networks.config import Config
 from nidscli.networks.encoder import Encoder
 
 _LOGIT_BOUND = 4.0  # bounded logits need no maximum taken off before exp, which saves a pass over the edges
+_ROUND_TO = 128
 _DEGREE_SCALE = 0.25  # brings the logarithm of a window's degrees near the features' range
 
 
@@ -63,6 +65,8 @@ class EdgeAttention(nn.Module):
 
 
 class AhEat(Network):
+    has_few_shapes = True
+
     def __init__(self, encoder: Encoder, classes: int, config: Config) -> None:
         super().__init__(encoder, classes, config)
         self.embed = BinnedLinear(encoder.width, config.width, config.ramps)
@@ -72,6 +76,15 @@ class AhEat(Network):
 
     def classify(self, x: Tensor, batch: Batch) -> Output:
         edge_index, degree = batch.graph["edge_index"], batch.graph["degree"]
+        if not torch.is_autocast_enabled("cpu"):
+            return self._classify(x, edge_index, degree)
+        # Filler flows at a filler host bring every batch to one of a few shapes.
+        flows, hosts = -len(x) % _ROUND_TO, _ROUND_TO - len(degree) % _ROUND_TO
+        edge_index = pad(edge_index, (0, flows), value=len(degree))
+        output = self._classify(pad(x, (0, 0, 0, flows)) if flows else x, edge_index, pad(degree, (0, 0, 0, hosts)))
+        return Output(*(part[: len(x)] for part in output))
+
+    def _classify(self, x: Tensor, edge_index: Tensor, degree: Tensor) -> Output:
         log_degree = _DEGREE_SCALE * degree.clamp(max=self.config.most_degree).log1p()
         z = self.embed(x).relu_()
         for layer in self.layers:

@@ -76,6 +76,8 @@ class Heads(nn.Module):
 class Network(nn.Module):
     """A subclass takes the same three arguments and defines `classify`. `classes` counts the attack classes."""
 
+    has_few_shapes = False  # whatever the batch; a CPU compiles its bfloat16 products anew for each shape
+
     def __init__(self, encoder: Encoder, classes: int, config: Config) -> None:
         super().__init__()
         self.encoder, self.classes, self.config = encoder, classes, config

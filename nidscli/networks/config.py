@@ -16,7 +16,12 @@ class Config(GraphSettings, frozen=True, allow_inf_nan=False):
     without: tuple[str, ...] = ()  # features, topics or own columns that the network does not see
     categories: Literal["one-hot", "target"] = "one-hot"  # how a dataset's text columns become numbers
     hide_packets: float = Field(0.15, ge=0, le=1)  # the share of windows shown without packet statistics, as in logs
+    noise: float = Field(0.0, ge=0)  # the deviation of random noise on the standardised features in training
     unit_length: bool = False  # the published host networks divide each flow's features by their L2 norm
+
+    # Composed graphs, for a manifest that is split by source
+    scenes: float = Field(20, ge=0)  # about this many for a source's only capture; 0 replays the captures as they are
+    simulated: float = Field(1.5, ge=0)  # scenes of simulated traffic for each of real traffic
 
     # The network
     width: int = Field(64, ge=8, multiple_of=8)

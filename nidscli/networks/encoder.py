@@ -54,7 +54,9 @@ def fit_scaler(inputs: Inputs, parts: Iterable[tuple[FlowArrays, np.ndarray]], w
     for flows, weights in parts:
         own = [] if flows.own is None else [flows.own]
         x = np.hstack([derive(torch.as_tensor(flows.flow)).numpy(), flows.context, *own], dtype=np.float64)
-        total, sums, squares = total + float(weights.sum()), sums + weights @ x, squares + weights @ x**2
+        total += float(weights.sum())
+        sums += np.einsum("f,fc->c", weights, x)  # unlike BLAS, it gives the same bits on any number of threads
+        squares += np.einsum("f,fc,fc->c", weights, x, x)
         low, high = np.minimum(low, x.min(0, initial=np.inf)), np.maximum(high, x.max(0, initial=-np.inf))
     left_out = {*without, *(feature.name for feature in (*DERIVED, *CONTEXT) if feature.topic in without)}
     kept = np.flatnonzero((high > low) & [name not in left_out for name in names])

@@ -50,7 +50,7 @@ def _confusion(fine: Fine) -> str:
     counts, names = np.array(fine.confusion), [_plain(name) for name in fine.by_class]
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
     axes = new_plot("Predicted", "True", (5.6, 4.6))
-    shades = LinearSegmentedColormap.from_list("share", [to_rgba(COLOURS[0], 0), COLOURS[0]])
+    shades = LinearSegmentedColormap.from_list("share", [to_rgba(COLOURS[0], 0), to_rgba(COLOURS[0])])
     axes.imshow(np.sqrt(shares), cmap=shades, vmin=0, vmax=1, aspect="auto", interpolation="nearest")
     axes.set_xticks(range(len(names)), names, rotation=35, ha="right", size="small")
     axes.set_yticks(range(len(names)), names, size="small")

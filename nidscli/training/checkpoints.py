@@ -23,6 +23,7 @@ class Checkpoint:
     def save(self, run: str, tensors: State, values: dict[str, Any]) -> None:
         """`run` identifies the data and settings."""
         flat = {f"{group}/{name}": part[name].cpu().contiguous() for group, part in tensors.items() for name in part}
+        self.path.parent.mkdir(parents=True, exist_ok=True)
         with atomic_file(self.path) as draft:
             draft.write_bytes(safetensors.torch.save(flat, {"run": run, "values": json.dumps(values)}))
 

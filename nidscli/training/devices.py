@@ -1,9 +1,12 @@
 """Where torch runs, and in what precision."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 import torch
 
+from nidscli.networks.base import Network
 from nidscli.scoring.runtime import CudaError, Device
 
 
@@ -17,9 +20,21 @@ def torch_device(device: Device) -> torch.device:
     return torch.device("cpu")
 
 
-def mixed_precision(device: torch.device, wanted: bool = True) -> torch.autocast:
-    """bfloat16 has float32's range, so the loss needs no scaling. Where hardware lacks it, it would be slower."""
-    return torch.autocast(device.type, torch.bfloat16, enabled=wanted and _has_bfloat16(device.type))
+@contextmanager
+def cpu_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def mixed_precision(network: Network, wanted: bool) -> torch.autocast:
+    """bfloat16, where it is the faster. It has float32's range, so the loss needs no scaling."""
+    kind = network.encoder.mean.device.type
+    is_faster = _has_bfloat16(kind) and (kind == "cuda" or network.has_few_shapes)
+    return torch.autocast(kind, torch.bfloat16, enabled=wanted and is_faster)
 
 
 @cache

@@ -92,8 +92,10 @@ def step_loss(
         x = augment(x, item)
     if adversarial:
         x = _perturb(network.eval(), x, item, config)
+    if config.noise:
+        x = x.add(torch.randn_like(x), alpha=config.noise)
     network.train()
-    with mixed_precision(x.device, config.mixed_precision):
+    with mixed_precision(network, config.mixed_precision):
         output = network.classify_perturbed(x, item.batch) if adversarial else network.classify(x, item.batch)
     return total_loss(output, item.labels, item.weights, config)
 
@@ -103,7 +105,7 @@ def _perturb(network: Network, x: Tensor, item: LabelledBatch, config: Config) -
     attacks = item.labels > BENIGN_LABEL
 
     def loss(at: Perturbed) -> Tensor:
-        with mixed_precision(x.device, config.mixed_precision):
+        with mixed_precision(network, config.mixed_precision):
             output = network.classify(at.x, item.batch)
         if config.constrained:
             return -output.attack_logit * attacks

@@ -1,6 +1,5 @@
 """Networks to model folders, and back."""
 
-import shutil
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +10,7 @@ import torch
 from pydantic import ValidationError
 
 from nidscli.errors import ModelError
-from nidscli.files import atomic_folder
+from nidscli.files import atomic_files_in, atomic_folder
 from nidscli.graphs.arrays import GraphSettings
 from nidscli.graphs.windows import window_inputs
 from nidscli.networks.base import BENIGN_LABEL, Network
@@ -56,9 +55,8 @@ def save_model(
     parity = check_parity(network, onnx, [*made_up_windows(network, typical), ("training flows", real)])
     description.card.onnx_difference = max(result.difference for result in parity)
     description.card.parameters = sum(weight.numel() for weight in network.parameters())
-    with atomic_folder(folder) as draft:
-        if folder.is_dir():  # a recipe or notes beside the old model stay
-            shutil.copytree(folder, draft, dirs_exist_ok=True, ignore_dangling_symlinks=True)
+    # A folder that is there stays, since it may be a mount point, the working directory or hold the user's notes.
+    with (atomic_files_in if folder.is_dir() else atomic_folder)(folder) as draft:
         write_model(draft, description, {NETWORK: onnx, WEIGHTS: safetensors.torch.save(copy_weights(network))})
     return load_model(folder)
 

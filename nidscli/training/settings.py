@@ -18,7 +18,7 @@ def resolve_config(file: Path | None, parent: SavedModel | None = None, **option
     """The architecture's defaults, then the file, then the command's options that are not None."""
     settings = (_read(file) if file else {}) | {name: value for name, value in options.items() if value is not None}
     if parent and any(
-        settings[name] != parent.description.config.get(name) for name in {"arch", "paper"} & {*settings}
+        settings[name] != parent.description.config.get(name) for name in {"arch", "paper", "graph"} & {*settings}
     ):
         raise NidsError("--from keeps the model's architecture, so it cannot be given with --arch or --paper")
     try:
@@ -34,8 +34,6 @@ def _read(file: Path) -> dict[str, Any]:
         raise InputError(file, str(error.strerror).lower()) from error
     except ValueError as error:
         raise InputError(file, f"is not TOML in UTF-8, with lines such as `epochs = 20`: {error}") from error
-    if "graph" in settings:
-        raise InputError(file, "graph cannot be set: it follows from the architecture")
     for name in settings.keys() - Config.model_fields.keys():
         similar = get_close_matches(name.lower(), Config.model_fields, 1)
         advice = f"did you mean {similar[0]}?" if similar else f"there are {', '.join(Config.model_fields)}"

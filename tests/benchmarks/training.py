@@ -1,6 +1,6 @@
 """Adversarial training of AH-EAT, against the same network written in plain PyTorch Geometric.
 
-    python -m tests.benchmarks.training [DATA...] [--steps N]
+    python -m tests.benchmarks.training [DATA...] [--steps N] [--config FILE]
 
 Both get the same batches, loss and PGD, and start from the same weights; their outputs are compared first.
 """
@@ -8,6 +8,7 @@ Both get the same batches, loss and PGD, and start from the same weights; their 
 import argparse
 import time
 from itertools import islice
+from pathlib import Path
 
 import torch
 from torch import nn
@@ -16,12 +17,12 @@ from torch_geometric.utils import softmax
 
 from nidscli.bundled import SAMPLES
 from nidscli.networks.base import Heads, Network
-from nidscli.networks.registry import configure
 from nidscli.training.dataset import load_dataset
 from nidscli.training.experiment import build_graphs, fit_inputs, new_network
 from nidscli.training.graphs import TrainingBatches
 from nidscli.training.loop import CPU, step_loss
 from nidscli.training.optimiser import Optimiser
+from nidscli.training.settings import resolve_config
 
 
 class Attend(MessagePassing):
@@ -66,7 +67,7 @@ class PlainAhEat(Network):
         self.layers = nn.ModuleList(PlainLayer(layer) for layer in ours.layers)
 
     def classify(self, x, batch):
-        z, log_degree = self.embed(x).relu(), batch.graph["degree"].log1p() / 4
+        z, log_degree = self.embed(x).relu(), batch.graph["degree"].clamp(max=self.config.most_degree).log1p() / 4
         for layer in self.layers:
             z = layer(z, batch.graph["edge_index"], log_degree)
         return self.heads(self.mix(z).relu())
@@ -87,9 +88,11 @@ def plain_step(network, config):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="*", default=[str(SAMPLES / "manifest.csv")])
-    parser.add_argument("--steps", type=int, default=60)
+    parser.add_argument("--steps", type=int, default=40)
+    parser.add_argument("--config", type=Path)
     arguments = parser.parse_args()
-    config = configure("ah-eat")
+    config = resolve_config(arguments.config)
+    torch.set_num_threads(config.threads)
     exact = config.model_copy(update={"mixed_precision": False})
     dataset = load_dataset(arguments.data)
     graphs = build_graphs(dataset, fit_inputs(dataset, config))
@@ -105,11 +108,11 @@ def main():
         "ours": (ours, config, Optimiser(ours, config, 10 * len(items)).step),
     }
     wall, cpu = dict.fromkeys(runs, 0.0), dict.fromkeys(runs, 0.0)
-    for number, item in enumerate([items[0], *items]):  # in turn, so that a busy machine slows all alike
+    for number, item in enumerate(items * 2):  # in turn, so that a busy machine slows all alike
         for name, (network, settings, step) in runs.items():
             began, used = time.perf_counter(), time.process_time()
             step(step_loss(network, item, settings, adversarial=True) / batches.mean_weight)
-            if number:
+            if number >= len(items):  # the first round warms up
                 wall[name] += time.perf_counter() - began
                 cpu[name] += time.process_time() - used
 

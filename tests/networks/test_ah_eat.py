@@ -49,6 +49,15 @@ def test_packing_graphs_changes_no_output(graph):
     torch.testing.assert_close(output_of(network, pack(parts)).attack_logit, alone)
 
 
+def test_the_filler_flows_of_mixed_precision_change_no_output(graph):
+    network = untrained(graph, "ah-eat")
+    with torch.autocast("cpu", torch.bfloat16):
+        rough = output_of(network, graph.flows)
+    exact = output_of(network, graph.flows)
+    torch.testing.assert_close(rough.attack_logit, exact.attack_logit, atol=0.02, rtol=0.02)
+    torch.testing.assert_close(rough.attention, exact.attention, atol=0.05, rtol=0.05)
+
+
 def test_without_attention_every_flow_has_an_even_share(graph):
     output = output_of(untrained(graph, "ah-eat", attention=False), graph.flows)
     torch.testing.assert_close(output.attention, torch.ones(len(graph)))

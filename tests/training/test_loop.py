@@ -9,6 +9,7 @@ from nidscli.errors import NidsError
 from nidscli.networks.base import UNLABELLED
 from nidscli.scoring.decision import Decision
 from nidscli.training.checkpoints import Checkpoint
+from nidscli.training.devices import cpu_threads
 from nidscli.training.experiment import build_graphs, fit_inputs, new_network, predict, train_network
 from nidscli.training.graphs import TrainingBatches
 from nidscli.training.loop import CPU, step_loss
@@ -55,8 +56,16 @@ def test_a_seed_repeats_the_result(graphs):
     assert same_weights(first, again) and not same_weights(first, other)
 
 
+def test_the_result_does_not_depend_on_the_machines_cores(graphs):
+    networks = []
+    for cores in (1, 3):
+        with cpu_threads(cores):
+            networks.append(train_network(graphs, quick(steps=3, width=64, batch_flows=400))[0])
+    assert same_weights(*networks)
+
+
 def test_a_resumed_run_ends_exactly_as_one_that_never_stopped(graphs, tmp_path):
-    config, path, steps = quick(steps=21, dropout=0.1, eps=0.05, average=0.9), tmp_path / "state", []
+    config, path, steps = quick(steps=21, dropout=0.1, eps=0.05, average=0.9), tmp_path / "new" / "state", []
     whole, history = train_network(graphs, config)
     with pytest.raises(KeyboardInterrupt):
         train_network(graphs, config, stop_at(17), Checkpoint(path))
@@ -108,11 +117,11 @@ def test_a_time_split_trains_on_no_later_flow(table):
     assert len(graphs.train[0]) == sum(dataset.counts(Role.TRAIN).values())
 
 
-@pytest.mark.parametrize(("graph", "timed"), [("host", True), ("host", False), ("none", True)])
-def test_each_epoch_shows_every_labelled_flow_once(graphs, graph, timed):
+@pytest.mark.parametrize(("arch", "timed"), [("ah-eat", True), ("ah-eat", False), ("mlp", True)])
+def test_each_epoch_shows_every_labelled_flow_once(graphs, arch, timed):
     (whole,) = graphs.train
     numbered = replace(whole, weights=np.arange(1, len(whole) + 1, dtype=np.float32), timed=timed)
-    batches = TrainingBatches([numbered], quick(graph=graph, batch_flows=128), CPU)
+    batches = TrainingBatches([numbered], quick(arch, batch_flows=128), CPU)
     items = list(islice(batches.starting_at(0), batches.per_epoch))
     seen = torch.cat([item.weights[item.labels != UNLABELLED] for item in items])
     assert sorted(seen.tolist()) == numbered.weights[whole.labels != UNLABELLED].tolist()
