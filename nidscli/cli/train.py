@@ -48,6 +48,13 @@ def train(
     config: Annotated[
         Path | None, Option(metavar="FILE", help="Settings in TOML, such as `epochs = 20` or `attention = false`.")
     ] = None,
+    cross_validate: Annotated[
+        bool,
+        Option("--cross-validate", help="For a manifest: test on each fold of sources in turn, then train on all."),
+    ] = False,
+    keep_folds: Annotated[
+        Path | None, Option(metavar="DIR", help="Cross-validate, and also save each fold's model in DIR.")
+    ] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from where the same command was stopped.")] = False,
     force: Annotated[bool, Option("--force", help="Replace the model in DIR.")] = False,
     trees: Annotated[bool, Option(help="Also train gradient-boosted trees, to compare with.")] = True,
@@ -94,6 +101,8 @@ def train(
             options=ReadOptions(meter=meter, input_format=input_format, column_map=column_map),
             device=torch_device(device),
             trees=trees,
+            cross_validate=cross_validate or keep_folds is not None,
+            keep_folds=keep_folds,
             resume=resume,
             force=force,
         )

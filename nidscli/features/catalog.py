@@ -80,6 +80,7 @@ FACTS = (
     Feature("icmp_error", "service", "began with an ICMP error"),
     *(Feature(f"to_{name}", "service", f"the server's port is of the kind {name}") for name in SERVICES),
     Feature("from_service_port", "service", "the client's port is a service's"),
+    Feature("from_high_port", "ports", "the client's port is in the range that current systems draw from"),
     Feature("same_ports", "service", "both ends use one port number"),
     *(
         Feature(f"{end}_{flag}", "handshake", f"the {end} sent {flag.upper()}")
@@ -135,8 +136,10 @@ MEASURES = {
     "jitter": ("regularity", "change from one gap to the next"),
     "span": ("persistence", "time from first to last"),
     "dns": ("company", "number to DNS"),
+    "named": ("company", "share that follow a DNS question or, for DNS, lead to a connection"),
     "smb": ("company", "number to SMB"),
     "rpc": ("company", "number to the RPC mapper"),
+    "rpc_sent": ("company", "bytes sent to the RPC mapper, which DCOM also logs in to"),
     "directory": ("company", "number to Kerberos or LDAP"),
     "tls": ("company", "number to TLS ports"),
 }
@@ -144,22 +147,22 @@ _PLAN = {
     "channel": {
         "2s": "flows",
         "1m": "flows failed alike sent_spread received_spread sent_size open jitter",
-        "1h": "flows packets empty alike sent_spread received_spread duration_spread sent received duration gap jitter span",
+        "1h": "flows packets named empty alike sent_spread received_spread duration_spread sent received duration gap jitter span",
         "12h": "flows span jitter",
     },
     "pair": {
         "2s": "ports",
-        "1m": "flows ports failed empty alike smb rpc",
+        "1m": "flows ports failed empty alike smb rpc rpc_sent",
         "1h": "directory dns",
         "12h": "ports failed",
     },
     "outreach": {
         "2s": "servers",
         "1m": "flows servers subnets failed alike client_ports sent_size",
-        "1h": "servers empty received_spread",
+        "1h": "servers named empty received_spread",
         "12h": "servers failed",
     },
-    "client": {"2s": "flows dns", "1m": "flows servers ports failed alike dns tls"},
+    "client": {"2s": "flows dns", "1m": "flows servers subnets ports failed empty alike dns tls"},
     "service": {"1m": "flows clients failed empty alike", "1h": "clients"},
     "server": {"2s": "flows clients", "1m": "clients ports failed reflected sent_size packets", "1h": "ports"},
     "callback": {"1m": "flows"},

@@ -41,7 +41,7 @@ class Features:
         for index, field in enumerate(FLOW_FIELDS[1:], 1):
             fields[index] = part[field.name]
         if "sampling_rate" in part:
-            fields[1:5] *= np.maximum(part["sampling_rate"], 1)
+            fields[1:5] *= part.count_factor
         fields[fields < 0] = np.nan
         return np.ascontiguousarray(fields.T)
 

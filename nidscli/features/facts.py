@@ -46,6 +46,7 @@ def _service_facts(table: FlowTable) -> dict[str, np.ndarray]:
         "icmp_error": (icmp4 & ((kind == 3) | (kind == 5) | (kind == 11))) | (icmp6 & (kind >= 1) & (kind <= 4)),
         **{f"to_{name}": service == number for name, number in SERVICE.items()},
         "from_service_port": server_likeness(table["src_port"]) >= SERVER_PORT,
+        "from_high_port": service_of(table["src_port"]) == SERVICE["dynamic_port"],
         "same_ports": (table["src_port"] == table["dst_port"]) & (table["src_port"] > 0),
         "sampled": table["sampling_rate"] > 1,
         "no_times": table[FIRST_SEEN] == MISSING,

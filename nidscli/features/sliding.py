@@ -71,6 +71,18 @@ def window_bounds(
 
 
 @kernel
+def follows_mark(groups: np.ndarray, times: np.ndarray, marked: np.ndarray, reach: int) -> np.ndarray:
+    """Whether an unmarked flow comes within `reach` after a marked one of its group. Flows are in time order."""
+    latest, follows = np.full(groups.max() + 1, -(1 << 62), np.int64), np.zeros(len(groups), np.uint8)
+    for row in range(len(groups)):
+        if marked[row]:
+            latest[groups[row]] = times[row]
+        else:
+            follows[row] = times[row] - latest[groups[row]] <= reach
+    return follows
+
+
+@kernel
 def window_sums(values: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     sums = np.empty(len(low), np.float32)
     first = last = total = 0

@@ -9,12 +9,21 @@ import numpy as np
 
 from nidscli.features.catalog import REACH_MS, SURROUNDINGS
 from nidscli.features.facts import has_fact, subnets
-from nidscli.features.sliding import log_code, number_keys, order_by_group, window_bounds, window_sums, window_tally
+from nidscli.features.sliding import (
+    follows_mark,
+    log_code,
+    number_keys,
+    order_by_group,
+    window_bounds,
+    window_sums,
+    window_tally,
+)
 from nidscli.flows.table import FIRST_SEEN, MISSING, FlowTable
 
 _DISTINCT = {"servers", "subnets", "clients", "ports", "client_ports"}
-_TOTALS = {"packets", "open", "dns", "smb", "rpc", "directory", "tls"}
-_SHARES = {"failed", "empty", "reflected"}
+_TOTALS = {"packets", "open", "dns", "smb", "rpc", "rpc_sent", "directory", "tls"}
+_SHARES = {"failed", "empty", "reflected", "named"}
+_LOOKUP_MS = 1_000
 _FLOWS_WORTH_THREADS = 20_000
 _MOST_THREADS = 4  # each holds some 60 bytes a flow
 
@@ -116,16 +125,24 @@ def _flow_values(table: FlowTable, facts: np.ndarray, client: np.ndarray, server
         "ports": np.maximum(table["dst_port"], 0).astype(np.uint16),
         "client_ports": np.maximum(table["src_port"], 0).astype(np.uint16),
         "alike": shape.astype(np.uint16),
-        "packets": np.clip(packets * np.maximum(table["sampling_rate"], 1), 0, 1 << 30).astype(np.int32),
+        "packets": np.clip(packets * table.count_factor, 0, 1 << 30).astype(np.int32),
         "open": np.clip(duration // 100, 0, 1200).astype(np.int16),
         "sent": sent,
         "received": received,
         "sent_size": log_code(table["src2dst_bytes"] / np.maximum(packets, 1)),
         "duration": log_code(duration),
+        "rpc_sent": np.clip(table["src2dst_bytes"] >> 6, 0, 255).astype(np.uint8) * has_fact(facts, "to_rpc"),
+        "named": _named(client, table[FIRST_SEEN], has_fact(facts, "to_dns")),
         "reflected": has_fact(facts, "from_service_port"),
         **{name: has_fact(facts, name) for name in ("failed", "empty")},
         **{name: has_fact(facts, f"to_{name}") for name in ("dns", "smb", "rpc", "directory", "tls")},
     }
+
+
+def _named(client: np.ndarray, times: np.ndarray, dns: np.ndarray) -> np.ndarray:
+    """Flows that come right after a DNS question, and the questions that such a flow follows."""
+    backwards = follows_mark(client[::-1].copy(), -times[::-1], 1 - dns[::-1], _LOOKUP_MS)
+    return follows_mark(client, times, dns, _LOOKUP_MS) | backwards[::-1]
 
 
 def _measure(

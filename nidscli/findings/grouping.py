@@ -7,7 +7,6 @@ that they have in common.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,25 +15,25 @@ from nidscli.features.facts import has_fact
 from nidscli.features.surroundings import join_keys, known_hosts, service_keys
 from nidscli.flows.table import FIRST_SEEN, LAST_SEEN
 from nidscli.scoring.decision import Calibration, Decision
-
-if TYPE_CHECKING:
-    from nidscli.scoring.scorer import Scores
+from nidscli.scoring.scores import Scores
 
 SUSPECT = 0.5  # a flow below this score joins no lead, unless a threshold is lower still
+_BYSTANDER = 0.1  # but from this score on, it may join an incident between its hosts
+_PEAK = 0.5  # how much a lead's strongest flows count, against the mean of all
 FLOODS = ("dos", "ddos")
 _CROWD = 3  # this many clients make a server the centre of an incident
 _DWARFS = 8  # an incident takes in another of the same hosts and time that is this many times smaller
-_SAME_TIME_MS = 2_000
+_SAME_TIME_MS = 60_000
 # An incident needs this many flows, or else this many packets from its sources.
 LEAST_EVIDENCE = {
     "scan": (8, np.inf),
     "dos": (30, 200),
     "ddos": (30, np.inf),
-    "bruteforce": (4, 30),
-    "botnet": (4, 10),
+    "bruteforce": (8, 200),
+    "botnet": (8, 25),
     "tunnel": (8, 10),
-    "webattack": (4, 20),
-    "lateral": (4, 10),
+    "webattack": (8, 100),
+    "lateral": (8, 15),
 }
 
 
@@ -54,44 +53,60 @@ def logit(probability: np.ndarray) -> np.ndarray:
     return np.log(clipped / (1 - clipped))
 
 
-def find_incidents(features: Features, scores: "Scores", classes: Sequence[str], decision: Decision) -> list[Incident]:
+def find_incidents(features: Features, scores: Scores, classes: Sequence[str], decision: Decision) -> list[Incident]:
     thresholds = decision.flow_thresholds(classes)
-    rows = np.flatnonzero(scores.score >= min(SUSPECT, thresholds.min()))
-    if not len(rows):
+    suspect_from = min(SUSPECT, thresholds.min())
+    if not (scores.score >= suspect_from).any():
         return []
-    table = features.table
+    rows, table = np.flatnonzero(scores.score >= min(_BYSTANDER, suspect_from)), features.table
     clients, servers = known_hosts(table, "src_ip"), known_hosts(table, "dst_ip")
-    all_channels = join_keys(join_keys(clients, servers), service_keys(table))
-    client, server, channel = clients[rows], servers[rows], all_channels[rows]
-    votes = scores.class_probability[rows]
+    channels = join_keys(join_keys(clients, servers), service_keys(table))
+    client, server = clients[rows], servers[rows]
 
-    kind = _vote(channel, votes)
-    flood = np.isin(classes, FLOODS)
-    family = np.where(flood, flood.argmax(), np.arange(len(classes))).astype(np.int32)[kind]
-    wide = (flood | np.isin(classes, ["scan"]))[kind]
-    lead = join_keys(np.where(wide, _centre(family, client, server), join_keys(client, server)), family)
-    kind = _vote(lead, votes)
-
-    # A few suspects among many like flows that passed are more likely noise than an attack.
-    flows_of_channel = np.bincount(all_channels)[channel] / np.bincount(channel)[channel]
-    evidence = _mean(lead, logit(scores.score[rows])) - np.log(_mean(lead, flows_of_channel))
+    suspect = scores.score[rows] >= suspect_from
+    kind, evidence = np.zeros(len(rows), np.int8), np.full(len(rows), -np.inf)
+    kind[suspect], evidence[suspect] = _weigh_leads(rows[suspect], clients, servers, channels, scores, classes)
     stands = evidence >= logit(thresholds)[kind]
     if not stands.any():
         return []
 
-    incident = np.full(len(rows), -1, np.int32)
-    incident[stands] = join_keys(_centre(family[stands], client[stands], server[stands]), family[stands])
-    incident = _absorb(incident, client, server, table[FIRST_SEEN][rows], table[LAST_SEEN][rows])
+    family, incident = _families(classes)[kind[stands]], np.full(len(rows), -1, np.int32)
+    incident[stands] = join_keys(_centre(family, client[stands], server[stands]), family)
+    merged = _absorb(incident, client, server, table[FIRST_SEEN][rows], table[LAST_SEEN][rows])
 
-    members = np.flatnonzero(incident >= 0)
-    members = members[np.argsort(incident[members], kind="stable")]
+    members = np.flatnonzero(merged >= 0)
+    members = members[np.argsort(merged[members], kind="stable")]
     found = []
-    for part in np.split(members, np.flatnonzero(np.diff(incident[members])) + 1):
-        own = part[stands[part]]
-        name = classes[np.bincount(kind[own]).argmax()]
-        if _enough(features, rows[part], name):
-            found.append(_describe(features, rows[part], name, float(evidence[own].max()), decision))
+    for part in np.split(members, np.flatnonzero(np.diff(merged[members])) + 1):
+        own = part[incident[part] == merged[part]]
+        if len(own) and _enough(features, rows[own], name := classes[np.bincount(kind[own]).argmax()]):
+            found.append(_describe(features, rows[part], rows[own], name, float(evidence[own].max()), decision))
     return found
+
+
+def _families(classes: Sequence[str]) -> np.ndarray:
+    """A number for each class. One flood may be called dos here and ddos there, so those two share theirs."""
+    flood = np.isin(classes, FLOODS)
+    return np.where(flood, flood.argmax(), np.arange(len(classes))).astype(np.int32)
+
+
+def _weigh_leads(
+    rows: np.ndarray,
+    clients: np.ndarray,
+    servers: np.ndarray,
+    channels: np.ndarray,
+    scores: Scores,
+    classes: Sequence[str],
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each suspect, the class of its lead and the lead's evidence, as a logit."""
+    client, server, channel, votes = clients[rows], servers[rows], channels[rows], scores.class_probability[rows]
+    kind = _vote(channel, votes)
+    family, wide = _families(classes)[kind], np.isin(classes, (*FLOODS, "scan"))[kind]
+    lead = join_keys(np.where(wide, _centre(family, client, server), join_keys(client, server)), family)
+    strength = np.log(_mean(lead, np.exp(_PEAK * logit(scores.score[rows])))) / _PEAK
+    # A few suspects among many like flows that passed are more likely noise than an attack.
+    dilution = _mean(lead, np.bincount(channels)[channel] / np.bincount(channel)[channel])
+    return _vote(lead, votes), strength - np.log(dilution)
 
 
 def _mean(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -145,14 +160,22 @@ def _enough(features: Features, rows: np.ndarray, name: str) -> bool:
     return len(rows) >= flows or np.nansum(features.flow(rows)[:, 1]) >= packets
 
 
-def _describe(features: Features, rows: np.ndarray, name: str, evidence: float, decision: Decision) -> Incident:
+def _describe(
+    features: Features, rows: np.ndarray, own: np.ndarray, name: str, evidence: float, decision: Decision
+) -> Incident:
+    """`own` are the rows that made the incident; the others were taken in, and some of those are replies."""
+    client, server = features.table["src_ip"], features.table["dst_ip"]
+    sources, targets = client[rows], server[rows]
+    if len(own) < len(rows):
+        reply = np.isin(sources, server[own]) & ~np.isin(sources, client[own])
+        sources, targets = np.where(reply, targets, sources), np.where(reply, sources, targets)
     calibration = decision.calibration.get(name, Calibration())
     return Incident(
         attack_class=name,
         rows=rows,
-        sources=features.table["src_ip"][rows],
-        targets=features.table["dst_ip"][rows],
+        sources=sources,
+        targets=targets,
         confidence=float(1 / (1 + np.exp(-(calibration.slope * evidence + calibration.intercept)))),
-        reflected=name == "ddos" and bool(has_fact(features.facts, "from_service_port")[rows].mean() > 0.5),
+        reflected=name == "ddos" and bool(has_fact(features.facts[:, own], "from_service_port").mean() > 0.5),
         evidence=evidence,
     )

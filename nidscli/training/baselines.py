@@ -1,9 +1,10 @@
 """What a network has to beat: the majority class, and gradient-boosted trees on the same features and split."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from nidscli.graphs.arrays import FlowArrays
 from nidscli.networks.base import UNLABELLED, Network
 from nidscli.progress import Progress, no_progress
 from nidscli.training.experiment import Graphs
@@ -20,16 +21,34 @@ def majority_class(graphs: Graphs) -> Predictions:
 
 
 def trees(network: Network, graphs: Graphs, progress: Progress = no_progress) -> Predictions:
-    """LightGBM with balanced classes, on what the network's encoder gives. It sees no graph."""
+    fitted, parts = fit_trees(network, graphs.train, progress), []
+    for graph in graphs.test:
+        rows = np.flatnonzero(graph.labels != UNLABELLED)
+        parts += [fitted(graph.flows.take(some)) for some in np.array_split(rows, len(rows) // _PREDICTED_AT_ONCE + 1)]
+    probability = np.concatenate(parts)
+    return Predictions(truth=_labels(graphs.test), predicted=probability.argmax(1), score=probability[:, 1:].sum(1))
+
+
+def fit_trees(
+    network: Network, graphs: Sequence[LabelledGraph], progress: Progress, most_flows: int | None = None
+) -> Callable[[FlowArrays], np.ndarray]:
+    """LightGBM on what the network's encoder gives; it sees no graph. The result gives [flows, 1 + attack classes].
+
+    Classes are balanced, unless `most_flows` asks for an even sample of graphs that are weighted already.
+    """
     import lightgbm
 
-    present = np.unique(_labels(graphs.train))
-    samples = [sample_flows(graphs.train, _MOST_FLOWS_A_CLASS, label) for label in present]
+    if most_flows:
+        samples = [sample_flows(graphs, most_flows)]
+    else:
+        samples = [sample_flows(graphs, _MOST_FLOWS_A_CLASS, label) for label in np.unique(_labels(graphs))]
+    present, labels = np.unique(_labels(samples), return_inverse=True)
     data = lightgbm.Dataset(
         np.concatenate([encode_flows(network, sample.flows).cpu().numpy() for sample in samples]),
-        np.repeat(np.arange(len(present)), [len(sample) for sample in samples]),
+        labels,
         weight=np.concatenate([sample.weights / sample.weights.sum() for sample in samples])
-        * (sum(map(len, samples)) / len(present)),
+        * len(labels)
+        / len(samples),
     )
     settings = {
         "objective": "multiclass",
@@ -37,20 +56,22 @@ def trees(network: Network, graphs: Graphs, progress: Progress = no_progress) ->
         "lambda_l2": 1.0,  # without it, leaves of rare classes blow up
         "deterministic": True,
         "force_col_wise": True,
+        "num_threads": network.config.threads,
         "seed": network.config.seed >> 1,
         "verbosity": -1,
-    }
+    } | ({"max_bin": 63, "feature_fraction": 0.25} if most_flows else {})
     booster = lightgbm.train(
         settings, data, _ROUNDS, callbacks=[lambda state: progress("Training the trees", state.iteration + 1, _ROUNDS)]
     )
-    parts = []
-    for graph in graphs.test:
-        rows = np.flatnonzero(graph.labels != UNLABELLED)
-        for some in np.array_split(rows, len(rows) // _PREDICTED_AT_ONCE + 1):
-            parts.append(booster.predict(encode_flows(network, graph.flows.take(some)).cpu().numpy()))
-    probability = np.concatenate(parts)[:, : len(present)]
-    score = probability[:, present > 0].sum(1)
-    return Predictions(truth=_labels(graphs.test), predicted=present[probability.argmax(1)], score=score)
+
+    def probabilities(flows: FlowArrays) -> np.ndarray:
+        every_class = np.zeros((len(flows), 1 + network.classes))
+        every_class[:, present] = np.asarray(booster.predict(encode_flows(network, flows).cpu().numpy()))[
+            :, : len(present)
+        ]
+        return every_class
+
+    return probabilities
 
 
 def _labels(graphs: Sequence[LabelledGraph]) -> np.ndarray:

@@ -56,6 +56,9 @@ class Dataset:
         counts = np.bincount(np.concatenate([part.labels[part.roles == role] for part in self.parts]))
         return {name: int(count) for name, count in zip(self.names, counts, strict=False) if count}
 
+    def captures(self, role: Role) -> list[LabelledCapture]:
+        return [part.capture for part in self.parts if (part.roles == role).any()]
+
     def sources(self) -> list[DataSource]:
         """Those that gave training flows."""
         by_name: dict[str, list[LabelledCapture]] = {}
