@@ -5,6 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 LATENT_WIDTH = 16
+LATENT_NOISE = 0.5  # the prior's deviation is 1
+_LATENT_COST = 0.1
 _HIDDEN_WIDTH = 96
 
 
@@ -21,7 +23,8 @@ def perceptron(in_width: int, out_width: int) -> nn.Sequential:
 class Egan(nn.Module):
     """min over G and E, max over D, of  log D(x, E(x)) + log(1 - D(G(z), z)),  where z is standard normal.
 
-    G and E are also an autoencoder, whose reconstruction error keeps G from collapsing onto a few samples.
+    G and E are also an autoencoder, whose reconstruction error keeps G from collapsing onto a few samples. Its codes
+    are blurred and kept short; otherwise they drift far from the prior, and draws from that miss their class.
     """
 
     def __init__(self, width: int, labels: int) -> None:
@@ -45,8 +48,9 @@ class Egan(nn.Module):
         fake = self.discriminator(self._told(labels, self.generate(drawn, labels), drawn))
         # With the labels swapped instead of the loss negated, gradients survive a discriminator that is winning.
         fooling = (functional.softplus(real) + functional.softplus(-fake)).mean()
-        reconstruction = functional.smooth_l1_loss(self.generate(inferred, labels), x, reduction="sum") / len(x)
-        return (functional.softplus(-real) + functional.softplus(fake)).mean(), fooling + reconstruction
+        rebuilt = self.generate(inferred + LATENT_NOISE * torch.randn_like(inferred), labels)
+        autoencoding = functional.smooth_l1_loss(rebuilt, x, reduction="sum") + _LATENT_COST * inferred.square().sum()
+        return (functional.softplus(-real) + functional.softplus(fake)).mean(), fooling + autoencoding / len(x)
 
     def _told(self, labels: Tensor, *columns: Tensor) -> Tensor:
         return torch.cat([*columns, functional.one_hot(labels, self.labels).float()], dim=1)

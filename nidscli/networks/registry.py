@@ -40,7 +40,7 @@ _HOST_PAPER = {
     "unit_length": True,
     "window_flows": 4096,
     "batch_flows": 4096,
-    "learning_rate": 3e-3,
+    "learning_rate": 1e-2,
     "max_steps": 2000,
     "keep": "last",
 }
@@ -170,6 +170,11 @@ def architecture(name: str) -> Architecture:
 
 def configure(arch: str = "ah-eat", paper: bool = False, **settings: Any) -> Config:
     chosen = architecture(arch)
+    graph = Config(**chosen.defaults).graph
+    if settings.get("graph", graph) != graph:
+        raise NidsError(f"the graph of {arch} is {graph!r}, and cannot be set; choose another --arch")
+    if settings.get("pretrain_steps") and "pretrain_steps" not in chosen.defaults:
+        raise NidsError(f"{arch} has no self-supervised stage, so pretrain_steps cannot be set")
     return Config(**{**chosen.defaults, **(chosen.paper if paper else {}), **settings, "arch": arch, "paper": paper})
 
 

@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from nidscli.networks.base import Network
 from nidscli.networks.config import Config
-from nidscli.networks.egan import LATENT_WIDTH, Egan, perceptron
+from nidscli.networks.egan import LATENT_NOISE, LATENT_WIDTH, Egan, perceptron
 from nidscli.progress import Progress
 from nidscli.robustness.gradients import bim, fgsm, pgd
 from nidscli.robustness.spaces import Ball, Perturbed
@@ -24,7 +24,6 @@ _MOST_FLOWS_A_CLASS = 2000
 _BATCH_FLOWS = 128
 _JUDGE_STEPS = 150
 _ADVERSARIAL_EPS, _ADVERSARIAL_STEPS = 0.1, 5
-_LATENT_STEP = 0.5  # how far from a real flow our samples are drawn; the latent prior has a deviation of 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +48,7 @@ class Sampler:
             flags = torch.where(new > (self.low + self.high) / 2, self.high, self.low)
         else:  # the difference cancels the generator's own errors, by which a network could tell its samples
             z = self.egan.encode(x, labels)
-            new, flags = x + self.egan.generate(z + _LATENT_STEP * noise, labels) - self.egan.generate(z, labels), x
+            new, flags = x + self.egan.generate(z + LATENT_NOISE * noise, labels) - self.egan.generate(z, labels), x
         return torch.where(self.is_flag, flags, new.clamp(self.low.minimum(x), self.high.maximum(x)))
 
 

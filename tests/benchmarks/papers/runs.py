@@ -1,0 +1,136 @@
+"""One training run on one of the papers' datasets, with its result kept on disk."""
+
+import hashlib
+import json
+import sys
+import time
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from nidscli.features.catalog import CONTEXT
+from nidscli.files import atomic_file
+from nidscli.flows.accounting import ReadOptions
+from nidscli.flows.table import BENIGN, UNKNOWN
+from nidscli.graphs.windows import window_inputs, windows
+from nidscli.networks.registry import configure
+from nidscli.robustness.check import check_within_eps
+from nidscli.robustness.worst_case import Settings
+from nidscli.scoring.decision import Decision
+from nidscli.training import baselines
+from nidscli.training.dataset import read_data, split_dataset
+from nidscli.training.experiment import build_graphs, fit_inputs, inner_statistics, new_network, predict, train_network
+from nidscli.training.metrics import measure
+from nidscli.training.splits import Role
+
+SMALL_CLASS = 1500  # a sample keeps a class of fewer rows whole
+
+
+@dataclass(frozen=True)
+class Data:
+    """The split never changes, so that seeds differ only in the training, as in the papers."""
+
+    name: str
+    path: str
+    split: str = "random"
+    test: str | None = None
+    share: float = 1.0  # of each large class's rows
+    binary: bool = False
+
+
+@dataclass(frozen=True)
+class Run:
+    data: Data
+    arch: str  # or "majority" or "trees"
+    settings: dict = field(default_factory=dict)
+    attacked: bool = False
+
+    @property
+    def config(self):
+        return (
+            configure(**self.settings) if self.arch in ("majority", "trees") else configure(self.arch, **self.settings)
+        )
+
+    @property
+    def key(self):
+        """It changes with the data, the settings and the list of features, but not with the code."""
+        config = self.config
+        seen = [feature.name for feature in CONTEXT if feature.name not in config.without]
+        settings = config.model_dump_json(exclude_defaults=True, exclude={"without"})
+        return hashlib.sha256(repr((self.data, self.arch, settings, seen, self.attacked)).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Results:
+    datasets: Path
+    cache: Path
+
+    def of(self, run):
+        """Figures on the test split, by name."""
+        file = self.cache / f"{run.arch}-{run.key}.json"
+        if not file.exists():
+            figures = _figures(load(self.datasets, run.data), run)
+            print(f"{run.data.name}: {run.arch} {run.settings}: {figures['seconds']:.0f} s", file=sys.stderr)
+            with atomic_file(file) as draft:
+                draft.write_text(json.dumps(figures))
+        return json.loads(file.read_text())
+
+
+@lru_cache(maxsize=1)
+def load(folder, data):
+    options = ReadOptions(keep_own_columns=True)
+    (capture,) = read_data([str(folder / data.path)], options)
+    table = capture.table
+    _, label, sizes = np.unique(table.labels.astype(str), return_inverse=True, return_counts=True)
+    table = table.take((np.random.default_rng(0).random(len(table)) < data.share) | (sizes[label] < SMALL_CLASS))
+    if data.binary:
+        table = replace(table, labels=np.where(table.labels == BENIGN, table.labels, "attack"))
+    test = read_data([str(folder / data.test)], options) if data.test else []
+    return split_dataset([replace(capture, table=table)], test, data.split)
+
+
+def _figures(dataset, run):
+    config, decision, started = run.config, Decision.plain(dataset.classes), time.process_time()
+    graphs, more = build_graphs(dataset, fit_inputs(dataset, config)), {}
+    if run.arch == "majority":
+        predictions = baselines.majority_class(graphs)
+    elif run.arch == "trees":
+        predictions = baselines.trees(new_network(graphs.train, graphs.inputs, len(graphs.classes), config), graphs)
+    else:
+        network, _ = train_network(graphs, config)
+        predictions = predict(network, graphs.test, dataset.classes, decision)
+    seconds = time.process_time() - started
+    if config.graph == "flow":
+        flows = graphs.test[0].flows
+        degrees = [window_inputs(flows.take(rows), config)["degree"] for rows in windows(len(flows), config)]
+        more = {"degree": float(np.concatenate(degrees).mean())}
+        for name, spread in inner_statistics(network, graphs.test).items():
+            more |= {name: spread.mean, f"{name}_low": spread.low, f"{name}_high": spread.high}
+    if run.attacked:
+        more |= _robustness(network, dataset, decision)
+    metrics = measure(predictions, dataset.names)
+    return {
+        **{f"coarse_{name}": value for name, value in metrics.coarse},
+        "fine_accuracy": metrics.fine.accuracy,
+        "fine_macro_f1": metrics.fine.macro_f1,
+        **{f"recall_{name}": of_class.recall for name, of_class in metrics.fine.by_class.items()},
+        "flows": metrics.flows,
+        "seconds": seconds,
+        **more,
+    }
+
+
+def _robustness(network, dataset, decision):
+    """Only the test split's flows are changed and counted."""
+    (part,) = dataset.parts
+    table = replace(part.features.table, labels=np.where(part.roles == Role.TEST, part.features.table.labels, UNKNOWN))
+    (point,) = check_within_eps(network, [replace(part.features, table=table)], decision, dataset.classes, Settings())
+    return {
+        "ball_accuracy": point.unconstrained.robust.accuracy,
+        "ball_asr": point.unconstrained.asr,
+        "ball_false_positive_rate": point.unconstrained.robust.false_positive_rate,
+        "asr": point.asr,
+        "evasion": point.evasion_rate,
+    }

@@ -1,0 +1,188 @@
+"""The tables of docs/papers.md. Each function gives Markdown, by the name of its place in that page."""
+
+from dataclasses import replace
+from statistics import fmean, stdev
+
+from scipy.stats import ttest_rel
+
+from nidscli.features.catalog import SURROUNDINGS
+from tests.benchmarks.papers.runs import Data, Run
+
+TON = Data("ToN-IoT", "ton-iot/train_test_network.csv.gz")
+BOT = Data("NF-BoT-IoT-v2", "nf-bot-iot-v2/NF-BoT-IoT-v2_sample.csv.gz")
+UNSW_FIRST = Data("UNSW-NB15 `first20k`", "unsw-nb15/UNSW-NB15_1_first20k.csv.gz", split="time")
+UNSW_POOLED = Data("UNSW-NB15 `raw_pooled`", "unsw-nb15/UNSW-NB15_raw_pooled.csv.gz")
+CIC = Data("CIC-IDS2017 sample", "cic-ids2017/cleaned_53col_sample.csv.gz")
+KDD = Data("NSL-KDD", "nsl-kdd/KDDTrain+.txt.gz", test="nsl-kdd/KDDTest+.txt.gz")
+
+SEEDS = range(5)
+NO_SURROUNDINGS = {"without": tuple(feature.name for feature in SURROUNDINGS)}
+HOST_BUDGET = {"steps": 300, "batch_flows": 2048, "window_flows": 2048, "checks": 2}
+FLOW_BUDGET = {"steps": 300, "batch_flows": 1024, "window_flows": 1024, "checks": 1}
+CNN_BUDGET = {"steps": 600, "batch_flows": 256, "checks": 1}
+
+COARSE = {"Accuracy": "coarse_accuracy", "Macro F1": "coarse_macro_f1", "Recall": "coarse_recall"}
+FALSE_ALARMS = {"False positives": "coarse_false_positive_rate"}
+FINE = {"Fine accuracy": "fine_accuracy", "Fine macro F1": "fine_macro_f1"}
+ROBUST = {
+    "Clean accuracy": "coarse_accuracy",
+    "Robust accuracy, ball": "ball_accuracy",
+    "ASR, ball": "ball_asr",
+    "ASR, constrained": "asr",
+    "Evasion, constrained": "evasion",
+}
+
+
+def markdown(header, rows):
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *rows))
+
+
+def cell(values):
+    if None in values:
+        return "none"
+    return f"{values[0]:.4f}" if len(values) == 1 else f"{fmean(values):.4f} ± {stdev(values):.4f}"
+
+
+def comparison(results, runs, columns, first="Model"):
+    """`runs` maps a row's title to a run, or to a list of them that differ in their seeds."""
+    rows = []
+    for title, some in runs.items():
+        figures = [results.of(run) for run in (some if isinstance(some, list) else [some])]
+        rows.append([title, *(cell([of_run.get(name) for of_run in figures]) for name in columns.values())])
+    return markdown([first, *columns], rows)
+
+
+def seeded(run):
+    return [replace(run, settings=run.settings | {"seed": seed}, attacked=run.attacked and not seed) for seed in SEEDS]
+
+
+def paired_tests(results, runs, pairs, columns):
+    rows = []
+    for one, other in pairs:
+        for title, name in columns.items():
+            ones, others = ([results.of(run)[name] for run in runs[side]] for side in (one, other))
+            difference = fmean(ones) - fmean(others)
+            rows.append(
+                [f"{one} against {other}", title, f"{difference:+.4f}", f"{ttest_rel(ones, others).pvalue:.2g}"]
+            )
+    return markdown(["Paired t-test, five seeds", "Figure", "Mean difference", "p"], rows)
+
+
+def targets(results):
+    rows = []
+    for arch, data, split, wanted in (
+        ("ah-eat", TON, "stratified", {"fine_macro_f1": 0.974}),
+        ("ah-eat", BOT, "stratified", {"fine_accuracy": 0.99, "fine_macro_f1": 0.93}),
+        ("sage-transformer", UNSW_FIRST, "by time", {"coarse_macro_f1": 0.88}),
+        ("sage-transformer", UNSW_POOLED, "stratified", {"coarse_macro_f1": 0.993}),
+        ("ccnn-bilstm", KDD, "KDDTrain+, KDDTest+", {"fine_accuracy": 0.85}),
+    ):
+        figures = [results.of(Run(data, model)) for model in (arch, "trees", "majority")]
+        for name, goal in wanted.items():
+            title, measured = name.replace("_", " ").replace("f1", "F1"), [f"{of[name]:.4f}" for of in figures]
+            rows.append(
+                [f"`{arch}`", f"{data.name}, {split}", title, str(goal), *measured, f"{figures[0]['seconds']:.0f}"]
+            )
+    header = ["Detector", "Data and split", "Figure", "Goal", "Measured", "Trees", "Majority", "CPU seconds"]
+    return {"targets": markdown(header, rows)}
+
+
+def _host_runs(data):
+    def run(arch, **settings):
+        return Run(data, arch, HOST_BUDGET | settings, attacked=True)
+
+    unsupervised = {"steps": 0, "pretrain_steps": HOST_BUDGET["steps"]}
+    return {
+        "E-GraphSAGE": run("e-graphsage", paper=True),
+        "E-GCN": run("e-gcn", paper=True),
+        "Anomal-E": run("anomal-e", paper=True, **unsupervised),
+        "AH-EAT": run("ah-eat", paper=True),
+        "AH-EAT, no attention": run("ah-eat", paper=True, attention=False),
+        "AH-EAT, no hierarchy": run("ah-eat", paper=True, hierarchy=False),
+        "AH-EAT, no adversarial training": run("ah-eat", paper=True, eps=0),
+        "Ours": run("ah-eat"),
+        "Ours, no surroundings": run("ah-eat", **NO_SURROUNDINGS),
+        "Ours, no ramps": run("ah-eat", ramps=0),
+        "Ours, no adversarial training": run("ah-eat", eps=0),
+    }
+
+
+def ah_eat(results):
+    tables = {}
+    for name, data in (("ton", replace(TON, share=0.1)), ("bot", replace(BOT, share=0.07))):
+        runs = _host_runs(data)
+        with_majority = {"Majority class": Run(data, "majority")} | runs
+        tables[f"ah-eat-{name}"] = comparison(results, with_majority, COARSE | FINE)
+        tables[f"robustness-{name}"] = comparison(results, runs, ROBUST)
+        if name == "ton":
+            runs = {title: seeded(runs[title]) for title in ("E-GraphSAGE", "AH-EAT", "Ours")}
+            columns, pairs = {"Macro F1": "coarse_macro_f1"} | FINE, [("AH-EAT", "E-GraphSAGE"), ("Ours", "AH-EAT")]
+            tables["ah-eat-seeds"] = comparison(results, runs, columns)
+            tables["ah-eat-tests"] = paired_tests(results, runs, pairs, columns)
+    return tables
+
+
+def _flow_runs(data):
+    published = FLOW_BUDGET | {"paper": True}
+    names = {"MLP": "mlp", "GCN": "gcn", "GAT": "gat", "GraphSAGE": "graphsage", "Transformer": "transformer"}
+    runs = {title: Run(data, arch, published) for title, arch in (names | {"Hybrid": "sage-transformer"}).items()}
+    return runs | {"Ours": Run(data, "sage-transformer", FLOW_BUDGET)}
+
+
+def hybrid(results):
+    data, columns = replace(UNSW_POOLED, binary=True), COARSE | FALSE_ALARMS
+    single = _flow_runs(data)
+    runs = {title: seeded(run) for title, run in single.items()}
+
+    def changed(title, **settings):
+        return replace(single[title], settings=single[title].settings | settings)
+
+    ablations = {
+        "Hybrid": single["Hybrid"],
+        "No degree encoding": changed("Hybrid", degree_encoding=False),
+        "No global context": changed("Hybrid", global_context=False),
+        "Mean in place of the gate": changed("Hybrid", gated=False),
+        "No temporal chain": changed("Hybrid", chain=False),
+        "Ours": single["Ours"],
+        "Ours, no surroundings": changed("Ours", **NO_SURROUNDINGS),
+        "Ours, no ramps": changed("Ours", ramps=0),
+    }
+    gate = {"Gate, mean": "gate", "5th percentile": "gate_low", "95th": "gate_high"}
+    sweep = {str(k): changed("Hybrid", k=k) for k in (2, 4, 6, 8, 10)}
+    pairs = [("Hybrid", "GraphSAGE"), ("Hybrid", "MLP"), ("Ours", "Hybrid")]
+    return {
+        "hybrid-unsw": comparison(results, {"Majority class": Run(data, "majority")} | runs, columns),
+        "hybrid-tests": paired_tests(results, runs, pairs, {"Macro F1": "coarse_macro_f1"}),
+        "hybrid-ablations": comparison(results, ablations, COARSE | gate),
+        "hybrid-k": comparison(results, sweep, COARSE | {"Mean degree": "degree"}, first="k"),
+        "hybrid-time": comparison(results, _flow_runs(replace(UNSW_FIRST, binary=True)), columns),
+        "hybrid-cic": comparison(results, _flow_runs(replace(CIC, binary=True)), columns),
+    }
+
+
+def ccnn(results):
+    def run(arch="ccnn-bilstm", **settings):
+        return Run(KDD, arch, CNN_BUDGET | settings)
+
+    runs = {
+        "Majority class": Run(KDD, "majority"),
+        "CCNN, no balancing": run(paper=True, balance="none"),
+        "CCNN, class weights": run(paper=True, balance="weights"),
+        "CCNN, oversampling": seeded(run(paper=True, balance="oversample")),
+        "CCNN, EGAN": seeded(run(paper=True)),
+        "Plain CNN, EGAN": seeded(run("cnn-bilstm", paper=True)),
+        "Ours, class weights": run(balance="weights"),
+        "Ours, oversampling": run(balance="oversample"),
+        "Ours, EGAN": run(balance="egan"),
+        "Ours, plain CNN": run("cnn-bilstm"),
+        "Ours, no disguise": run(disguise=0),
+    }
+    pairs = [("CCNN, EGAN", "CCNN, oversampling"), ("CCNN, EGAN", "Plain CNN, EGAN")]
+    rare = {"R2L recall": "recall_r2l", "U2R recall": "recall_u2r"}
+    return {
+        "ccnn": comparison(results, runs, FINE | rare | FALSE_ALARMS),
+        "ccnn-tests": paired_tests(results, runs, pairs, FINE),
+    }
+
+
+SECTIONS = {"targets": targets, "ah-eat": ah_eat, "hybrid": hybrid, "ccnn": ccnn}

@@ -1,0 +1,61 @@
+"""What every architecture owes the training loop and a scan."""
+
+import numpy as np
+import pytest
+import torch
+
+from nidscli.errors import NidsError
+from nidscli.graphs.arrays import pack
+from nidscli.networks.registry import ARCHITECTURES, configure
+from nidscli.scoring.decision import Decision
+from nidscli.training.experiment import predict, train_network
+from nidscli.training.export import TOLERANCE, check_parity, made_up_windows, to_onnx
+from nidscli.training.metrics import measure
+from tests.networks.detectors import labelled_graph, output_of, untrained
+from tests.training.builders import graphs_of, quick, table_of
+
+GRAPH = labelled_graph(120)
+FORMS = [(arch, paper) for arch in ARCHITECTURES for paper in (False, True)]
+BLIND = [("ah-eat", True), ("e-graphsage", True), ("e-gcn", True)]  # to flows that share a server; tested apart
+
+
+@pytest.mark.parametrize(("arch", "paper"), [form for form in FORMS if form[0] != "anomal-e" and form not in BLIND])
+def test_it_learns_to_tell_attacks(arch, paper):
+    config = quick(arch, paper=paper, egan_steps=5, checks=1)
+    dataset, graphs = graphs_of(table_of(300), config)
+    network, _ = train_network(graphs, config)
+    predictions = predict(network, graphs.train, dataset.classes, Decision.plain(dataset.classes))
+    assert measure(predictions, dataset.names).coarse.roc_auc > 0.8
+
+
+@pytest.mark.parametrize(("arch", "paper"), FORMS)
+def test_a_flow_does_not_depend_on_the_other_graphs_of_its_batch(arch, paper):
+    network = untrained(GRAPH, arch, paper, width=16)
+    parts = [GRAPH.flows.take(rows) for rows in (slice(0, 1), slice(1, 3), slice(3, 80), slice(80, 120))]
+    alone = zip(*(output_of(network, part) for part in parts), strict=True)
+    for packed, pieces in zip(output_of(network, pack(parts)), alone, strict=True):
+        torch.testing.assert_close(packed, torch.cat(pieces), atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("arch", "paper"), FORMS)
+def test_attention_tells_flows_apart(arch, paper):
+    network = untrained(GRAPH, arch, paper, width=16)
+    attention = output_of(network, GRAPH.flows).attention.numpy()
+    assert attention.shape == (len(GRAPH),)
+    assert (attention >= 0).all() and len(np.unique(attention)) > 2
+
+
+@pytest.mark.parametrize(
+    ("arch", "paper"),
+    [("sage-transformer", False), ("ccnn-bilstm", False), ("ah-eat", True), ("gat", True)],
+)
+def test_onnx_runtime_gives_what_torch_gives(arch, paper):
+    network = untrained(GRAPH, arch, paper, width=16, layers=1, window_flows=300)
+    parities = check_parity(network, to_onnx(network, GRAPH.flows), made_up_windows(network, GRAPH.flows))
+    assert max(parity.difference for parity in parities) < TOLERANCE
+
+
+@pytest.mark.parametrize("settings", [{"graph": "host"}, {"pretrain_steps": 5}])
+def test_a_setting_that_the_architecture_cannot_follow_is_refused(settings):
+    with pytest.raises(NidsError, match=next(iter(settings))):
+        configure("sage-transformer", **settings)
