@@ -19,6 +19,7 @@ from nidscli.flows.streams import Source
 from nidscli.flows.table import FlowTable
 from nidscli.flows.workers import Workers
 from nidscli.progress import Progress
+from nidscli.text import amount
 
 if TYPE_CHECKING:
     from nidscli.flows.netflow.reader import NetflowReader
@@ -130,7 +131,7 @@ def _force_nfstream(
     if not agrees:
         expected = sum(account.packets for account in accounts)
         packets = int(metered["src2dst_packets"].sum() + metered["dst2src_packets"].sum())
-        totals = f"{packets:,} of {expected:,} IP packets, in {len(metered):,} flows where there are {len(table):,}"
+        totals = f"{packets:,} of {expected:,} IP packets, in {amount(len(metered), 'flow')} instead of {len(table):,}"
         detail = "their ends, sizes or times are wrong" if (packets, len(metered)) == (expected, len(table)) else totals
         for account in accounts:
             account.problems.append(f"nfstream misread the packets ({detail}); use --meter auto or --meter compiled")

@@ -9,7 +9,7 @@ from nidscli.errors import InputError
 from nidscli.flows.accounting import InputAccount
 from nidscli.flows.captures.decode import Batch
 from nidscli.flows.captures.keys import FlowFinder
-from nidscli.flows.captures.merging import merge_captures
+from nidscli.flows.captures.merging import Pieces, merge_captures
 from nidscli.flows.captures.meter import MILLISECOND_NS
 from nidscli.flows.captures.packets import read_packets
 from nidscli.flows.streams import Source
@@ -29,15 +29,36 @@ def select_packets(
     if not len(rows) or not captures:
         return
     finder = FlowFinder(table, rows)
-    first_ms, last_ms = table[FIRST_SEEN][rows].min(), table[LAST_SEEN][rows].max()
+    ports = np.zeros(1 << 16, bool)  # a quick test that most other packets fail, whichever way they go
+    ports[table["src_port"][rows] ^ table["dst_port"][rows]] = True
     accounts = [InputAccount(path=source.path) for source in captures]
-    with closing(read_packets(merge_captures(captures, accounts, step, progress), accounts)) as batches:
+    pieces = _during(
+        merge_captures(captures, accounts, step, progress), table[FIRST_SEEN][rows], table[LAST_SEEN][rows]
+    )
+    with closing(read_packets(pieces, accounts)) as batches:
         for batch in batches:
-            time_ms = batch.frames["time_ns"].take(batch.packets["frame"]) // MILLISECOND_NS
-            if len(time_ms) and time_ms.min() <= last_ms and time_ms.max() >= first_ms:
+            batch = batch.select(ports.take(batch.packets["src_port"] ^ batch.packets["dst_port"]))
+            if len(batch.packets):
+                time_ms = batch.frames["time_ns"][batch.packets["frame"]] // MILLISECOND_NS
                 found = finder.find(batch.addresses, batch.packets, time_ms)
                 if (wanted := found >= 0).any():
                     yield batch.select(wanted), found[wanted]
     for account, source in zip(accounts, captures, strict=True):
         if account.failed or source.growth() < 0:
             raise InputError(account.path, "it changed or went away before its packets could be collected")
+
+
+def _during(pieces: Pieces, first_ms: np.ndarray, last_ms: np.ndarray) -> Pieces:
+    """Only the frames from a time at which one of the flows lasts, so that the others need no decoding."""
+    order = np.argsort(first_ms)
+    starts, ends = first_ms[order] * MILLISECOND_NS, np.maximum.accumulate(last_ms[order] + 1) * MILLISECOND_NS
+    breaks = np.flatnonzero(starts[1:] > ends[:-1])
+    edges = np.sort(np.concatenate([starts[:1], ends[breaks], starts[breaks + 1], ends[-1:]]))  # on, off, on...
+    with closing(pieces):
+        for piece in pieces:
+            times = piece.frames["time_ns"]
+            low, high = np.searchsorted(edges, [times.min(), times.max()], side="right")
+            if low < high:
+                piece.frames = piece.frames.compress((low + np.searchsorted(edges[low:high], times, side="right")) & 1)
+            if low < high or low & 1:
+                yield piece
