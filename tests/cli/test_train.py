@@ -108,6 +108,7 @@ def test_wrong_requests_are_named(trained, tmp_path):
     assert "choose from ah-eat" in refusal(trained.data, "--arch", "gpt", *out)
     assert "keeps the model's architecture" in refusal(trained.data, "--from", trained.folder, "--arch", "mlp", *out)
     assert "keeps the model's shape" in refusal(trained.data, "--from", trained.folder, "--config", wide, *out)
+    assert "keeps the model's features" in refusal(trained.data, "--from", trained.folder, "--features", "all", *out)
     if not torch.cuda.is_available():
         assert "CUDA cannot be used" in refusal(trained.data, "--device", "cuda", *out)
 

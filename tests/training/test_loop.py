@@ -64,13 +64,15 @@ def test_the_result_does_not_depend_on_the_machines_cores(graphs):
     assert same_weights(*networks)
 
 
-def test_a_resumed_run_ends_exactly_as_one_that_never_stopped(graphs, tmp_path):
-    config, path, steps = quick(steps=21, dropout=0.1, eps=0.05, average=0.9), tmp_path / "new" / "state", []
+@pytest.mark.parametrize("arch", ["ah-eat", "sage-transformer", "ccnn-bilstm"])
+def test_a_resumed_run_ends_exactly_as_one_that_never_stopped(graphs, tmp_path, arch):
+    config = quick(arch, steps=9, dropout=0.1, eps=0.05, average=0.9, egan_steps=3)
+    path, steps = tmp_path / "new" / "state", []
     whole, history = train_network(graphs, config)
     with pytest.raises(KeyboardInterrupt):
-        train_network(graphs, config, stop_at(17), Checkpoint(path))
+        train_network(graphs, config, stop_at(8), Checkpoint(path))
     resumed, its_history = train_network(graphs, config, lambda *at: steps.append(at[1]), Checkpoint(path, resume=True))
-    assert steps[0] == 15
+    assert steps[-4:] != [6, 7, 8, 9] and steps[-3:] == [7, 8, 9]
     assert same_weights(whole, resumed) and history == its_history
 
 
