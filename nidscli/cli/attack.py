@@ -84,6 +84,7 @@ def attack(
             description.inputs.check(capture.table)
         progress("Loading torch", 0, None)
 
+        from nidscli.flows.content_order import in_content_order
         from nidscli.report.attack_document import AttackDocument, CheckedInput, Effort, Gate
         from nidscli.report.attack_terminal import print_attack
         from nidscli.report.envelope import ModelStamp
@@ -91,7 +92,6 @@ def attack(
         from nidscli.robustness.beyond import Pipeline
         from nidscli.robustness.worst_case import Settings
         from nidscli.training.devices import torch_device
-        from nidscli.training.rows import in_content_order
         from nidscli.training.saving import load_network
 
         where = torch_device(device)

@@ -1,5 +1,6 @@
 """A table of figures, made once for both the terminal and a page (templates/grids.html)."""
 
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,6 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 from nidscli.text import printable
+
+_NARROW_HEADING = 12
 
 
 @dataclass(frozen=True)
@@ -20,11 +23,11 @@ class Grid:
 
 def print_grid(console: Console, grid: Grid) -> None:
     table = Table(box=None, pad_edge=False, header_style="dim")
-    for number, heading in enumerate(grid.header):
+    too_wide = sum(max(map(len, column)) + 2 for column in zip(grid.header, *grid.rows, strict=False)) > console.width
+    for number, heading in enumerate(map(printable, grid.header)):
         is_text = number < grid.text_columns
-        table.add_column(
-            printable(heading), justify="left" if is_text else "right", no_wrap=not is_text, overflow="fold"
-        )
+        lines = textwrap.fill(heading, _NARROW_HEADING) if too_wide else heading  # headings give way before names do
+        table.add_column(lines, justify="left" if is_text else "right", no_wrap=not is_text, overflow="fold")
     for row in grid.rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
     console.print(Text(f"\n{printable(grid.title)}", style="bold"))

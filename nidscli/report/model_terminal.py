@@ -35,10 +35,8 @@ def next_command(document: CardDocument) -> str:
 def print_card(console: Console, document: CardDocument) -> None:
     _heading(console, f"{document.model.name}: {document.summary}")
     _pairs(console, facts(document).items())
-    for grid in result_grids(document):
-        print_grid(console, grid)
     _notes(console, "Limits", document.limits)
-    for grid in data_grids(document):
+    for grid in (*result_grids(document), *data_grids(document)):
         print_grid(console, grid)
 
 

@@ -14,12 +14,12 @@ import numpy as np
 from nidscli.errors import InputError, NidsError
 from nidscli.features.extraction import Features, extract_features
 from nidscli.flows.accounting import InputAccount, ReadOptions
+from nidscli.flows.content_order import in_content_order, row_hashes
 from nidscli.flows.labelled import LabelledCapture, read_labelled
 from nidscli.flows.table import BENIGN, UNKNOWN
 from nidscli.progress import Progress, no_progress
 from nidscli.scoring.card import DataSource
 from nidscli.text import amount
-from nidscli.training.rows import in_content_order, row_hashes
 from nidscli.training.splits import Method, Role, default_method, labels_of, split
 
 FeatureSet = Literal["common", "all"]

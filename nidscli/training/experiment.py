@@ -9,6 +9,7 @@ import torch
 from nidscli.errors import NidsError
 from nidscli.features.catalog import CONTEXT, DERIVED, TOPICS
 from nidscli.features.own_columns import fit_own_columns
+from nidscli.flows.content_order import has_times
 from nidscli.flows.table import concatenate
 from nidscli.graphs.arrays import FlowArrays
 from nidscli.graphs.windows import windows
@@ -28,7 +29,6 @@ from nidscli.training.devices import cpu_threads
 from nidscli.training.graphs import LabelledGraph, encode_flows, sample_classes, scoring_batches
 from nidscli.training.loop import CPU, fit
 from nidscli.training.metrics import Predictions
-from nidscli.training.rows import has_times
 from nidscli.training.splits import Role
 
 _PREPARING_FLOWS = 50_000

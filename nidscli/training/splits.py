@@ -6,12 +6,11 @@ from enum import IntEnum
 from typing import Literal
 
 import numpy as np
-from pandas.util import hash_array
 
 from nidscli.errors import NidsError
+from nidscli.flows.content_order import has_times, hashed, mix, row_hashes
 from nidscli.flows.labelled import LabelledCapture
 from nidscli.flows.table import FIRST_SEEN, MISSING, UNKNOWN
-from nidscli.training.rows import has_times, mix, row_hashes
 
 Method = Literal["source", "time", "random"]
 _VALIDATION_SHARE, _TEST_SHARE = 0.1, 0.2
@@ -52,7 +51,7 @@ def split(captures: Sequence[LabelledCapture], method: Method, seed: int, with_t
         roles[known] = _by_time(np.concatenate([capture.table[FIRST_SEEN] for capture in captures])[known], test_share)
     else:
         hashes = np.concatenate([row_hashes(capture.table) for capture in captures])
-        roles[known] = _stratified(hashes[known], hash_array(labels[known]), seed, test_share)
+        roles[known] = _stratified(hashes[known], hashed(labels[known]), seed, test_share)
     return np.split(roles, np.cumsum(lengths)[:-1])
 
 

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from nidscli.flows.content_order import in_content_order
 from nidscli.flows.labelled import LabelledCapture
 from nidscli.flows.table import BENIGN, FIRST_SEEN, LAST_SEEN
 from nidscli.flows.write import write_flows
 from nidscli.networks.registry import configure
 from nidscli.training.dataset import split_dataset
 from nidscli.training.experiment import build_graphs, fit_inputs
-from nidscli.training.rows import in_content_order
 from tests.robustness.builders import traffic_table
 
 QUICK = {"steps": 30, "checks": 3, "width": 16, "window_flows": 128, "batch_flows": 256, "learning_rate": 0.02}

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from nidscli.errors import NidsError
+from nidscli.flows.content_order import in_content_order, row_hashes
 from nidscli.flows.table import BENIGN, FIRST_SEEN, UNKNOWN
 from nidscli.training.dataset import split_dataset
-from nidscli.training.rows import in_content_order, row_hashes
 from nidscli.training.splits import Role, default_method, split
 from tests.training.builders import capture_of, table_of, untimed
 
