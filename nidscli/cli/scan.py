@@ -1,9 +1,10 @@
 """`nids scan`"""
 
 from datetime import UTC, datetime
+from functools import partial
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Option
@@ -14,7 +15,12 @@ from nidscli.cli.exits import Status
 from nidscli.cli.flows import save_table, table_format, warn_of_unread
 from nidscli.errors import NidsError
 from nidscli.files import check_outputs
+from nidscli.progress import Progress
 from nidscli.text import amount
+
+if TYPE_CHECKING:
+    from nidscli.findings.result import Scan
+    from nidscli.flows.streams import Source
 
 _TOP_IN_A_TABLE = 20
 _FORMAT_OF_SUFFIX = {".json": "json", ".jsonl": "jsonl", ".csv": "csv"}
@@ -103,6 +109,7 @@ def scan(
     from nidscli.findings.pipeline import ScanSettings, scan_inputs
     from nidscli.flows.accounting import ReadOptions
     from nidscli.flows.addresses import PRIVATE_NETWORKS
+    from nidscli.report.document import FINDINGS_ON_A_PAGE, build_document
 
     shown = top or (_TOP_IN_A_TABLE if chosen_format == "table" else None)
     settings = ScanSettings(
@@ -114,25 +121,16 @@ def scan(
         allow=allow,
         since=start,
         until=end,
-        top=top if html or evidence else shown,
+        top=FINDINGS_ON_A_PAGE if html and shown and not top else shown,
     )
     with show_progress() as progress:
-        result = scan_inputs(inputs, settings, progress)
+        result = scan_inputs(inputs, settings, progress, collect=partial(_collect, evidence, top, progress))
         if flows:
             from nidscli.report.scored_flows import scored_flows
 
             progress("Writing the flow table", 0, None)
             table, added = scored_flows(result)
             save_table(table, flows, flows_format, added)
-        if evidence:
-            from nidscli.report.evidence import save_evidence
-
-            manifest = save_evidence(result, evidence, progress)
-            say(f"Wrote the packets of {amount(len(manifest.files), 'finding')} to {evidence}")
-            if lacking := manifest.without_packets:
-                warn(f"nids: no evidence for {amount(len(lacking), 'finding')}: logs and NetFlow hold no packets")
-        from nidscli.report.document import build_document
-
         progress("Hashing the input", 0, None)
         document = build_document(result)
 
@@ -161,6 +159,20 @@ def scan(
         raise typer.Exit(Status.FINDINGS)
     if not document.summary.complete:
         raise typer.Exit(Status.INCOMPLETE)
+
+
+def _collect(evidence: Path | None, top: int | None, progress: Progress, scan: "Scan") -> list["Source"]:
+    if not evidence:
+        return scan.captures
+    from nidscli.flows.streams import Source
+    from nidscli.report.evidence import save_evidence
+
+    manifest = save_evidence(scan, evidence, top, progress)
+    say(f"Wrote the packets of {amount(len(manifest.files), 'finding')} to {evidence}")
+    if lacking := manifest.without_packets:
+        warn(f"nids: no evidence for {amount(len(lacking), 'finding')}: logs and NetFlow hold no packets")
+    listed = {finding.id for finding in scan.findings[: scan.listed]}
+    return [Source(str(evidence / one.file)) for one in manifest.files if one.finding in listed]
 
 
 def _networks(values: list[str]) -> list[IPv4Network | IPv6Network]:

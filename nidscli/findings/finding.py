@@ -18,9 +18,7 @@ def moment(milliseconds: int) -> datetime | None:
 
 
 class Part(BaseModel):
-    model_config = ConfigDict(
-        serialize_by_alias=True, validate_by_name=True, json_schema_serialization_defaults_required=True
-    )
+    model_config = ConfigDict(serialize_by_alias=True, json_schema_serialization_defaults_required=True)
 
 
 class Edge(Part):

@@ -20,7 +20,9 @@ from nidscli.findings.traffic import HostLoad, Traffic
 from nidscli.findings.triage import triage
 from nidscli.flows.accounting import Reading, ReadOptions
 from nidscli.flows.addresses import PRIVATE_NETWORKS, in_networks
+from nidscli.flows.content_order import has_times, in_content_order
 from nidscli.flows.read import read_inputs
+from nidscli.flows.streams import Source
 from nidscli.flows.table import FIRST_SEEN, LAST_SEEN, MISSING
 from nidscli.progress import Progress, no_progress
 from nidscli.scoring.model import SavedModel, load_model
@@ -46,8 +48,16 @@ class ScanSettings:
 
 
 def scan_inputs(
-    paths: Sequence[str], settings: ScanSettings, progress: Progress = no_progress, read: Reader = read_inputs
+    paths: Sequence[str],
+    settings: ScanSettings,
+    progress: Progress = no_progress,
+    read: Reader = read_inputs,
+    collect: Callable[[Scan], Sequence[Source]] = lambda scan: scan.captures,
 ) -> Scan:
+    """`collect` runs once the findings are known, and gives the captures in which their top edges are to be named.
+
+    If it writes evidence, it can give that, which saves a pass over the input.
+    """
     model = load_model(settings.model)
     description = model.description
     rules = read_rules(settings.allow, description.classes) if settings.allow else []
@@ -63,8 +73,10 @@ def scan_inputs(
 
         reading = read(paths, options, progress_unless_failed)
         progress("Measuring each flow's surroundings", 0, None)
-        features, inputs, captures = extract_features(reading.table), reading.inputs, reading.captures
-        del reading  # the features hold a table of their own
+        table, inputs, captures = reading.table, reading.inputs, reading.captures
+        # Rows without times are put in the order that training and evaluation give them.
+        features = extract_features(table if has_times(table) or not len(table) else in_content_order(table))
+        del reading, table  # the features hold a table of their own
         in_period = _in_period(features, settings.since, settings.until)
         scorer = starting.result()
 
@@ -93,10 +105,20 @@ def scan_inputs(
         rows=[traffic.rows for _, traffic in triaged],
         hidden=hidden,
     )
-    if scan.listed:
-        from nidscli.findings.details import add_details
+    if not scan.listed:
+        collect(scan)
+        return scan
+    from nidscli.findings.details import add_edges, add_reasons_and_filters
 
-        add_details(scan, [traffic for _, traffic in triaged[: scan.listed]], scorer, progress)
+    progress("Explaining the findings", 0, None)
+    background = ThreadPoolExecutor(1)
+    try:
+        listed = [traffic for _, traffic in triaged[: scan.listed]]
+        explained = background.submit(add_reasons_and_filters, scan, listed, scorer)
+        add_edges(scan, collect(scan), progress)  # files and a child process, which only this thread clears on Ctrl-C
+        explained.result()
+    finally:
+        background.shutdown(wait=False)
     return scan
 
 

@@ -239,7 +239,8 @@ def _company(traffic: Traffic) -> str | None:
         end + "s" * (len(hosts) > 1) for end, hosts in (("source", traffic.sources), ("target", traffic.targets))
     )
     opened = traffic.load.opened[traffic.targets].sum()
-    return f"Besides these, the {source} opened {amount(others, 'flow')}, and the {target} {opened:,}"
+    besides = amount(others, "other flow") if others else "no other flow"
+    return f"The {source} opened {besides}, and the {target} opened {amount(opened, 'flow') if opened else 'none'}"
 
 
 SENTENCES: dict[str, Callable[[Traffic], str | None]] = {

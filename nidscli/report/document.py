@@ -15,6 +15,7 @@ from nidscli.flows.table import FIRST_SEEN, LAST_SEEN, MISSING
 from nidscli.report.envelope import Envelope, ModelStamp
 from nidscli.text import amount
 
+FINDINGS_ON_A_PAGE = 300  # of the HTML report
 _TIME_STEPS = 120
 _ONE_SIDED_FLOWS = 100  # this many flows without one reply are more likely a half of the traffic than all of it
 

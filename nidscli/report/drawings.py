@@ -1,7 +1,6 @@
 """Where things go in the HTML report's timeline and host graph. The templates turn them into SVG."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta

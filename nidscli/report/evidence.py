@@ -29,14 +29,14 @@ class Manifest(Envelope):
     without_packets: list[str] = Field(description="Findings in logs or NetFlow, which hold none.")
 
 
-def save_evidence(scan: Scan, folder: Path, progress: Progress) -> Manifest:
-    """For the listed findings. Other files in the folder stay."""
-    ids = [finding.id for finding in scan.findings[: scan.listed]]
+def save_evidence(scan: Scan, folder: Path, top: int | None, progress: Progress) -> Manifest:
+    """For the `top` worst findings, or all. Other files in the folder stay."""
+    ids = [finding.id for finding in scan.findings[:top]]
     with atomic_files_in(folder, [account.path for account in scan.inputs]) as drafts:
         files = []
         if ids and scan.captures:
             groups = scan.finding_of_flow()
-            groups[groups >= scan.listed] = -1
+            groups[groups >= len(ids)] = -1
             paths = [drafts / f"{name}.pcapng" for name in ids]
             written = write_evidence(scan.captures, flows_as_read(scan.features), groups, paths, progress)
             files = [

@@ -1,15 +1,15 @@
 """The HTML report of a scan. Its size does not depend on the number of flows."""
 
 from nidscli.report import drawings, words
-from nidscli.report.document import ScanDocument
+from nidscli.report.document import FINDINGS_ON_A_PAGE, ScanDocument
 from nidscli.report.pages import render_page
 
-MOST_FINDINGS, MOST_INPUTS = 300, 2000
+MOST_INPUTS = 2000
 LONGEST_FILTER = 4000
 
 
 def scan_page(document: ScanDocument) -> str:
-    findings = document.findings[:MOST_FINDINGS]
+    findings = document.findings[:FINDINGS_ON_A_PAGE]
     return render_page(
         "scan.html",
         document=document,

@@ -164,6 +164,7 @@ def test_the_evidence_is_what_the_filter_selects(rule_model, tmp_path):
     document = json.loads(subprocess.run(command, input=ATTACKS.read_bytes(), capture_output=True).stdout)
     manifest = json.loads((tmp_path / "manifest.json").read_text())
     assert manifest["inputs"] == document["inputs"]
+    assert document["findings"] == document_of(scanner(rule_model), ATTACKS)["findings"]  # the names too
     for finding, entry in zip(document["findings"], manifest["files"], strict=True):
         evidence = tmp_path / f"{finding['id']}.pcapng"
         assert entry["sha256"] == hashlib.sha256(evidence.read_bytes()).hexdigest()

@@ -48,7 +48,7 @@ def write_rule_model(folder, attack=ATTACK, classes=CLASSES):
         classes=tuple(classes),
         decision=Decision.plain(tuple(classes)),
         inputs=inputs,
-        scaler=Scaler(features=(), mean=(), scale=()),
+        scaler=Scaler(features=inputs.context, mean=[0] * len(inputs.context), scale=[1] * len(inputs.context)),
         graph=GraphSettings(),
         config={},
         typical_benign=dict.fromkeys(inputs.flow, 10.0) | dict.fromkeys(inputs.context, 0.0),

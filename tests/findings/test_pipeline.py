@@ -44,5 +44,11 @@ def test_renaming_the_hosts_and_shifting_the_clock_change_no_score(table):
     ]
 
 
+def test_without_times_the_order_of_the_rows_changes_no_score(table):
+    untimed = replace(table, columns={name: table[name] for name in table.columns.keys() - {FIRST_SEEN, LAST_SEEN}})
+    forward, backward = scan_table(untimed), scan_table(untimed.take(slice(None, None, -1)))
+    assert np.array_equal(forward.scores.score, backward.scores.score)
+
+
 def test_no_traffic_is_not_called_clean():
     assert build_document(scan_table(FlowTable(columns={}))).summary.verdict.startswith("Nothing to judge")

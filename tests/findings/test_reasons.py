@@ -31,7 +31,7 @@ SWEEP = [flow("10.0.0.9", f"10.0.{n % 2}.{n}", 445, n, "scan", **PROBE) for n in
         (BEACON, "volume", "A typical flow sent 1,000 bytes in 10 packets; all together sent 20 kB"),
         (BEACON, "duration", "A typical flow lasted 500 ms"),
         (BEACON, "fan_out", "Kept to one host: these are 25% of all the flows that the source opened"),
-        (BEACON, "company", "Besides these, the source opened 60 flows, and the target 0"),
+        (BEACON, "company", "The source opened 60 other flows, and the target opened none"),
     ],
 )
 def test_sentences_give_the_flows_own_numbers(flows, topic, sentence):
