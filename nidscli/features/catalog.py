@@ -97,6 +97,7 @@ FACTS = (
     Feature("to_group", "location", "sent to a multicast or broadcast address"),
     Feature("ipv6", "location", "IPv6"),
     Feature("sampled", "volume", "the exporter sampled packets"),
+    Feature("split_unknown", "balance", "the source gives only the total bytes of both directions"),
     Feature("no_times", "repetition", "the source gives no times"),
 )
 
@@ -147,7 +148,8 @@ _PLAN = {
     "channel": {
         "2s": "flows",
         "1m": "flows failed alike sent_spread received_spread sent_size open jitter",
-        "1h": "flows packets named empty alike sent_spread received_spread duration_spread sent received duration gap jitter span",
+        "1h": "flows packets named empty alike sent_spread received_spread duration_spread "
+        "sent received duration gap jitter span",
         "12h": "flows span jitter",
     },
     "pair": {

@@ -49,6 +49,7 @@ def _service_facts(table: FlowTable) -> dict[str, np.ndarray]:
         "from_high_port": service_of(table["src_port"]) == SERVICE["dynamic_port"],
         "same_ports": (table["src_port"] == table["dst_port"]) & (table["src_port"] > 0),
         "sampled": table["sampling_rate"] > 1,
+        "split_unknown": table["estimated_split"] == 2,
         "no_times": table[FIRST_SEEN] == MISSING,
     }
 

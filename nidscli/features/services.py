@@ -31,8 +31,8 @@ for _name, _ports in SERVICE_PORTS.items():
     _SERVICE_OF_PORT[list(_ports)] = SERVICE[_name]
 
 # A client may land on a named port above 1023 by chance, so those count for less than the system ports.
-_SERVER_LIKENESS = np.where(_SERVICE_OF_PORT < SERVICE["system_port"], 2, 0).astype(np.uint8)
-_SERVER_LIKENESS[_SERVICE_OF_PORT == SERVICE["registered_port"]] = 1
+_SERVER_LIKENESS = np.where(SERVICE["system_port"] > _SERVICE_OF_PORT, 2, 0).astype(np.uint8)
+_SERVER_LIKENESS[SERVICE["registered_port"] == _SERVICE_OF_PORT] = 1
 _SERVER_LIKENESS[:1024] = 3
 _SERVER_LIKENESS[0] = 0
 SERVER_PORT = 2  # the least likeness of a port that names a service

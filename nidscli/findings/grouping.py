@@ -100,7 +100,9 @@ def _weigh_leads(
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each suspect, the class of its lead and the lead's evidence, as a logit."""
     client, server, channel, votes = clients[rows], servers[rows], channels[rows], scores.class_probability[rows]
-    kind = _vote(channel, votes)
+    # A channel's flows share a class, but for a scan's one probe of a service that is then attacked.
+    own = scores.attack_class[rows]
+    kind = np.where(np.isin(classes, ["scan"])[own], own, _vote(channel, votes))
     family, wide = _families(classes)[kind], np.isin(classes, (*FLOODS, "scan"))[kind]
     lead = join_keys(np.where(wide, _centre(family, client, server), join_keys(client, server)), family)
     strength = np.log(_mean(lead, np.exp(_PEAK * logit(scores.score[rows])))) / _PEAK
@@ -157,7 +159,13 @@ def _absorb(
 
 def _enough(features: Features, rows: np.ndarray, name: str) -> bool:
     flows, packets = LEAST_EVIDENCE.get(name, (1, 0))
-    return len(rows) >= flows or np.nansum(features.flow(rows)[:, 1]) >= packets
+    if len(rows) >= flows:
+        return True
+    # One sampled packet stands for thousands, but is the evidence of one.
+    table = features.table.take(rows)
+    return bool(
+        (table["src2dst_packets"] * table.count_factor / np.maximum(table["sampling_rate"], 1)).sum() >= packets
+    )
 
 
 def _describe(

@@ -17,11 +17,16 @@ class Config(GraphSettings, frozen=True, allow_inf_nan=False):
     categories: Literal["one-hot", "target"] = "one-hot"  # how a dataset's text columns become numbers
     hide_packets: float = Field(0.15, ge=0, le=1)  # the share of windows shown without packet statistics, as in logs
     noise: float = Field(0.0, ge=0)  # the deviation of random noise on the standardised features in training
+    flag_scale: float = Field(0.0, ge=0)  # the least scale of a yes-or-no feature, so that a rare one does not shout
     unit_length: bool = False  # the published host networks divide each flow's features by their L2 norm
 
     # Composed graphs, for a manifest that is split by source
     scenes: float = Field(20, ge=0)  # about this many for a source's only capture; 0 replays the captures as they are
     simulated: float = Field(1.5, ge=0)  # scenes of simulated traffic for each of real traffic
+
+    # Adapting a model, with --from
+    rehearsal: float = Field(1.0, ge=0)  # how firmly it is held to its parent's answers on simulated traffic
+    rehearsed_scenes: int = Field(1500, ge=1)
 
     # The network
     width: int = Field(64, ge=8, multiple_of=8)
@@ -42,6 +47,7 @@ class Config(GraphSettings, frozen=True, allow_inf_nan=False):
 
     # The loss
     temperature: float = 1.0  # of the fine loss's entropy weights
+    attack_margin: float = 0.0  # the logit that attack flows are trained to pass
     label_smoothing: float = Field(0.0, ge=0, lt=1)
     balance: Literal["none", "weights", "oversample", "egan"] = "weights"
     balance_power: float = Field(0.5, ge=0, le=1)  # 1 gives every class the same total weight
@@ -55,7 +61,7 @@ class Config(GraphSettings, frozen=True, allow_inf_nan=False):
     adversarial_share: float = Field(0.5, ge=0, le=1)  # of the steps; the others see clean flows
 
     # The optimiser
-    optimiser: Literal["adamw", "adam"] = "adamw"
+    optimiser: Literal["adamw", "adam", "muon"] = "adamw"  # muon: for hidden layers, with AdamW for the rest
     learning_rate: float = Field(5e-3, gt=0)
     weight_decay: float = Field(1e-2, ge=0)
     schedule: Literal["one-cycle", "constant"] = "one-cycle"

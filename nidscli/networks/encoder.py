@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from nidscli.errors import ModelError, NidsError
-from nidscli.features.catalog import CONTEXT, DERIVED, FLOW_FIELDS
+from nidscli.features.catalog import CONTEXT, DERIVED, FACTS, FLOW_FIELDS
 from nidscli.features.derived import derive
 from nidscli.features.own_columns import OwnColumns
 from nidscli.graphs.arrays import FlowArrays
@@ -46,7 +46,12 @@ def current_inputs(own: OwnColumns | None = None) -> Inputs:
     return Inputs(flow=tuple(f.name for f in FLOW_FIELDS), context=tuple(f.name for f in CONTEXT), own=own)
 
 
-def fit_scaler(inputs: Inputs, parts: Iterable[tuple[FlowArrays, np.ndarray]], without: Collection[str] = ()) -> Scaler:
+def fit_scaler(
+    inputs: Inputs,
+    parts: Iterable[tuple[FlowArrays, np.ndarray]],
+    without: Collection[str] = (),
+    flag_scale: float = 0.0,
+) -> Scaler:
     """From training flows, each part with a weight for each of its flows."""
     names = _feature_names(inputs)
     total, sums, squares = 0.0, np.zeros(len(names)), np.zeros(len(names))
@@ -64,6 +69,7 @@ def fit_scaler(inputs: Inputs, parts: Iterable[tuple[FlowArrays, np.ndarray]], w
         raise NidsError("no feature varies among the training flows, so there is nothing to learn from")
     mean = sums / total
     scale = np.maximum(np.sqrt(np.maximum(squares / total - mean**2, 0)), (high - low) / _WIDEST_RANGE)
+    scale = np.maximum(scale, flag_scale * np.isin(names, [fact.name for fact in FACTS]))
     return Scaler(features=tuple(names[i] for i in kept), mean=mean[kept].tolist(), scale=scale[kept].tolist())
 
 

@@ -1,7 +1,7 @@
 """From a split dataset to a trained network and its scores. Nothing here touches the disk, but for checkpoints."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -11,7 +11,6 @@ from nidscli.features.catalog import CONTEXT, DERIVED, TOPICS
 from nidscli.features.own_columns import fit_own_columns
 from nidscli.flows.content_order import has_times
 from nidscli.flows.table import concatenate
-from nidscli.graphs.arrays import FlowArrays
 from nidscli.graphs.windows import windows
 from nidscli.networks.base import BENIGN_LABEL, UNLABELLED, Network
 from nidscli.networks.config import Config
@@ -26,8 +25,8 @@ from nidscli.training.balance import balance
 from nidscli.training.checkpoints import Checkpoint
 from nidscli.training.dataset import Dataset
 from nidscli.training.devices import cpu_threads
-from nidscli.training.graphs import LabelledGraph, encode_flows, sample_classes, scoring_batches
-from nidscli.training.loop import CPU, fit
+from nidscli.training.graphs import LabelledGraph, compact, encode_flows, sample_classes, scoring_batches
+from nidscli.training.loop import CPU, Penalty, fit
 from nidscli.training.metrics import Predictions
 from nidscli.training.splits import Role
 
@@ -65,7 +64,7 @@ def build_graphs(dataset: Dataset, inputs: Inputs) -> Graphs:
     graphs = Graphs(inputs=inputs, classes=dataset.classes, train=[], validation=[], test=[])
     for part in dataset.parts:
         inputs.check(part.features.table)
-        flows, timed = _compact(inputs.arrays(part.features, slice(None))), has_times(part.features.table)
+        flows, timed = compact(inputs.arrays(part.features, slice(None))), has_times(part.features.table)
         for role, into in ((Role.TRAIN, graphs.train), (Role.VALIDATION, graphs.validation), (Role.TEST, graphs.test)):
             counted = (part.roles == role) & ((part.labels <= len(dataset.classes)) | (role == Role.TEST))
             if counted.any():
@@ -80,7 +79,7 @@ def new_network(graphs: Sequence[LabelledGraph], inputs: Inputs, classes: int, c
     """Untrained, with its scaler fitted on the labelled flows of `graphs`."""
     pieces = (graph.take(rows) for graph in graphs for rows in windows(len(graph), config))
     labelled = (piece.take(piece.labels != UNLABELLED) for piece in pieces)
-    scaler = fit_scaler(inputs, ((piece.flows, piece.weights) for piece in labelled), config.without)
+    scaler = fit_scaler(inputs, ((piece.flows, piece.weights) for piece in labelled), config.without, config.flag_scale)
     network = build_network(config, inputs, scaler, classes)
     if config.ramps:
         sample = sample_classes(graphs, _PREPARING_FLOWS // (1 + classes), classes)
@@ -95,11 +94,13 @@ def train_network(
     checkpoint: Checkpoint | None = None,
     device: torch.device = CPU,
     start: Network | None = None,
+    penalty: Penalty | None = None,
 ) -> tuple[Network, History]:
     with cpu_threads(config.threads):
         network = start or new_network(graphs.train, graphs.inputs, len(graphs.classes), config)
         balanced, augment = balance(network.to(device), graphs.train, config, progress)
-        return network, fit(network, balanced, graphs.validation, config, progress, checkpoint, device, augment)
+        history = fit(network, balanced, graphs.validation, config, progress, checkpoint, device, augment, penalty)
+        return network, history
 
 
 @torch.no_grad()
@@ -128,9 +129,3 @@ def inner_statistics(network: Network, graphs: Sequence[LabelledGraph]) -> dict[
 def _spread(values: np.ndarray) -> Spread:
     low, high = np.percentile(values, [5, 95]).tolist()
     return Spread(mean=float(values.mean()), deviation=float(values.std()), low=low, high=high)
-
-
-def _compact(flows: FlowArrays) -> FlowArrays:
-    """A quarter of the memory, where that loses nothing."""
-    small = flows.context.astype(np.uint8)
-    return replace(flows, context=small) if np.array_equal(small, flows.context) else flows

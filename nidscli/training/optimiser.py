@@ -12,14 +12,22 @@ from nidscli.training.checkpoints import State
 
 _WARM_UP_SHARE = 0.1
 _FEWEST_CYCLE_STEPS = 20  # a shorter cycle has no room to warm up
+_NARROWEST_HIDDEN = 16  # Muon is meant for hidden layers, not for heads
 
 
 class Optimiser:
     def __init__(self, network: Network, config: Config, steps: int) -> None:
         self.network, self.config = network, config
         self.weights = [weight for weight in network.parameters() if weight.requires_grad]
-        kind = torch.optim.AdamW if config.optimiser == "adamw" else torch.optim.Adam
-        self.adam = kind(self.weights, config.learning_rate, weight_decay=config.weight_decay, fused=True)
+        matrices = [weight for weight in self.weights if config.optimiser == "muon" and _is_hidden_matrix(weight)]
+        others = [weight for weight in self.weights if not any(weight is matrix for matrix in matrices)]
+        kind = torch.optim.Adam if config.optimiser == "adam" else torch.optim.AdamW
+        self.adam = kind(others, config.learning_rate, weight_decay=config.weight_decay, fused=True)
+        self.parts: dict[str, torch.optim.Optimizer] = {"adam": self.adam}
+        if matrices:
+            self.parts["muon"] = torch.optim.Muon(
+                matrices, weight_decay=config.weight_decay, adjust_lr_fn="match_rms_adamw"
+            )
         self.schedule: torch.optim.lr_scheduler.LRScheduler
         if config.schedule == "one-cycle" and steps >= _FEWEST_CYCLE_STEPS:
             self.schedule = torch.optim.lr_scheduler.OneCycleLR(
@@ -31,11 +39,13 @@ class Optimiser:
         self.result = deepcopy(network) if config.average else network  # the one to validate and to keep
 
     def step(self, loss: Tensor) -> None:
-        self.adam.zero_grad()
+        self.network.zero_grad()
         loss.backward()
         if self.config.clip_norm:
             torch.nn.utils.clip_grad_norm_(self.weights, self.config.clip_norm, foreach=True)
-        self.adam.step()
+        for part in self.parts.values():
+            part.param_groups[0]["lr"] = self.adam.param_groups[0]["lr"]  # one schedule for both
+            part.step()
         self.schedule.step()
         with torch.no_grad():
             if self.config.anchor:
@@ -51,17 +61,25 @@ class Optimiser:
             kept.copy_(buffer)
 
     def state(self) -> tuple[State, dict[str, Any]]:
-        adam = self.adam.state_dict()
-        tensors = {f"adam.{number}": moments for number, moments in adam["state"].items()}
+        saved = {name: part.state_dict() for name, part in self.parts.items()}
+        tensors = {f"{name}.{number}": own for name in saved for number, own in saved[name]["state"].items()}
         tensors |= {"network": copy_weights(self.network), "result": copy_weights(self.result)}
-        return tensors, {"groups": adam["param_groups"], "schedule": self.schedule.state_dict()}
+        groups = {name: saved[name]["param_groups"] for name in saved}
+        return tensors, {"groups": groups, "schedule": self.schedule.state_dict()}
 
     def restore(self, tensors: State, values: dict[str, Any]) -> None:
-        moments = {int(name.removeprefix("adam.")): part for name, part in tensors.items() if name.startswith("adam.")}
-        self.adam.load_state_dict({"state": moments, "param_groups": values["groups"]})
+        for name, part in self.parts.items():
+            state = {
+                int(key.removeprefix(f"{name}.")): own for key, own in tensors.items() if key.startswith(f"{name}.")
+            }
+            part.load_state_dict({"state": state, "param_groups": values["groups"][name]})
         self.schedule.load_state_dict(values["schedule"])
         self.result.load_state_dict(tensors["result"])
         self.network.load_state_dict(tensors["network"])
+
+
+def _is_hidden_matrix(weight: Tensor) -> bool:
+    return weight.ndim == 2 and min(weight.shape) >= _NARROWEST_HIDDEN
 
 
 def copy_weights(network: Network) -> dict[str, Tensor]:

@@ -21,19 +21,26 @@ _SETTINGS = {
     "without": ("from_high_port",),  # it tells an operating system, and crafted packets in a lab
     "hide_packets": 0.0,  # the scenes already do
     "balance": "none",  # and they are weighted
-    "noise": 0.3,
+    # Heavy noise did more for other networks than any other setting: it leaves no narrow cue worth learning.
+    "noise": 0.55,
+    "flag_scale": 0.35,
+    "label_smoothing": 0.005,
     "most_degree": 8,
     "ramps": 0,
     "window_flows": 4096,
     "batch_flows": 2048,
-    "epochs": 10,
+    "epochs": 9,
     "min_steps": 300,
+    "optimiser": "muon",
     "learning_rate": 8e-3,
     "weight_decay": 0.2,
+    "average": 0.0,
     "keep": "last",
     "checks": 5,
 }
-_SETTINGS_BY_ARCH = {"ah-eat": {"layers": 1}}
+_SETTINGS_BY_ARCH: dict[str, dict[str, float]] = {
+    "ah-eat": {"layers": 1, "width": 96, "eps": 2.0, "pgd_steps": 1, "adversarial_share": 0.25}
+}
 
 
 def can_compose(captures: Sequence[LabelledCapture], config: Config) -> bool:

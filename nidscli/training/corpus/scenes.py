@@ -29,6 +29,7 @@ Story = Callable[[Stage], None]
 _MOST_FLOWS = 4000  # of one piece
 _SAMPLED_ATTACKS, _SAMPLED_OTHERS = 10, 20  # flows of one piece in the graph
 _COUNTED = {"scan", "dos", "ddos"}  # still plain to see in one direction, or in sampled packets
+_REAL_WEIGHT = 3  # of a scene around a real capture, against a simulated one
 _PIECE = "piece"  # the column that tells, through every change, where a flow came from
 
 
@@ -124,6 +125,8 @@ class Composer:
             if self.chance(0.08):
                 seen = variants.one_way(scene, np.full(len(scene), not present and self.chance(0.5)))
                 scene = seen if len(seen) else scene
+        if self.chance(0.04):
+            return variants.totals_only(scene)
         return variants.reduce_fields(scene, self.rng.choice(list(variants.LACKING), p=[0.55, 0.38, 0.07]))
 
     def _sample(self, scene: FlowTable) -> LabelledGraph:
@@ -176,6 +179,7 @@ def compose(
             piece = composer.tables[real[done]]
         else:
             piece = composer.simulate(attacks.STORIES if done % 2 else ordinary.STORIES)
-        graphs.append(composer.graph(piece))
+        graph = composer.graph(piece)
+        graphs.append(replace(graph, weights=graph.weights * (_REAL_WEIGHT if done < len(real) else 1)))
         progress("Composing training graphs", done + 1, total)
     return graphs

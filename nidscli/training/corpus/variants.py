@@ -106,6 +106,20 @@ def one_way(table: FlowTable, answers: np.ndarray) -> FlowTable:
     return table.with_columns(**unseen).take(table["src2dst_packets"] > 0)
 
 
+def totals_only(table: FlowTable) -> FlowTable:
+    """As a log with one count of packets and bytes for both directions is read."""
+    packets, size = (table[f"src2dst_{count}"] + table[f"dst2src_{count}"] for count in ("packets", "bytes"))
+    answers = np.where(table["dst2src_packets"] > 0, packets // 2, 0)
+    answered = size * answers // np.maximum(packets, 1)
+    return reduce_fields(table, "netflow").with_columns(
+        src2dst_packets=packets - answers,
+        dst2src_packets=answers,
+        src2dst_bytes=size - answered,
+        dst2src_bytes=answered,
+        estimated_split=np.full(len(table), 2),
+    )
+
+
 def sample_packets(table: FlowTable, rate: int, rng: np.random.Generator) -> FlowTable:
     """As sampled NetFlow would show a site with so much more of the same traffic that each flow here is still seen."""
     sent, received = np.maximum(table["src2dst_packets"], 0), np.maximum(table["dst2src_packets"], 0)

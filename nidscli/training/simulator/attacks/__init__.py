@@ -1,0 +1,29 @@
+"""The shapes that attacks leave in a flow table: counts, sizes and times, over the range of the usual tools."""
+
+from nidscli.training.simulator.attacks import floods, implants, intrusions, probing
+
+_HOW_OFTEN = {
+    probing.port_scan: 2,
+    probing.sweep: 3,
+    floods.flood: 1,
+    floods.one_flow_flood: 2,
+    floods.http_flood: 1,
+    floods.slow_http: 1,
+    floods.spoofed_flood: 2,
+    floods.botnet_flood: 1,
+    floods.reflection: 1,
+    intrusions.password_guessing: 3,
+    intrusions.guessing_in_one_connection: 1,
+    intrusions.web_scanner: 2,
+    intrusions.remote_execution: 3,
+    implants.beacon: 2,
+    implants.polling_implant: 2,
+    implants.remote_shell: 1,
+    implants.dead_controller: 1,
+    implants.generated_domains: 1,
+    implants.spam: 1,
+    implants.dns_tunnel: 3,
+    implants.icmp_tunnel: 2,
+    implants.https_dns_tunnel: 1,
+}
+STORIES = tuple(story for story, times in _HOW_OFTEN.items() for _ in range(times))

@@ -1,0 +1,130 @@
+"""What a compromised host sends: calls to its controller, spam and tunnels."""
+
+import numpy as np
+
+from nidscli.flows.table import ICMP, UDP
+from nidscli.training.simulator.conversation import ANSWERED, CLOSED, IGNORED, REFUSED, RESET
+from nidscli.training.simulator.ordinary.internet import lookups
+from nidscli.training.simulator.stage import HOUR, SECOND, Act, Stage
+
+
+def _controller(s: Stage) -> tuple[int, int]:
+    return s.peer(0.6), s.pick(80, 80, 443, 443, 8080, 8443, s.whole(1024, 10_000))
+
+
+def beacon(s: Stage) -> None:
+    """A new connection for each check-in, and now and then a task."""
+    (server, port), n = _controller(s), s.whole(8, 1000)
+    start = s.every(s.pick(1, 2, 3, 5, 5, 10, 30, 60, s.between(0.05, 180)) * SECOND, n, s.pick(0.005, 0.05, 0.2, 0.5))
+    task, spread = s.some(s.between(0.01, 0.15), n), s.pick(0, 0, 0.03, 0.1)
+    up = s.around(s.between(170, 900), spread, n) + np.roll(task, 1) * s.around(1200, 1.5, n)
+    down = s.around(s.between(90, 1500), spread, n) + task * s.around(1500, 2, n)
+    secure = (Act(2, s.between(130, 400), s.between(90, 1200)),) if port in (443, 8443) else ()
+    s.talk(
+        start, s.host, server, port, *secure, Act(1, up, down), label="botnet", closing=s.pick(CLOSED, CLOSED, RESET)
+    )
+    if s.chance(0.3):  # the system keeps the answer, so there are few
+        lookups(s, start[:: s.whole(10, 300)] - 30, s.host, s.resolver)
+    if s.chance(0.3):
+        s.talk(0, s.host, server, port, *secure, Act(1, 200, s.between(3e4, 1e6)), label="botnet")
+
+
+def polling_implant(s: Stage) -> None:
+    """Check-ins inside one connection that is kept alive."""
+    server, port = s.peer(0.3), s.pick(80, 80, 80, 8080, 443, 8443, s.whole(1024, 10_000))
+    poll = Act(
+        1,
+        s.between(150, 900),
+        s.between(100, 1500),
+        s.between(0.01, 0.5),
+        s.between(100, 10 * SECOND),
+        s.between(0.02, 1),
+    )
+    task = Act(s.whole(1, 4), s.between(300, 8000), s.between(500, 200_000), 1, SECOND)
+    s.hold(max(s.between(10, 400) * poll.pause, 30 * SECOND), s.host, server, port, poll, task, label="botnet")
+
+
+def remote_shell(s: Stage) -> None:
+    """A raw connection to an odd port: a stage comes down, then commands and heartbeats."""
+    port = s.pick(4444, 1337, 6667, s.whole(1024, 10_000), s.whole(1024, 30_000))
+    stage = Act(1, s.between(30, 600), s.pick(s.between(100, 2000), s.between(1e5, 3e5)))
+    beat = Act(
+        1,
+        s.between(20, 1200),
+        s.between(8, 200),
+        s.pick(0.05, 0.8, 1.2),
+        s.between(SECOND, 30 * SECOND),
+        s.pick(0.3, 1.3),
+    )
+    s.hold(s.between(12, 200) * beat.pause, s.host, s.peer(0.6), port, beat, stage, label="botnet")
+
+
+def dead_controller(s: Stage) -> None:
+    """Call after call to a bare address that has stopped answering."""
+    start, fate = s.every(s.between(2, 30) * SECOND, s.whole(40, 1000), s.pick(0.02, 0.2)), s.pick(IGNORED, REFUSED)
+    s.talk(start, s.host, s.peer(1), s.whole(1024, 30_000), label="botnet", opening=fate, tries=s.whole(1, 5))
+
+
+def generated_domains(s: Stage) -> None:
+    n = s.whole(80, 2000)
+    question = s.around(s.between(30, 50), s.pick(0.005, 0.03, 0.08), n)
+    nothing_there = Act(1, question, question + s.pick(0, s.between(55, 80), s.rng.choice([60, 73, 75], n)) + 0.1)
+    s.talk(
+        s.at_random(s.between(20, 1500), n, s.between(0.2, 1.5)),
+        s.host,
+        s.peer(0.5),
+        53,
+        nothing_there,
+        label="botnet",
+        protocol=UDP,
+    )
+
+
+def spam(s: Stage) -> None:
+    n = s.whole(30, 1500)
+    start, fate = s.at_random(s.between(20, 1500), n), np.where(s.some(s.rng.uniform(0.2, 0.9), n), IGNORED, ANSWERED)
+    letter = Act(s.some(0.4, n), s.between(800, 30_000), 50, 0.05)
+    s.talk(
+        start,
+        s.host,
+        s.rng.choice(s.outside(n // 2), n),
+        s.pick(25, 25, 587),
+        Act(s.rng.integers(1, 6, n), 30, 70, 0.4, 200),
+        letter,
+        label="botnet",
+        opening=fate,
+    )
+
+
+def dns_tunnel(s: Stage) -> None:
+    server, question = s.peer(0.4), s.between(52, 260)
+    answer, gap, spread = (
+        question + s.pick(16 + 200 * (question < 75), s.between(40, 1100)),
+        s.between(2, 3000),
+        s.pick(0.01, 0.1, 0.5),
+    )
+    if s.chance(0.5):
+        beat = Act(1, question, answer, spread, gap, s.pick(0.05, 1.5))
+        s.hold(min(s.between(12, 10_000) * gap, 2 * HOUR), s.host, server, 53, beat, label="tunnel", protocol=UDP)
+        return
+    n = s.whole(10, 2000)
+    size, start = np.minimum(s.around(question, spread, n), 290), s.at_random(gap, n, s.pick(0.1, 1))
+    fate = s.pick(*[ANSWERED] * 7, IGNORED)
+    s.talk(
+        start, s.host, server, 53, Act(1, size, size + answer - question), label="tunnel", protocol=UDP, opening=fate
+    )
+    if s.chance(0.3):
+        lookups(s, s.rng.uniform(0, start[-1], n // s.whole(3, 30) + 1), s.host, server)
+
+
+def icmp_tunnel(s: Stage) -> None:
+    beat = Act(1, s.between(1, 900), s.between(1, 2500), s.between(0.3, 1.5), s.between(10, 2000), s.between(0.05, 2))
+    s.hold(s.between(30, 3000) * beat.pause % (2 * HOUR), s.host, s.peer(0.4), 0, beat, label="tunnel", protocol=ICMP)
+
+
+def https_dns_tunnel(s: Stage) -> None:
+    beat, server = Act(1, s.between(130, 450), s.between(200, 900), 0.2, s.between(20, 600), 0.6), s.peer(1)
+    n = s.whole(1, 40)
+    rounds = s.around(s.between(300, 2000), 0.3, n)
+    start = np.cumsum(rounds * beat.pause)
+    s.talk(start, s.host, server, 443, s.tls(), Act(rounds, beat.up, beat.down, 0.2, beat.pause), label="tunnel")

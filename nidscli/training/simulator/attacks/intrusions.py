@@ -1,0 +1,121 @@
+"""Ways in: guessed passwords, web scanners and remote execution."""
+
+import numpy as np
+
+from nidscli.flows.table import TCP, UNKNOWN
+from nidscli.training.simulator.conversation import CLOSED, LEFT_OPEN, RESET
+from nidscli.training.simulator.stage import SECOND, Act, Stage
+
+_LOGIN_PORTS = (3306, 5432, 1433, 6379, 1521, 27017, 5900, 88, 389)
+
+
+def _failed_login(s: Stage) -> tuple[int, tuple[Act, ...]]:
+    """A port, and the few tries that its service allows a connection."""
+    tries, wait = s.pick(1, 1, 3, s.whole(1, 6)), s.pick(5, s.between(5, 3500), 2500)
+    return s.pick(
+        *[
+            (
+                s.pick(22, 22, 22, 2222),
+                (Act(5, s.between(150, 380), s.between(280, 500), 0.02), Act(tries, 84, 52, 0.02, 2200, 0.1)),
+            )
+        ]
+        * 3,
+        (21, (Act(2 * tries, 14, s.between(25, 45), 0.15, wait, 0.1),)),
+        (23, (Act(4, 12, 15), Act(tries * s.pick(2, 14), 5, 14, 0.3, wait / 3))),
+        (3389, (Act(3, s.between(150, 350), s.between(300, 500)), Act(2, s.between(100, 500), 150))),
+        (445, (Act(s.whole(2, 5), s.between(130, 280), s.between(130, 260), 0.02),)),
+        *[
+            (
+                s.pick(*_LOGIN_PORTS),
+                (Act(s.whole(1, 8), s.between(10, 400), s.between(15, 300), 0.03, s.pick(1, wait / 4)),),
+            )
+        ]
+        * 3,
+        (s.pick(25, 110, 143, 587), (Act(2 + tries, s.between(15, 40), s.between(30, 90), 0.1, wait, 0.1),)),
+        (s.pick(80, 80, 8080), (Act(1, s.between(180, 700), s.between(400, 6000), 0.006),)),
+    )
+
+
+def password_guessing(s: Stage) -> None:
+    port, acts = _failed_login(s)
+    tasks, web = s.pick(1, 1, 4, 16), port in (80, 8080)
+    n, gap = s.whole(40 if web else 6, 1000), s.between(3, 900 if web else 8000)
+    start = np.repeat(s.every(gap, n, s.pick(0.03, 0.3, 0.9)), tasks)[:n] + s.rng.uniform(0, s.pick(5, gap), n)
+    source, target = s.pick((s.host, s.peer(0.2)), (s.host, s.peer(0)), (s.peer(1), s.host))
+    if not web and n > 20 and s.chance(0.2):  # spraying
+        target = np.resize(s.inside(s.whole(5, n // 2)), n)
+    s.talk(start, source, target, port, *acts, label="bruteforce", closing=s.pick(CLOSED, CLOSED, RESET))
+
+
+def guessing_in_one_connection(s: Stage) -> None:
+    port, up, down = s.pick(
+        (21, 14, 30), (21, 14, 30), (110, 16, 25), (445, s.between(200, 400), s.between(150, 280)), (6379, 25, 35)
+    )
+    guesses = Act(s.whole(60, 3000), up, down, 0.2, s.between(1, 1500), 0.6)
+    s.talk(s.at_random(20, s.pick(1, 1, 4, 16)), s.host, s.peer(0.2), port, guesses, label="bruteforce")
+
+
+def web_scanner(s: Stage) -> None:
+    """Paths and injections, a connection each or a hundred to a connection; most answers are the same error page."""
+    rounds = s.pick(1, 1, s.whole(20, 101), 100)
+    n, port = (
+        s.whole(25, 2000) if rounds == 1 else s.whole(3, 200),
+        s.pick(80, 80, 80, 8080, 443, s.whole(1024, 10_000)),
+    )
+    hit, pause = s.some(s.between(0.02, 0.4), n), s.between(0.5, 60)
+    up = s.around(s.between(120, 700), s.between(0.03, 0.3), n)
+    down = np.where(hit, s.around(2500, 1, n), s.around(s.between(300, 3000), 0.03, n))
+    requests = Act(np.ceil(rounds * s.rng.uniform(s.pick(0.1, 1), 1, n)), up, down, 0.1 * (rounds > 1), pause)
+    source, target = s.pick((s.host, s.peer(0.2)), (s.host, s.peer(0)), (s.peer(1), s.host))
+    start = s.at_random(s.between(3, 300) if rounds == 1 else rounds * pause / s.whole(1, 10), n, 0.7)
+    s.talk(start, source, target, port, *((s.tls(),) if port == 443 else ()), requests, label="webattack")
+
+
+def remote_execution(s: Stage) -> None:
+    """A service, task, WMI call or remote shell started on a neighbour, which may then call back."""
+    victim, way, closing = (
+        s.peer(0),
+        s.pick("service", "service", "wmi", "wmi", "winrm"),
+        s.pick(CLOSED, RESET, LEFT_OPEN),
+    )
+    login = Act(3, s.between(180, 1200), s.between(200, 350), 0.6)
+
+    def connect(count: int, port: int, *acts: Act) -> None:
+        start = s.at_random(s.between(10, 1500), count)
+        s.talk(
+            start,
+            s.host,
+            victim,
+            port,
+            *acts,
+            label="lateral",
+            closing=closing,
+            linger=s.pick(0, s.between(100, 30 * SECOND)),
+        )
+
+    if way == "service" or (way == "wmi" and s.chance(0.5)):
+        upload = Act(way == "service" and s.chance(0.7), s.between(5000, 900_000), 100)
+        pipes = Act(s.whole(12, 400), s.between(130, 320), s.between(110, 220), 0.5, s.between(1, 150), 2)
+        connect(1, 445, login, upload, pipes)
+        connect(s.pick(0, 0, 1, 3), 445, login, Act(s.whole(3, 30), 140, 130, 0.4, s.between(5, 1000), 2))
+    if way == "wmi" or (way == "service" and s.chance(0.6)):
+        # DCOM logs in and activates an object on port 135; plain RPC only asks there for a port.
+        activation = Act(s.whole(2, 4), s.between(350, 1400), s.between(350, 800), 0.4)
+        connect(s.pick(0, 1) if way == "wmi" else 1, 135, Act(2, s.between(80, 160), s.between(110, 150), 0.1))
+        connect(s.pick(1, 1, 2) * (way == "wmi"), 135, activation)
+        calls = Act(s.whole(4, 300), s.between(120, 1200), s.between(120, 2500), 1, s.between(2, 200), 2)
+        connect(s.pick(1, 1, 2), s.whole(49_152, 65_000), login, calls)
+    if way == "winrm":
+        connect(
+            s.whole(1, 8),
+            5985,
+            Act(s.whole(3, 40), s.between(1500, 6000), s.between(700, 3000), 0.7, s.between(10, 1000), 1.5),
+        )
+    if s.chance(0.3):
+        s.talk(
+            3 * SECOND, victim, s.host, s.pick(4444, 80, 443), Act(s.whole(3, 80), 300, 4000, 1.3, 500), label=UNKNOWN
+        )
+    if s.chance(0.3):
+        s.talk(
+            s.at_random(5, s.whole(1, 3)), s.host, s.resolver, 88, Act(1, 1600, 1600, 0.1), protocol=TCP, closing=RESET
+        )

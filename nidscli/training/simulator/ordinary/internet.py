@@ -1,0 +1,157 @@
+"""The web, DNS, mail, file sharing and calls."""
+
+import numpy as np
+
+from nidscli.flows.table import TCP, UDP
+from nidscli.training.simulator.conversation import ANSWERED, CLOSED, IGNORED, LEFT_OPEN, MIDSTREAM, REFUSED, RESET
+from nidscli.training.simulator.stage import HOUR, MINUTE, SECOND, Act, Stage, Values
+
+
+def lookups(s: Stage, start: np.ndarray, client: Values, server: Values, lost: float = 0.01) -> None:
+    n = len(start)
+    question = s.around(s.between(30, 52), 0.22, n)
+    answer = question + s.around(s.between(25, 160), 0.8, n)
+    opening = np.where(s.some(lost, n), IGNORED, ANSWERED)
+    s.talk(start, client, server, 53, Act(s.pick(1, 1, 2), question, answer), protocol=UDP, opening=opening)
+
+
+def _fetches(s: Stage, start: np.ndarray, client: Values, server: Values, port: int, keep_alive: bool = True) -> None:
+    n = len(start)
+    rounds = np.ceil(s.around(s.between(1, 5), 1, n)) if keep_alive else 1
+    pages = Act(
+        rounds,
+        s.around(s.between(300, 900), 0.3, n),
+        s.around(s.between(1500, 12_000), 1.6, n),
+        0.6,
+        s.around(150, 1.5, n),
+        1.5,
+    )
+    fate = np.where(s.some(s.between(0.003, 0.06), n), s.pick(IGNORED, REFUSED), ANSWERED)
+    linger = np.minimum(s.around(s.between(100, 20 * SECOND), 1.5, n), 110 * SECOND) * keep_alive
+    closing = s.rng.choice([CLOSED, CLOSED, CLOSED, RESET, LEFT_OPEN], n)
+    acts = (s.tls(n), pages) if port in (443, 8443) else (pages,)
+    s.talk(start, client, server, port, *acts, opening=fate, closing=closing, linger=linger)
+
+
+def browsing(s: Stage) -> None:
+    """One user, or a whole office behind one address."""
+    n = s.whole(10, 1500)
+    start = s.at_random(s.between(3, 600), n, 2)
+    client = s.host if s.chance(0.85) else s.peer(1)
+    servers, plain = s.popular(s.outside(n // s.whole(1, 6) + 2), n), s.some(s.pick(0.05, 0.2, 0.9), n)
+    _fetches(s, start[~plain], client, servers[~plain], 443)
+    _fetches(s, start[plain], client, servers[plain], 80)
+    if s.chance(0.8):
+        lookups(s, start[s.some(0.6, n)] - 30, client, s.resolver if s.chance(0.7) else s.peer(1))
+
+
+def web_server(s: Stage) -> None:
+    n = s.whole(100, 3000)
+    visitors = (s.outside if s.chance(0.7) else s.inside)(n // s.whole(1, 10) + 2)
+    start = s.at_random(s.between(0.5, 300), n)
+    _fetches(s, start, s.rng.choice(visitors, n), s.host, s.pick(80, 443, 443, 8080), s.chance(0.7))
+
+
+def intranet_site(s: Stage) -> None:
+    """A person at one site, or a proxy in front of one."""
+    start = s.at_random(s.between(30, 2000), s.whole(2, 400), 2)
+    _fetches(s, start, s.host, s.peer(0.3), s.pick(80, 80, 443, 8080, 3128, s.whole(1024, 10_000)), s.chance(0.6))
+
+
+def name_server(s: Stage) -> None:
+    """An authoritative server, or a resolver with its own questions."""
+    n = s.whole(100, 3000)
+    start, resolver = s.at_random(s.between(0.1, 200), n), s.chance(0.5)
+    askers = (s.inside if resolver else s.outside)(s.whole(2, n))
+    server = s.host if resolver or s.chance(0.4) else s.peer(1)
+    lookups(s, start, (s.popular if s.chance(0.5) else s.rng.choice)(askers, n), server)
+    if resolver:
+        upstream = s.popular(s.outside(s.pick(2, n // 2)), n)
+        lookups(s, start + 1, s.host, upstream, lost=s.between(0.01, 0.1))
+
+
+def forwarder(s: Stage) -> None:
+    """Many questions between two hosts, from new ports or from one."""
+    server = s.peer(0.5)
+    if s.chance(0.85):
+        lookups(s, s.at_random(s.between(5, 5000), s.whole(20, 2000), s.between(0.5, 2.5)), s.host, server)
+    else:
+        beat = Act(1, s.between(30, 46), s.between(60, 160), s.between(0.15, 0.3), s.between(300, 20 * SECOND), 1.5)
+        s.hold(s.between(4, 200) * beat.pause, s.host, server, 53, beat, protocol=UDP)
+
+
+def peer_to_peer(s: Stage) -> None:
+    n = s.whole(30, 2000)
+    start, peers = s.at_random(s.between(10, 1000), n, 1.5), s.outside(n)
+    peers = s.rng.choice(peers[: n // s.pick(1, 1, 3)], n)
+    usual = s.pick(6881, 6881, 51413, 4662, 8333, s.whole(1024, 32_000))
+    ports = np.where(peers % 100 < s.pick(10, 30, 95), usual, 1025 + peers % 64_000)
+    fate = np.where(s.some(s.rng.uniform(0.2, 0.92), n), s.rng.choice([IGNORED, IGNORED, REFUSED], n), ANSWERED)
+    dht, incoming, own_port = s.some(s.rng.uniform(-0.2, 1.1), n), s.some(s.pick(0, 0.3), n), s.whole(6881, 60_000)
+    query = Act(np.ceil(s.around(1, 0.7, dht.sum())), s.between(20, 110), s.between(60, 320), 0.15, 5 * SECOND)
+    silent = np.where(fate[dht] == ANSWERED, ANSWERED, IGNORED)
+    s.talk(start[dht], s.host, peers[dht], ports[dht], query, protocol=UDP, opening=silent, client_port=own_port)
+    for rows, client, server, port in (
+        (~dht, s.host, peers[~dht], ports[~dht]),
+        (incoming, peers[incoming] + 1, s.host, own_port),
+    ):
+        pieces = Act(s.around(1, 2.5, rows.sum()).clip(0, 3000), 17, 16_400, 0.1, 200, 1.5)
+        s.talk(start[rows], client, server, port, Act(2, 100, 150, 0.8), pieces, opening=fate[rows])
+
+
+def mail_server(s: Stage) -> None:
+    n = s.whole(5, 300)
+    start, others = s.at_random(s.between(3 * SECOND, 2 * MINUTE), n, 1.5), s.popular(s.outside(n), n)
+    inbound, letter = s.some(0.6, n), Act(1, s.around(20_000, 1.5, n), 60)
+    s.talk(
+        start,
+        np.where(inbound, others, s.host),
+        np.where(inbound, s.host, others),
+        25,
+        s.tls(n),
+        Act(6, 50, 70, 0.5),
+        letter,
+    )
+
+
+def streams(s: Stage) -> None:
+    """Calls, games, VPNs and video."""
+    port = s.pick(443, 443, 1194, 4500, 51820, 3478, s.whole(10_000, 60_000), s.whole(1024, 60_000))
+    size = s.between(40, 1200)
+    answer = s.pick(size, size, s.between(40, 12_000), 0)
+    beat = Act(1, size, answer, s.pick(0, 0.2, 0.7), s.pick(20, 20, 30, s.between(8, 500)), s.pick(0.05, 1))
+    s.hold(s.between(5 * SECOND, HOUR), s.host, s.peer(0.7), port, beat, protocol=UDP)
+
+
+def late_start(s: Stage) -> None:
+    """The tail of connections that were open before the capture began."""
+    n = s.whole(3, 200)
+    start, rounds = s.rng.uniform(0, s.between(SECOND, MINUTE), n), np.ceil(s.around(1.5, 1, n))
+    tail = Act(
+        rounds, s.around(30, 1.5, n) * s.some(0.8, n) + 1, s.around(40, 1.5, n) * s.some(0.5, n), 0.3, 10 * SECOND
+    )
+    s.talk(start, s.host, s.popular(s.outside(n), n), 443, tail, opening=MIDSTREAM, closing=s.rng.integers(3, size=n))
+
+
+def any_application(s: Stage) -> None:
+    """Whatever nobody thought of. It keeps a network from calling an attack all that it has not met."""
+    udp = s.chance(0.35)
+    port = s.pick(s.whole(1024, 65_000), s.whole(1024, 65_000), s.whole(70, 1024), 443, 3478 if udp else 80)
+    n, variety = s.pick(1, 1, s.whole(2, 12), s.whole(2, 200)), s.between(0.1, 1.5)
+    servers = s.rng.choice((s.outside if s.chance(0.7) else s.inside)(s.pick(1, 1, s.whole(1, n))), n)
+    rounds = np.ceil(s.around(s.between(0.7, 1000 / n), variety, n))
+    up, down = (s.around(s.between(10, most), variety, n) for most in ((1200, 1200) if udp else (3000, 30_000)))
+    body = Act(rounds, up, down * s.chance(0.9), s.between(0.05, 1.5), s.between(1, 5000), s.between(0.1, 2))
+    fate = np.where(s.some(s.pick(0, 0, 0.1, 0.4), n), IGNORED, s.pick(ANSWERED, ANSWERED, ANSWERED, MIDSTREAM))
+    start, greeting = s.at_random(s.between(10, 2 * MINUTE), n, s.between(0.5, 2.5)), Act(s.whole(1, 4), 100, 200, 1)
+    s.talk(
+        start,
+        s.host,
+        servers,
+        port,
+        greeting,
+        body,
+        protocol=UDP if udp else TCP,
+        opening=fate,
+        closing=s.rng.integers(3),
+    )

@@ -1,0 +1,142 @@
+"""Programs that poll, report and announce themselves."""
+
+import numpy as np
+
+from nidscli.flows.table import ICMP, TCP, UDP
+from nidscli.training.simulator.conversation import ANSWERED, CLOSED, IGNORED, REFUSED, RESET
+from nidscli.training.simulator.ordinary.internet import lookups
+from nidscli.training.simulator.stage import HOUR, MINUTE, SECOND, Act, Stage
+
+
+def _rounds_of(s: Stage, targets: np.ndarray, gap: float, rounds: int) -> tuple[np.ndarray, np.ndarray]:
+    """Start times and targets of a poller that visits each target once a round."""
+    offsets = s.rng.uniform(0, gap * s.pick(0.01, 1), len(targets))
+    return (s.every(gap, rounds, 0.01)[:, None] + offsets).ravel(), np.tile(targets, rounds)
+
+
+def health_checks(s: Stage) -> None:
+    start, targets = _rounds_of(s, s.inside(s.whole(1, 12)), s.pick(1, 2, 5, 10, 15, 30, 60) * SECOND, s.whole(8, 200))
+    port = s.pick(80, 8080, 443, 3306, 6379, 22, 25, s.whole(1024, 10_000))
+    request = Act(port in (80, 8080) or port > 6379, s.between(20, 140), s.between(80, 350))
+    down = np.where(
+        (targets == targets[0]) & (targets[0] != targets[-1]) & s.chance(0.3), s.pick(IGNORED, REFUSED), ANSWERED
+    )
+    s.talk(start, s.host, targets, port, request, opening=down, closing=s.pick(CLOSED, RESET))
+
+
+def monitoring(s: Stage) -> None:
+    hosts = s.inside(s.whole(3, 150))
+    start, targets = _rounds_of(s, hosts, s.pick(15, 30, 60, 60, 300) * SECOND, s.whole(2, 1500 // len(hosts)))
+    fate = np.where(np.isin(targets, hosts[s.some(s.between(0.01, 0.15), len(hosts))]), IGNORED, ANSWERED)
+    size = np.resize(s.around(1, 0.6, len(hosts)), len(start))
+    if s.chance(0.7):
+        walk = Act(np.ceil(size * s.between(1, 60)), s.between(42, 110), s.between(60, 900), 0.15, 2)
+        s.talk(start, s.host, targets, 161, walk, protocol=UDP, opening=fate)
+    if s.chance(0.5):
+        ping = Act(s.whole(1, 30), 56, 56, 0, s.pick(SECOND, MINUTE), 0.01)
+        s.talk(start[: len(hosts)], s.host, hosts, 0, ping, protocol=ICMP, opening=fate[: len(hosts)])
+    scrape = Act(s.whole(1, 3), s.between(20, 400), size * s.between(30, 30_000), 0.05)
+    s.talk(start + 5, s.host, targets, s.pick(9100, 10050, 5666, 443, 80, 9182), scrape, opening=fate)
+
+
+def industrial_polling(s: Stage) -> None:
+    controllers, port = s.inside(s.whole(1, 20)), s.pick(502, 502, 102, 2404, 20000, 44818, 4840, s.whole(1024, 20_000))
+    poll = Act(1, s.between(10, 60), s.between(11, 250), s.pick(0, 0.3), s.between(20, 10 * SECOND), s.pick(0.01, 0.5))
+    if s.chance(0.5):
+        duration = s.between(20 * SECOND, 2 * HOUR)
+        for controller in controllers[:6]:
+            s.hold(duration, s.host, controller, port, poll)
+    else:
+        start, targets = _rounds_of(s, controllers, s.between(100, 30 * SECOND), s.whole(5, 100))
+        s.talk(start, s.host, targets, port, Act(s.whole(1, 4), poll.up, poll.down))
+
+
+def housekeeping(s: Stage) -> None:
+    """Time, logs and flow exports, as their clients and their servers see them."""
+    if s.chance(0.5):
+        start, servers = _rounds_of(s, s.outside(s.whole(1, 8)), s.pick(128, 256, 1024) * SECOND, s.whole(2, 40))
+        s.talk(start, s.host, servers, 123, Act(1, 48, 48), protocol=UDP, client_port=s.pick(123, None))
+    else:
+        start, senders = _rounds_of(s, s.inside(s.whole(1, 120)), s.between(130 * SECOND, HOUR), s.whole(1, 10))
+        port, n = s.pick(514, 514, 162, 2055, 123, 8125, 6343), len(start)
+        logs = Act(np.ceil(s.around(10, 1.5, n)), s.around(200, 0.5, n), 0, 0.3, 3 * SECOND, 1.5)
+        s.talk(
+            start,
+            senders,
+            s.host,
+            port,
+            Act(1, 48, 48) if port == 123 else logs,
+            protocol=UDP,
+            client_port=s.pick(port, None),
+        )
+
+
+def update_polling(s: Stage) -> None:
+    n, port = s.whole(3, 100), s.pick(443, 443, 443, 80, 993, 995)
+    start = s.every(s.pick(1, 2, 5, 5, 10, 15, 30, 60) * MINUTE, n, s.pick(0.001, 0.01, 0.2))
+    check = Act(
+        s.whole(1, 3), s.around(s.between(120, 3000), 0.1, n), s.around(s.between(150, 5000), s.pick(0.01, 0.4), n)
+    )
+    acts = (check,) if port == 80 else (Act(2, s.between(250, 900), s.between(1700, 3500)), check)
+    s.talk(start, s.host, s.rng.choice(s.outside(s.whole(1, 5)), n), port, *acts, linger=s.pick(0, 5, 30, 60) * SECOND)
+    if s.chance(0.85):
+        lookups(s, start - 30, s.host, s.resolver)
+
+
+def chatty_device(s: Stage) -> None:
+    """A gadget that looks its cloud up before every call, and asks the time just as often."""
+    start = s.every(s.between(0.5, 120) * SECOND, n := s.whole(10, 400), s.pick(0.02, 0.3, 0.9))
+    for call in range(s.whole(1, 3)):
+        when, name, port = start + 300 * call, s.between(28, 55), s.pick(80, 80, 443, 123, s.whole(1024, 10_000))
+        s.talk(when, s.host, s.resolver, 53, Act(s.pick(1, 1, 2), name, name + s.between(16, 150)), protocol=UDP)
+        report = Act(1, s.around(s.between(60, 1200), s.pick(0, 0.05), n), s.between(60, 1500))
+        acts = {123: (Act(1, 48, 48),), 443: (s.tls(), report)}.get(port, (report,))
+        s.talk(
+            when + 20,
+            s.host,
+            s.rng.choice(s.outside(s.whole(1, 4)), n),
+            port,
+            *acts,
+            protocol=UDP if port == 123 else TCP,
+        )
+
+
+def control_app(s: Stage) -> None:
+    """An app or dashboard that asks a neighbour the same few questions over and over."""
+    kinds, n = s.whole(2, 8), s.whole(10, 500)
+    kind = s.popular(np.arange(kinds + 1), n) % kinds
+    question = Act(1, s.around(s.between(150, 600), 0.3, kinds)[kind], s.around(s.between(200, 2000), 0.9, kinds)[kind])
+    port = s.pick(80, 80, 8080, 49_152, s.whole(1024, 10_000))
+    s.talk(s.at_random(s.between(100, 5000), n, s.between(0.4, 1.5)), s.host, s.peer(0), port, question)
+
+
+def discovery(s: Stage) -> None:
+    """Broadcast and multicast, and the answers that come back from other ports."""
+    n, port = s.whole(3, 1000), s.pick(137, 1900, 5353, 5355, 3702, s.whole(1024, 60_000))
+    start, own_ports = s.at_random(s.between(5, 20 * SECOND), n), s.whole(40_000, 60_000) + np.arange(n)
+    group = s.pick((239 << 24) + 250, (1 << 32) - 1, s.host | 255)
+    s.talk(
+        start,
+        s.host,
+        group,
+        port,
+        Act(s.whole(1, 4), s.between(20, 300), 0, 0.1, 500),
+        protocol=UDP,
+        client_port=own_ports,
+    )
+    answer = Act(s.whole(1, 3), s.between(30, 450), 0, 0.1, 100)
+    s.talk(
+        start + 5,
+        s.rng.choice(s.inside(s.whole(1, 12)), n),
+        s.pick(s.host, s.host, group),
+        own_ports,
+        answer,
+        protocol=UDP,
+        client_port=port,
+    )
+
+
+def push_channel(s: Stage) -> None:
+    beat = Act(1, s.between(2, 200), s.between(2, 200), s.pick(0, 0.8), s.between(15, 115) * SECOND, s.pick(0.01, 0.6))
+    port = s.pick(443, 443, 443, 5223, 5228, 8883, 1883, 993)
+    s.hold(s.between(2 * MINUTE, 5 * HOUR), s.host, s.peer(0.95), port, beat, Act(2, 400, s.between(1700, 3500)))
