@@ -13,7 +13,10 @@ from nidscli.cli.console import verbosity, warn
 from nidscli.errors import InputError, NidsError
 from nidscli.text import printable
 
-_EXTRAS = {"train": ("torch", "torch_geometric", "onnx", "safetensors", "sklearn"), "cluster": ("distributed",)}
+_EXTRAS = {
+    "train": ("torch", "torch_geometric", "onnx", "safetensors", "sklearn"),
+    "cluster": ("distributed", "cryptography"),
+}
 
 
 class Status(IntEnum):

@@ -1,6 +1,7 @@
 """`nids flows`, and the writing of the flow table, which `nids scan --flows` shares."""
 
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, cast, get_args
 
@@ -8,7 +9,7 @@ import typer
 
 from nidscli.cli import options
 from nidscli.cli.console import results, say, show_progress, warn
-from nidscli.cli.exits import Status
+from nidscli.cli.exits import Status, require_extra
 from nidscli.errors import NidsError
 from nidscli.files import check_outputs
 from nidscli.text import amount
@@ -16,6 +17,7 @@ from nidscli.text import amount
 if TYPE_CHECKING:
     from nidscli.flows.accounting import InputAccount
     from nidscli.flows.table import FlowTable
+    from nidscli.flows.workers import Workers
     from nidscli.flows.write import Added
 
 TableFormat = Literal["csv", "parquet", "jsonl"]
@@ -35,6 +37,7 @@ def flows(
     meter: options.Meter = "auto",
     input_format: options.InputFormat = None,
     column_map: options.ColumnMap = None,
+    cluster: options.Cluster = None,
     quiet: options.Quiet = False,
     debug: options.Debug = False,
 ) -> None:
@@ -53,10 +56,9 @@ def flows(
     from nidscli.flows.accounting import ReadOptions
     from nidscli.flows.read import read_inputs
 
-    with show_progress() as progress:
-        reading = read_inputs(
-            inputs, ReadOptions(meter=meter, input_format=input_format, column_map=column_map), progress
-        )
+    with workers_of(cluster) as workers, show_progress() as progress:
+        read_options = ReadOptions(meter=meter, input_format=input_format, column_map=column_map, workers=workers)
+        reading = read_inputs(inputs, read_options, progress)
     save_table(reading.table, output, output_format, {})
     for account in reading.inputs:
         for note in account.notes:
@@ -66,6 +68,15 @@ def flows(
         say(f"Wrote {amount(len(reading.table), 'flow')} to {output}")
     if not all(account.complete for account in reading.inputs):
         raise typer.Exit(Status.INCOMPLETE)
+
+
+def workers_of(cluster: str | None) -> AbstractContextManager["Workers | None"]:
+    if cluster is None:
+        return nullcontext()
+    require_extra("cluster", "--cluster")
+    from nidscli.flows.cluster import cluster_workers
+
+    return cluster_workers(cluster)
 
 
 def table_format(path: Path | None) -> TableFormat:

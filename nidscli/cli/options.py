@@ -36,6 +36,10 @@ ColumnMap = Annotated[
     Path | None,
     Option("--column-map", metavar="FILE", help="Names the columns of an unfamiliar table."),
 ]
+Cluster = Annotated[
+    str | None,
+    Option("--cluster", metavar="ADDRESS", help="Have a Dask cluster read the files; local starts one on loopback."),
+]
 # These two take effect through their callbacks: a command only has to list them.
 Quiet = Annotated[bool, Option("--quiet", "-q", callback=_set_quiet, help="No progress or messages.")]
 Debug = Annotated[bool, Option("--debug", callback=_set_debug, help="Show the traceback of a failure.")]

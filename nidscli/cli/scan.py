@@ -1,5 +1,6 @@
 """`nids scan`"""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from ipaddress import IPv4Network, IPv6Network, ip_network
@@ -12,7 +13,7 @@ from typer import Option
 from nidscli.cli import options
 from nidscli.cli.console import results, rich_results, say, show_progress, warn
 from nidscli.cli.exits import Status
-from nidscli.cli.flows import save_table, table_format, warn_of_unread
+from nidscli.cli.flows import save_table, table_format, warn_of_unread, workers_of
 from nidscli.errors import NidsError
 from nidscli.files import check_outputs
 from nidscli.progress import Progress
@@ -74,6 +75,7 @@ def scan(
     meter: options.Meter = "auto",
     input_format: options.InputFormat = None,
     column_map: options.ColumnMap = None,
+    cluster: options.Cluster = None,
     quiet: options.Quiet = False,
     debug: options.Debug = False,
 ) -> None:
@@ -123,7 +125,8 @@ def scan(
         until=end,
         top=FINDINGS_ON_A_PAGE if html and shown and not top else shown,
     )
-    with show_progress() as progress:
+    with workers_of(cluster) as workers, show_progress() as progress:
+        settings = replace(settings, reading=replace(settings.reading, workers=workers))
         result = scan_inputs(inputs, settings, progress, collect=partial(_collect, evidence, top, progress))
         if flows:
             from nidscli.report.scored_flows import scored_flows

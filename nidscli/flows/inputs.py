@@ -10,7 +10,7 @@ from pathlib import Path
 from nidscli.errors import InputError
 from nidscli.flows.accounting import InputAccount, ReadOptions
 from nidscli.flows.streams import PIPE_MEMORY_BYTES, STANDARD_INPUT, Source, os_cause
-from nidscli.flows.workers import Workers
+from nidscli.flows.workers import Workers, usable_cores
 
 NAMING_COPY_BYTES = 1 << 30
 
@@ -69,11 +69,11 @@ def hash_files(inputs: Sequence[tuple[InputAccount, Source]], workers: Workers |
     def work() -> None:
         for digest, source in waiting:
             try:
-                digest.set_result(workers.executor.submit(source.sha256).result() if workers else source.sha256())
+                digest.set_result(workers.submit(Source.sha256, source).result() if workers else source.sha256())
             except InputError:  # the reader meets the same fault, and reports it
                 digest.set_result(None)
             except BaseException as error:
                 digest.set_exception(error)
 
-    for _ in range(min(len(jobs), max((workers.ahead if workers else os.cpu_count() or 1) // 2, 1))):
+    for _ in range(min(len(jobs), max((workers.ahead if workers else usable_cores()) // 2, 1))):
         threading.Thread(target=work, daemon=True).start()  # a daemon, so that Ctrl-C need not wait for it

@@ -134,9 +134,13 @@ class _Run:
     def finish_records(self) -> list[FlowTable]:
         if workers := self.options.workers:
             logs = [(InputAccount(path=account.path, format=account.format), source) for account, source in self.logs]
-            results = list(workers.map(partial(_read_log, replace(self.options, workers=None), no_progress), logs))
-            for (account, _), (filled, _) in zip(self.logs, results, strict=True):
-                account.take_over(filled)
+            column_map = self.options.column_map and self.options.column_map.absolute()
+            read = partial(_read_log, replace(self.options, workers=None, column_map=column_map), no_progress)
+            results = []
+            for (account, _), result in zip(self.logs, workers.map(read, logs), strict=True):
+                account.take_over(result[0])
+                results.append(result)
+                self.progress("Reading logs", len(results), len(logs))
         else:
             results = [_read_log(self.options, self.progress, log) for log in self.logs]
         found = [(account, records) for (account, _), (_, records) in zip(self.logs, results, strict=True)]

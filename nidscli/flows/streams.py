@@ -13,13 +13,14 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from pathlib import Path
 from typing import IO, Any
 
-from nidscli.errors import InputError
+from nidscli.errors import InputError, NidsError
 from nidscli.flows.compression import Decompressed, detect_compression
 
 STANDARD_INPUT = "-"
 HEAD_BYTES = 1 << 16
 PIPE_MEMORY_BYTES = 1 << 25
 _HASHED_BLOCK = 1 << 21
+_COMPARED_BYTES = 1 << 12
 
 
 class Stream(io.BufferedReader):
@@ -121,6 +122,7 @@ class Source:
         self._identity: tuple[int, int] | None = None
         self.size: int | None = None  # None for a pipe
         self._pipe: _Pipe | None = None
+        self.period_ns: tuple[int, int] | None = None  # of a capture that has been metered: its first and last time
         try:
             if path == STANDARD_INPUT:
                 self._pipe = _Pipe(io.FileIO(0, closefd=False), keep_bytes, hashed)
@@ -137,7 +139,28 @@ class Source:
         # For a worker, which has its own working folder, and on another machine its own device numbers.
         if self._pipe:
             raise InputError(self.path, "a pipe cannot be read by a cluster; save it to a file first")
-        return self.__dict__ | {"_file": self._file.absolute(), "_identity": None}
+        return self.__dict__ | {"_file": self._file.absolute(), "_identity": None, "ends": self._ends()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        ends = state.pop("ends")
+        self.__dict__ = state
+        try:
+            cause = None if self._ends() == ends else "it is another file there"
+        except InputError as error:
+            cause = error.cause
+        if cause:  # the file is sound, so this must not pass for an unreadable input
+            raise NidsError(f"{self._file}: {cause}; all workers must see the inputs under this machine's paths")
+
+    def _ends(self) -> bytes:
+        """A digest of the first and last bytes."""
+        assert self.size is not None
+        length = min(self.size, _COMPARED_BYTES)
+        try:
+            with self._file.open("rb") as file:
+                ends = [os.pread(file.fileno(), length, start) for start in (0, self.size - length)]
+        except OSError as error:
+            raise InputError(self.path, os_cause(error)) from error
+        return hashlib.sha256(b"".join(ends)).digest()
 
     @property
     def repeatable(self) -> bool:

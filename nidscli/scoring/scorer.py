@@ -1,6 +1,5 @@
 """Running a saved model over a table's windows, without torch."""
 
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from nidscli.errors import ModelError, NidsError
 from nidscli.features.extraction import Features
+from nidscli.flows.workers import usable_cores
 from nidscli.graphs.arrays import Arrays, FlowArrays, pack
 from nidscli.graphs.windows import window_inputs, windows
 from nidscli.progress import Progress, no_progress
@@ -61,7 +61,7 @@ class Scorer:
         cuts = windows(len(features), graph)
         together = max(_GPU_BATCH_FLOWS // graph.window_flows, 1) if self.provider == CUDA else 1
         batches = [cuts[first : first + together] for first in range(0, len(cuts), together)]
-        with ThreadPoolExecutor(threads or min(_usable_cores(), _MOST_THREADS)) as pool:
+        with ThreadPoolExecutor(threads or min(usable_cores(), _MOST_THREADS)) as pool:
             try:
                 for done in pool.map(score_batch, batches):
                     progress("Scoring flows", done, len(features))
@@ -84,7 +84,3 @@ def typical_flows(description: Description, count: int) -> FlowArrays:
         src=np.zeros(count, np.int32),
         dst=np.arange(1, count + 1, dtype=np.int32),
     )
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

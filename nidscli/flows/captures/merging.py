@@ -25,6 +25,7 @@ class Piece:
     frames: np.ndarray  # FRAMEs to be decoded; `sequence` counts from the start of the run until it is merged
     length: int  # frames in the run, which is more than that if a worker has dealt with some
     clock_ns: int  # how far the capture has come
+    period_ns: tuple[int, int]  # the earliest and latest time so far
     stored_bytes: int
     arrivals: np.ndarray | None = None  # from a worker: packets that are ready for the meter
     tally: Tally | None = None  # and what became of their frames
@@ -36,7 +37,8 @@ Pieces = Generator[Piece, None, None]
 
 
 def read_pieces(source: Source, account: InputAccount) -> Pieces:
-    position = time_ns = 0
+    position = time_ns = latest_ns = 0
+    earliest_ns = 1 << 63
     try:
         with source.open() as stream:
             for data, frames in frame_reader.read_frames(stream, account, frame_reader.CHUNK_BYTES):
@@ -45,7 +47,15 @@ def read_pieces(source: Source, account: InputAccount) -> Pieces:
                     account.repaired[OUT_OF_ORDER] += int(late)
                 stored_bytes, position, time_ns = stream.position - position, stream.position, times[-1]
                 clock_ns = int(times[-8:].min())  # the earliest of a few, because one may be wrong
-                yield Piece(data=data, frames=frames, length=len(frames), clock_ns=clock_ns, stored_bytes=stored_bytes)
+                earliest_ns, latest_ns = min(earliest_ns, int(times.min())), max(latest_ns, int(times.max()))
+                yield Piece(
+                    data=data,
+                    frames=frames,
+                    length=len(frames),
+                    clock_ns=clock_ns,
+                    period_ns=(earliest_ns, latest_ns),
+                    stored_bytes=stored_bytes,
+                )
     except InputError as error:
         account.fail(error.cause)
 

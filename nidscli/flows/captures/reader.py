@@ -8,7 +8,7 @@ import numpy as np
 
 from nidscli.flows.accounting import InputAccount, ReadOptions
 from nidscli.flows.captures.exports import ExportTraffic
-from nidscli.flows.captures.merging import merge_captures
+from nidscli.flows.captures.merging import Pieces, merge_captures
 from nidscli.flows.captures.meter import Meter
 from nidscli.flows.captures.nfstream_meter import meter_with_nfstream
 from nidscli.flows.captures.nfstream_process import PATIENCE_S, NfstreamError, NfstreamProcess
@@ -76,7 +76,7 @@ def _meter(
         pieces = join_parts(sources, accounts, workers, meter, step, progress)
     else:
         pieces = merge_captures(sources, accounts, step, progress)
-    with closing(read_packets(pieces, accounts)) as batches:
+    with closing(read_packets(_noting_periods(pieces, sources), accounts)) as batches:
         for batch in batches:
             meter.add(meter.conversations.arrivals(batch))
             if exports:
@@ -87,6 +87,13 @@ def _meter(
             f"packets came too late to be put in order, so the gaps in their flows are approximate: {meter.too_late:,}"
         )
     return flows
+
+
+def _noting_periods(pieces: Pieces, sources: Sequence[Source]) -> Pieces:
+    with closing(pieces):
+        for piece in pieces:
+            sources[piece.input].period_ns = piece.period_ns
+            yield piece
 
 
 def _suits_nfstream(sources: Sequence[Source], accounts: Sequence[InputAccount], table: FlowTable) -> bool:

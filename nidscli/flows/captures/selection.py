@@ -31,10 +31,10 @@ def select_packets(
     finder = FlowFinder(table, rows)
     ports = np.zeros(1 << 16, bool)  # a quick test that most other packets fail, whichever way they go
     ports[table["src_port"][rows] ^ table["dst_port"][rows]] = True
+    edges = _edges(table[FIRST_SEEN][rows], table[LAST_SEEN][rows])
+    captures = [source for source in captures if not source.period_ns or _meets(edges, *source.period_ns)]
     accounts = [InputAccount(path=source.path) for source in captures]
-    pieces = _during(
-        merge_captures(captures, accounts, step, progress), table[FIRST_SEEN][rows], table[LAST_SEEN][rows]
-    )
+    pieces = _during(merge_captures(captures, accounts, step, progress), edges)
     with closing(read_packets(pieces, accounts)) as batches:
         for batch in batches:
             batch = batch.select(ports.take(batch.packets["src_port"] ^ batch.packets["dst_port"]))
@@ -48,12 +48,21 @@ def select_packets(
             raise InputError(account.path, "it changed or went away before its packets could be collected")
 
 
-def _during(pieces: Pieces, first_ms: np.ndarray, last_ms: np.ndarray) -> Pieces:
-    """Only the frames from a time at which one of the flows lasts, so that the others need no decoding."""
+def _edges(first_ms: np.ndarray, last_ms: np.ndarray) -> np.ndarray:
+    """The times, in nanoseconds, at which some of the flows last: on, off, on..."""
     order = np.argsort(first_ms)
     starts, ends = first_ms[order] * MILLISECOND_NS, np.maximum.accumulate(last_ms[order] + 1) * MILLISECOND_NS
     breaks = np.flatnonzero(starts[1:] > ends[:-1])
-    edges = np.sort(np.concatenate([starts[:1], ends[breaks], starts[breaks + 1], ends[-1:]]))  # on, off, on...
+    return np.sort(np.concatenate([starts[:1], ends[breaks], starts[breaks + 1], ends[-1:]]))
+
+
+def _meets(edges: np.ndarray, first_ns: int, last_ns: int) -> bool:
+    low, high = np.searchsorted(edges, [first_ns, last_ns], side="right")
+    return bool(low < high or low & 1)
+
+
+def _during(pieces: Pieces, edges: np.ndarray) -> Pieces:
+    """Only the frames from a time at which one of the flows lasts, so that the others need no decoding."""
     with closing(pieces):
         for piece in pieces:
             times = piece.frames["time_ns"]

@@ -34,7 +34,7 @@ def test_files_prepared_apart_join_to_the_same_table_and_accounts(tmp_path, monk
     alone = read(tmp_path, *contents, hash_inputs=True)
     digests = [account.sha256 for account in alone.inputs]
     with Remote(2) as executor:
-        spread = read(tmp_path, *contents, hash_inputs=True, workers=Workers(executor, ahead=3))
+        spread = read(tmp_path, *contents, hash_inputs=True, workers=Workers(executor.submit, ahead=3))
         assert [account.sha256 for account in spread.inputs] == digests
     assert spread.inputs == alone.inputs
     assert [account.failed for account in alone.inputs] == [False] * 5 + [True, False]
