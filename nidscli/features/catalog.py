@@ -91,6 +91,8 @@ FACTS = (
     Feature("unanswered", "unanswered", "nothing came back"),
     Feature("failed", "unanswered", "unanswered or refused"),
     Feature("empty", "unanswered", "the client sent headers alone"),
+    Feature("even_sizes", "size", "the client's packets seem to be all of one size"),
+    Feature("mirrored", "balance", "answers are exactly as large as what was sent, as a ping's are"),
     Feature("client_private", "location", "the client's address is private"),
     Feature("server_private", "location", "the server's address is private"),
     Feature("same_subnet", "location", "both ends are in one /24 or /64"),

@@ -89,4 +89,6 @@ def _outcome_facts(table: FlowTable) -> dict[str, np.ndarray]:
         "unanswered": answers == 0,
         "failed": (answers == 0) | refused,
         "empty": empty,
+        "even_sizes": (packets > 2) & (table["src2dst_bytes"] % np.maximum(packets, 1) == 0),
+        "mirrored": (answers > 0) & (table["src2dst_bytes"] * answers == table["dst2src_bytes"] * packets),
     }

@@ -16,7 +16,7 @@ _PRIOR_ROWS = 10  # a target code is drawn towards the overall mean as if by thi
 
 
 class TargetCodes(BaseModel, frozen=True):
-    codes: dict[str, float]  # the share of attacks among the training flows with each value
+    codes: dict[str, float]  # the share of attacks among the training flows with each value, or else its alphabetical rank
     unseen: float
 
 
@@ -54,7 +54,7 @@ class OwnColumns(BaseModel, frozen=True):
 def fit_own_columns(
     own: Mapping[str, np.ndarray],
     is_attack: np.ndarray,
-    categories: Literal["one-hot", "target"],
+    categories: Literal["one-hot", "target", "ordinal"],
     without: Collection[str] = (),
 ) -> OwnColumns:
     """`own` and `is_attack` hold the training rows only. A column that says nothing there is not asked of any input."""
@@ -62,8 +62,11 @@ def fit_own_columns(
     numbers = tuple(name for name in names if own[name].dtype != object)
     gaps = tuple(name for name in numbers if not np.isfinite(own[name]).all())
     texts = {name: _as_text(own[name]) for name in names if name not in numbers}
-    if categories == "target":
-        codes = {name: _target_codes(values, is_attack) for name, values in texts.items()}
+    if categories != "one-hot":
+        codes = {
+            name: _target_codes(values, is_attack) if categories == "target" else _ordinal_codes(values)
+            for name, values in texts.items()
+        }
         return OwnColumns(numbers=numbers, gaps=gaps, target=codes)
     one_hot = {name: frequent for name, values in texts.items() if (frequent := _frequent(values))}
     return OwnColumns(numbers=numbers, gaps=gaps, one_hot=one_hot)
@@ -87,6 +90,10 @@ def _look_up(column: np.ndarray, codes: Mapping[str, float], unseen: float) -> n
 def _frequent(values: list[str]) -> tuple[str, ...]:
     ranked = sorted(Counter(values).items(), key=lambda item: (-item[1], item[0]))
     return tuple(value for value, count in ranked[:_MOST_CATEGORIES] if count >= _RAREST_CATEGORY)
+
+
+def _ordinal_codes(values: list[str]) -> TargetCodes:
+    return TargetCodes(codes={value: rank for rank, value in enumerate(sorted(_frequent(values)))}, unseen=-1)
 
 
 def _target_codes(values: list[str], is_attack: np.ndarray) -> TargetCodes:

@@ -29,7 +29,7 @@ LEAST_EVIDENCE = {
     "scan": (8, np.inf),
     "dos": (30, 200),
     "ddos": (30, np.inf),
-    "bruteforce": (8, 200),
+    "bruteforce": (8, 400),
     "botnet": (8, 25),
     "tunnel": (8, 10),
     "webattack": (8, 100),

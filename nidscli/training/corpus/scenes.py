@@ -30,6 +30,8 @@ _MOST_FLOWS = 4000  # of one piece
 _SAMPLED_ATTACKS, _SAMPLED_OTHERS = 10, 20  # flows of one piece in the graph
 _COUNTED = {"scan", "dos", "ddos"}  # still plain to see in one direction, or in sampled packets
 _REAL_WEIGHT = 3  # of a scene around a real capture, against a simulated one
+# Company adds benign flows, so an attack in company must weigh more, or else being alone becomes a sign of guilt.
+_ATTACK_ALONE, _ATTACK_IN_COMPANY, _BACKDROP_WEIGHT = 1.5, 3.5, 0.5
 _PIECE = "piece"  # the column that tells, through every change, where a flow came from
 
 
@@ -70,7 +72,7 @@ class Composer:
         for number in range(1, 1 + self.rng.choice([0, 0, 1, 1, 2, 3] if attack else [0, 0, 0, 1, 2])):
             hostile = self.chance(0.3)
             other = self.simulate(attacks.STORIES) if hostile else self.backdrop()
-            scene = variants.merge(scene, _numbered(other, number), self.rng, self.chance(0.3 if hostile else 0.7))
+            scene = variants.merge(scene, _numbered(other, number), self.rng, self.chance(0.3 if hostile else 0.8))
         if attack and self.chance(0.12):
             rows = is_attack(scene)
             copies = min(self.between(1, 15), 2 * _MOST_FLOWS / rows.sum())
@@ -136,11 +138,14 @@ class Composer:
         # A race in which the flows of a large channel run slower, so that its rarer neighbours are drawn too.
         arrival = self.rng.exponential(size=len(scene)) * np.bincount(channel)[channel] ** 0.6
         piece = np.nan_to_num(scene.own[_PIECE], nan=9).astype(int) * 2 + hostile
-        weights = np.zeros(len(scene), np.float32)
+        weights, crowded = np.zeros(len(scene), np.float32), ((piece >= 2) & ~hostile).any()
         for number in np.unique(piece):
             rows = np.flatnonzero(piece == number)
             rows = rows[np.argsort(arrival[rows])[: _SAMPLED_ATTACKS if number % 2 else _SAMPLED_OTHERS]]
-            weights[rows] = 2.5 * len(rows) ** -0.9 if number % 2 else len(rows) ** -0.6 * (1 if number < 2 else 0.5)
+            if number % 2:
+                weights[rows] = len(rows) ** -0.9 * (_ATTACK_IN_COMPANY if crowded else _ATTACK_ALONE)
+            else:
+                weights[rows] = len(rows) ** -0.6 * (1 if number < 2 else _BACKDROP_WEIGHT)
         rows = np.flatnonzero(weights)
         numbers = {BENIGN: 0} | {name: index for index, name in enumerate(self.classes, 1)}
         table = features.table
