@@ -45,6 +45,10 @@ def train(
     parent: Annotated[
         str | None, Option("--from", metavar="MODEL", help="Adapt this model, instead of starting afresh.")
     ] = None,
+    benign: Annotated[
+        list[str] | None,
+        Option(metavar="INPUT", help="With --from: traffic that holds no attack, to stop alarms on. May be repeated."),
+    ] = None,
     config: Annotated[
         Path | None, Option(metavar="FILE", help="Settings in TOML, such as `epochs = 20` or `attention = false`.")
     ] = None,
@@ -73,10 +77,11 @@ def train(
       nids train
       nids train manifest.csv --out my-model
       nids train KDDTrain+.txt --test KDDTest+.txt --arch ccnn-bilstm
+      nids train --from default --benign last-week.pcap --out site
       nids train labelled.csv --from default --out site
     """
     require_extra("train", "nids train")
-    if not data:
+    if not data and not benign:
         data = [str(SAMPLES / "manifest.csv")]
         say("No DATA given, so this trains on the small labelled sample that is installed with nids.")
     with show_progress() as progress:
@@ -86,18 +91,20 @@ def train(
         from nidscli.report.model_terminal import next_command, print_trained
         from nidscli.scoring.model import load_model
         from nidscli.training.devices import torch_device
-        from nidscli.training.pipeline import Request, checkpoint_path, train_model
+        from nidscli.training.pipeline import train_model
+        from nidscli.training.request import Request, checkpoint_path
         from nidscli.training.settings import resolve_config
 
         start = load_model(parent) if parent else None
         request = Request(
-            data=data,
+            data=data or (),
             test=test or (),
             out=out,
             config=resolve_config(config, start, arch=arch, paper=paper or None, seed=seed, balance=balance),
             split=split,
             features=features,
             parent=start,
+            benign=benign or (),
             options=ReadOptions(meter=meter, input_format=input_format, column_map=column_map),
             device=torch_device(device),
             trees=trees,

@@ -14,7 +14,7 @@ class Config(GraphSettings, frozen=True, allow_inf_nan=False):
 
     # Inputs
     without: tuple[str, ...] = ()  # features, topics or own columns that the network does not see
-    categories: Literal["one-hot", "target"] = "one-hot"  # how a dataset's text columns become numbers
+    categories: Literal["one-hot", "target", "ordinal"] = "one-hot"  # how a dataset's text columns become numbers
     hide_packets: float = Field(0.15, ge=0, le=1)  # the share of windows shown without packet statistics, as in logs
     noise: float = Field(0.0, ge=0)  # the deviation of random noise on the standardised features in training
     flag_scale: float = Field(0.0, ge=0)  # the least scale of a yes-or-no feature, so that a rare one does not shout

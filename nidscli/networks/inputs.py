@@ -1,5 +1,6 @@
 """What a network takes in, by name, and how each feature is standardised. Saved with the model."""
 
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -36,13 +37,19 @@ class Inputs(BaseModel, frozen=True):
 
     def arrays(self, features: Features, rows: np.ndarray | slice) -> FlowArrays:
         table = features.table.take(rows)
-        return FlowArrays(
-            flow=_by_name(features.flow(rows), _FLOW_NAMES, self.flow),
-            context=_by_name(features.context(rows), _CONTEXT_NAMES, self.context),
+        flows = FlowArrays(
+            flow=features.flow(rows),
+            context=features.context(rows),
             own=self.own.encode(table.own) if self.own else None,
             src=table["src_ip"],
             dst=table["dst_ip"],
         )
+        return self.select(flows)
+
+    def select(self, flows: FlowArrays) -> FlowArrays:
+        """Of all the columns that this version computes, those that the network takes."""
+        flow = _by_name(flows.flow, _FLOW_NAMES, self.flow)
+        return replace(flows, flow=flow, context=_by_name(flows.context, _CONTEXT_NAMES, self.context))
 
 
 class Scaler(BaseModel, frozen=True):

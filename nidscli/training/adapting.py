@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from nidscli.errors import NidsError
+from nidscli.findings.grouping import SUSPECT, logit
 from nidscli.networks.base import Network
 from nidscli.networks.config import Config
 from nidscli.networks.registry import build_network
@@ -13,24 +15,33 @@ from nidscli.scoring.decision import Decision
 from nidscli.scoring.model import SavedModel
 from nidscli.training.saving import load_network, saved_config
 
-# Short, slow and drawn back towards the parent, so that a few labels do not wipe out what it knows.
+# Chosen on folds 2 and 5 of the corpus, with tests/benchmarks/site.py.
 _SETTINGS = {
-    "learning_rate": 5e-4,
+    "optimiser": "adamw",
+    "schedule": "one-cycle",
+    "learning_rate": 1e-3,
     "anchor": 0.005,
     "weight_decay": 0.0,
+    "average": 0.0,
     "balance": "weights",
+    "label_smoothing": 0.0,
+    "batch_flows": 1024,
     "epochs": 10,
-    "min_steps": 200,
+    "min_steps": 300,
     "max_steps": 1000,
     "steps": None,
     "pretrain_steps": 0,
-    "checks": 10,
-    "keep": "best",
+    "checks": 5,
+    "keep": "last",
 }
 
 
 def adapting_config(parent: SavedModel, **settings: Any) -> Config:
-    return Config(**saved_config(parent).model_dump() | _SETTINGS | settings)
+    saved = saved_config(parent)
+    # A label is not learned until its flow would make a finding.
+    margin = logit(np.array(max(SUSPECT, *parent.description.decision.thresholds.values())))
+    own = {"attack_margin": float(margin), "hide_packets": 0.0 if saved.paper else Config().hide_packets}
+    return Config(**saved.model_dump() | _SETTINGS | own | settings)
 
 
 def adapted_network(parent: SavedModel, classes: int, config: Config) -> Network:
@@ -46,8 +57,14 @@ def adapted_network(parent: SavedModel, classes: int, config: Config) -> Network
 
 
 def adapted_decision(parent: SavedModel, classes: Sequence[str]) -> Decision:
+    """A new class is held to what the parent asks of its middling one, or any mere suspect could become a finding."""
     decision = parent.description.decision
-    return decision.model_copy(update={"thresholds": Decision.plain(classes).thresholds | decision.thresholds})
+    middling = sorted(parent.description.classes, key=decision.thresholds.__getitem__)
+    like = {name: name if name in middling else middling[len(middling) // 2] for name in classes}
+    return Decision(
+        thresholds={name: decision.thresholds[old] for name, old in like.items()},
+        calibration={name: decision.calibration[old] for name, old in like.items() if old in decision.calibration},
+    )
 
 
 def _fits(old: torch.Tensor, new: torch.Tensor, added_classes: int) -> bool:

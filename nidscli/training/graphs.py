@@ -48,6 +48,12 @@ class LabelledBatch:
 Piece = tuple[LabelledGraph, np.ndarray | slice]  # one window's rows
 
 
+def compact(flows: FlowArrays) -> FlowArrays:
+    """A quarter of the memory, where that loses nothing."""
+    small = flows.context.astype(np.uint8)
+    return replace(flows, context=small) if np.array_equal(small, flows.context) else flows
+
+
 def joined(graphs: Sequence[LabelledGraph]) -> LabelledGraph:
     labels, weights = [graph.labels for graph in graphs], [graph.weights for graph in graphs]
     return LabelledGraph(pack([graph.flows for graph in graphs]), np.concatenate(labels), np.concatenate(weights))

@@ -25,6 +25,7 @@ from nidscli.training.optimiser import Optimiser, copy_weights
 
 CPU = torch.device("cpu")
 Augment = Callable[[Tensor, LabelledBatch], Tensor]  # changes the standardised features of a training batch
+Penalty = Callable[[Network, int], Tensor]  # a further loss for each step, given the steps in turn
 
 
 def fit(
@@ -36,6 +37,7 @@ def fit(
     checkpoint: Checkpoint | None = None,
     device: torch.device = CPU,
     augment: Augment | None = None,
+    penalty: Penalty | None = None,
 ) -> History:
     """Train in place, and leave the network in eval mode with the weights that `config.keep` asks for."""
     network.to(device)
@@ -59,6 +61,8 @@ def fit(
         losses, title = torch.zeros((), device=device), _title(history)
         for step, item in zip(range(first, last), stream, strict=False):
             loss = step_loss(network, item, config, _is_adversarial(step, config), augment) / batches.mean_weight
+            if penalty:
+                loss = loss + penalty(network, step)
             optimiser.step(loss)
             losses += loss.detach()
             progress(title, step + 1, steps)

@@ -9,6 +9,8 @@ from nidscli.networks.config import Config
 
 
 def total_loss(output: Output, labels: Tensor, weights: Tensor, config: Config) -> Tensor:
+    if config.attack_margin:
+        output = output._replace(attack_logit=output.attack_logit - config.attack_margin * (labels > BENIGN_LABEL))
     if config.hierarchy:
         return _hierarchical(output, labels, weights, config)
     return weights @ _cross_entropy(output.log_probabilities(), labels.clamp(min=0), config.label_smoothing)

@@ -35,6 +35,7 @@ def save_model(
     decision: Decision,
     graphs: Sequence[LabelledGraph],
     card: Card,
+    typical_benign: dict[str, float | None] | None = None,  # where `graphs` are no fair sample
 ) -> SavedModel:
     """Export, check parity, and only then replace what `folder` holds. `graphs` are those that it was trained on."""
     config = network.config
@@ -46,7 +47,7 @@ def save_model(
         scaler=network.encoder.scaler,
         graph=GraphSettings(**config.model_dump(include=set(GraphSettings.model_fields))),
         config=config.model_dump(mode="json"),
-        typical_benign=_typical_benign(network.encoder.inputs, graphs),
+        typical_benign=typical_benign or _typical_benign(network.encoder.inputs, graphs),
         card=card,
     )
     typical = typical_flows(description, 1)

@@ -1,0 +1,110 @@
+"""Small graphs of a site's flows, drawn mostly around those that the parent gets wrong.
+
+Their number is fixed, so training takes the same time for a minute of traffic as for a week.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nidscli.features.extraction import Features, extract_features
+from nidscli.features.surroundings import join_keys, known_hosts, service_keys
+from nidscli.findings.grouping import logit
+from nidscli.flows.table import FIRST_SEEN
+from nidscli.networks.base import BENIGN_LABEL, UNLABELLED
+from nidscli.networks.config import Config
+from nidscli.networks.inputs import Inputs
+from nidscli.scoring.scores import Scores
+from nidscli.training.graphs import LabelledGraph, compact
+
+_LESSONS_A_STEP = 3
+_FEWEST_FLOWS, _MOST_FLOWS = 16, 256  # of a lesson
+_NEIGHBOURLY = 30  # how much likelier a flow is to be in a lesson if it shares a host with the one that it is about
+_EXCERPT_SHARE = 0.15  # of the lessons about benign flows
+_LONGEST_EXCERPT = 4000
+_HARD = 0.25  # a loss; for a benign flow, a score of 0.22
+_EASY_SHARE = 0.25  # what the flows that the parent gets right weigh together, against the others
+_CROWDING = 0.4  # a flow weighs less by this power of the crowd at its hosts, and again of the crowd in its channel
+
+
+@dataclass(frozen=True)
+class Material:
+    """One table of the site."""
+
+    features: Features
+    labels: np.ndarray  # as in a LabelledGraph
+    scores: Scores  # the parent's
+
+
+def draw_lessons(
+    materials: Sequence[Material], inputs: Inputs, config: Config, steps: int, rng: np.random.Generator
+) -> list[LabelledGraph]:
+    shares = _shares(materials, config.attack_margin)
+    starts, count = np.cumsum([0, *(len(material.labels) for material in materials)]), _LESSONS_A_STEP * max(steps, 1)
+    # Evenly spaced draws pass over no flow, or run of flows, whose share is worth a lesson.
+    totals = shares.cumsum()
+    lessons = []
+    for place in np.searchsorted(totals, (np.arange(count) + rng.random()) / count * totals[-1], side="right"):
+        number = np.searchsorted(starts, place, side="right") - 1
+        own = shares[starts[number] : starts[number + 1]]
+        lessons.append(_lesson(materials[number], own, place - starts[number], inputs, config, rng))
+    return lessons
+
+
+def _shares(materials: Sequence[Material], margin: float) -> np.ndarray:
+    """How much each flow matters. However few the parent's misses and false alarms, each kind gets a fixed share."""
+    losses = [_parent_loss(material, margin) for material in materials]
+    shares = np.concatenate([_thinned(*pair) for pair in zip(materials, losses, strict=True)])
+    hard = np.concatenate(losses) > _HARD
+    stratum = 2 * np.concatenate([material.labels > BENIGN_LABEL for material in materials]) + hard
+    totals = np.bincount(stratum, shares).clip(np.finfo(float).tiny)
+    return shares / totals[stratum] * np.where(hard, 1, _EASY_SHARE)
+
+
+def _parent_loss(material: Material, margin: float) -> np.ndarray:
+    evidence, labels = logit(material.scores.score), material.labels
+    misnamed = material.scores.attack_class != labels - 1
+    return np.where(labels > BENIGN_LABEL, np.logaddexp(0, margin - evidence) + misnamed, np.logaddexp(0, evidence))
+
+
+def _thinned(material: Material, loss: np.ndarray) -> np.ndarray:
+    """So that one false alarm of a million flows leaves room for another of ten."""
+    table, labels = material.features.table, material.labels
+    kind = join_keys(labels + 1, np.where(loss > _HARD, material.scores.attack_class.astype(np.int32) + 1, 0))
+    clients, servers = (join_keys(known_hosts(table, end), kind) for end in ("src_ip", "dst_ip"))
+    channels = join_keys(join_keys(clients, servers), service_keys(table))
+    at_client, at_server, in_channel = (np.bincount(keys)[keys] for keys in (clients, servers, channels))
+    crowd = np.maximum(at_client, at_server) * in_channel
+    return (labels != UNLABELLED) * (loss + _HARD / 4) * crowd**-_CROWDING
+
+
+def _lesson(
+    material: Material, shares: np.ndarray, about: int, inputs: Inputs, config: Config, rng: np.random.Generator
+) -> LabelledGraph:
+    features, labels = material.features, material.labels
+    if labels[about] == BENIGN_LABEL and FIRST_SEEN in features.table and rng.random() < _EXCERPT_SHARE:
+        # The next capture may be far shorter, and its surroundings thinner. A scrap of an attack proves nothing.
+        near = _run_around(about, _log_uniform(_FEWEST_FLOWS, _LONGEST_EXCERPT, rng), len(labels), rng)
+        features = extract_features(features.table.take(near))
+        labels = np.where(labels[near] == BENIGN_LABEL, BENIGN_LABEL, UNLABELLED)
+    else:
+        near = _run_around(about, config.window_flows, len(labels), rng)
+        features, labels = features.take(near), labels[near]
+    about -= near.start
+    ends = np.stack([features.table["src_ip"], features.table["dst_ip"]])
+    shares_a_host = ((ends == ends[0, about]) | (ends == ends[1, about])).any(0)
+    arrival = rng.exponential(size=len(labels)) / np.where(shares_a_host, _NEIGHBOURLY, 1)
+    arrival[about] = 0
+    rows = np.sort(np.argsort(arrival)[: _log_uniform(_FEWEST_FLOWS, _MOST_FLOWS, rng)])
+    graph = LabelledGraph(compact(inputs.arrays(features, rows)), labels[rows], shares[near][rows])
+    return replace(graph, weights=graph.loss_weights / graph.loss_weights.sum())
+
+
+def _run_around(row: int, length: int, rows: int, rng: np.random.Generator) -> slice:
+    start = max(min(row - int(rng.integers(length)), rows - length), 0)
+    return slice(start, start + length)
+
+
+def _log_uniform(low: int, high: int, rng: np.random.Generator) -> int:
+    return round(low * (high / low) ** rng.random())

@@ -1,0 +1,158 @@
+"""What does fitting a model to a site gain and lose? python -m tests.benchmarks.site FOLDS MANIFEST
+
+FOLDS holds the models that `nids train MANIFEST --keep-folds FOLDS` saves. Each source that its fold's model raises a
+false alarm on is a site. The model is adapted to one part of the site's benign traffic, and false alarms are counted on
+the other part. Detections are counted on all of the fold's attack captures, of which the model sees none.
+
+- Earlier half: it learns from the first half of each file, and is judged on the second halves.
+- Other files: for a source with several files that alarm, it learns from every other file, and is judged on the rest.
+- A few labels: as the first, but only 20 flows are labelled benign: the strongest suspects, from each channel in turn.
+  Up to 20 flows of one attack capture that the parent misses are labelled too. That capture is counted apart.
+
+A model's own thresholds leave few false alarms to count, so everything is also counted at a threshold of 0.9.
+"""
+
+import argparse
+import time
+import tomllib
+from collections import Counter, defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from nidscli.features.extraction import extract_features
+from nidscli.findings.grouping import SUSPECT, find_incidents
+from nidscli.flows.accounting import ReadOptions
+from nidscli.flows.labelled import read_labelled
+from nidscli.flows.table import concatenate
+from nidscli.networks.base import BENIGN_LABEL, UNLABELLED
+from nidscli.scoring.model import load_model
+from nidscli.training.adapting import adapting_config
+from nidscli.training.corpus.judging import Scored, judge
+from nidscli.training.corpus.recipe import as_detector
+from nidscli.training.corpus.variants import channels
+from nidscli.training.devices import cpu_threads
+from nidscli.training.saving import load_network
+from nidscli.training.site.fitting import fit_to_site
+from nidscli.training.site.lessons import Material
+
+LENIENT, LABELS = 0.9, 20
+HALVES, FILES, FEW = WAYS = ("Earlier half", "Other files", "A few labels")
+
+
+class Fold:
+    def __init__(self, model, captures):
+        self.model, self.classes, own = model, model.description.classes, model.description.decision
+        self.decisions = {"its own": own, str(LENIENT): own.with_threshold(LENIENT)}
+        self.parent, self.attacks, self.sites = as_detector(load_network(model)), [], defaultdict(list)
+        for capture in captures:
+            features = extract_features(capture.table)
+            scored = Scored(capture, features, self.parent(features))
+            (self.attacks if capture.attack_class else self.sites[capture.source]).append(scored)
+
+    def alarms(self, detector, tested):
+        """By threshold, the findings and their flows. `tested` holds features, and their first counted rows."""
+        counts = defaultdict(Counter)
+        for whole, first in tested:
+            scores = detector(features := whole.take(slice(first, None)))
+            for name, decision in self.decisions.items():
+                found = find_incidents(features, scores, self.classes, decision)
+                counts[name].update(findings=len(found), flows=sum(len(each.rows) for each in found))
+        return counts
+
+    def caught(self, scored, threshold):
+        return judge(scored, self.classes, self.decisions[threshold]).caught
+
+    def material(self, tables):
+        features = extract_features(concatenate(tables).in_time_order())
+        return Material(features, np.full(len(features), BENIGN_LABEL), self.parent(features))
+
+    def trials(self, rng):
+        """The way, the site, what is learned from, what is judged, and the attack capture that gave labels."""
+        for source, files in self.sites.items():
+            noisy = [each for each in files if self.is_noisy([(each.features, 0)])]
+            halved = [each for each in files if len(each.features) > 1]
+            later = [(each.features, len(each.features) // 2) for each in halved]
+            if noisy and self.is_noisy(later):
+                earlier = self.material([each.capture.table.take(slice(len(each.features) // 2)) for each in halved])
+                yield HALVES, source, [earlier], later, None
+                missed = [each for each in self.attacks if not self.caught(each, "its own")]
+                taught = rng.choice(missed or self.attacks)
+                yield FEW, source, [few_suspects(earlier), self.few_attacks(taught, rng)], later, taught
+            if len(noisy) > 1:
+                dealt = noisy + [each for each in files if not any(each is other for other in noisy)]
+                learned = self.material([each.capture.table for each in dealt[::2]])
+                yield FILES, source, [learned], [(each.features, 0) for each in dealt[1::2]], None
+
+    def is_noisy(self, tested):
+        return any(count["findings"] for count in self.alarms(self.parent, tested).values())
+
+    def few_attacks(self, scored, rng):
+        name, labels = scored.capture.attack_class, np.full(len(scored.features), UNLABELLED)
+        rows = rng.permutation(np.flatnonzero(scored.capture.table.labels == name))[:LABELS]
+        labels[rows] = 1 + self.classes.index(name)
+        return Material(scored.features, labels, scored.scores)
+
+    def measure(self, materials, tested, taught, config):
+        detector = as_detector(fit_to_site(self.model, materials, self.classes, config)[0])
+        counts = defaultdict(Counter)
+        for when, scorer in (("old", self.parent), ("new", detector)):
+            for name, alarms in self.alarms(scorer, tested).items():
+                counts[name].update({f"{when} {what}": count for what, count in alarms.items()})
+        for old in self.attacks:
+            new = replace(old, scores=detector(old.features))
+            for name, own in counts.items():
+                was, now = self.caught(old, name), self.caught(new, name)
+                if old is taught:
+                    own.update(taught=1, learned=int(now))
+                else:
+                    own.update(caught=int(was), kept=int(was and now), gained=int(now and not was))
+        return counts
+
+
+def few_suspects(material):
+    """As an analyst would mark them: some flows of each false alarm, not twenty of the loudest."""
+    score, channel = material.scores.score, channels(material.features.table)
+    order = np.lexsort((-score, channel))
+    turn = np.arange(len(order)) - np.searchsorted(channel[order], channel[order])
+    chosen = order[np.lexsort((-score[order], turn, score[order] < SUSPECT))[:LABELS]]
+    return replace(material, labels=np.where(np.isin(np.arange(len(score)), chosen), BENIGN_LABEL, UNLABELLED))
+
+
+def cells(counts):
+    def share(part, whole):
+        return f"{part:,} of {whole:,} ({part / whole:.0%})" if whole else "-" if not part else f"{-part} new"
+
+    removed = [(counts[f"old {what}"] - counts[f"new {what}"], counts[f"old {what}"]) for what in ("findings", "flows")]
+    shares = [*removed, (counts["kept"], counts["caught"]), (counts["learned"], counts["taught"])]
+    return " | ".join([*(share(*pair) for pair in shares), str(counts["gained"])])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folds", type=Path)
+    parser.add_argument("manifest")
+    parser.add_argument("--only", type=int, nargs="+", help="these folds")
+    parser.add_argument("--config", type=Path, help="settings, as for nids train")
+    arguments = parser.parse_args()
+    settings = tomllib.loads(arguments.config.read_text()) if arguments.config else {}
+    captures, totals = read_labelled([arguments.manifest], ReadOptions()), defaultdict(Counter)
+    header = "False findings removed | Their flows removed | Detections kept | Labelled attacks caught | Gained |"
+    print(f"| Fold | Site | Learned from | Threshold | {header}\n{'|---' * 9}|")
+    for number in arguments.only or sorted({capture.fold for capture in captures}):
+        model = load_model(arguments.folds / f"fold-{number}")
+        fold = Fold(model, [capture for capture in captures if capture.fold == number and len(capture.table)])
+        for way, source, *trial in fold.trials(np.random.default_rng(number)):
+            for threshold, counts in fold.measure(*trial, adapting_config(model, **settings)).items():
+                print(f"| {number} | {source} | {way} | {threshold} | {cells(counts)} |", flush=True)
+                totals[way, threshold].update(counts)
+    print(f"\n| Learned from | Threshold | {header}\n{'|---' * 7}|")
+    for (way, threshold), counts in sorted(totals.items(), key=lambda item: WAYS.index(item[0][0])):
+        print(f"| {way} | {threshold} | {cells(counts)} |")
+    print(f"\n{time.process_time():.0f} s of CPU")
+
+
+if __name__ == "__main__":
+    with cpu_threads(1):
+        main()
