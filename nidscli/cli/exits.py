@@ -14,7 +14,7 @@ from nidscli.errors import InputError, NidsError
 from nidscli.text import printable
 
 _EXTRAS = {
-    "train": ("torch", "torch_geometric", "onnx", "safetensors", "sklearn"),
+    "train": ("torch", "torch_geometric", "onnx", "onnxscript", "safetensors", "sklearn", "lightgbm", "matplotlib"),
     "cluster": ("distributed", "cryptography"),
 }
 
@@ -30,7 +30,7 @@ class Status(IntEnum):
 def require_extra(extra: str, needed_by: str) -> None:
     """Say how to install an optional part, before importing it fails."""
     if not all(map(find_spec, _EXTRAS[extra])):
-        raise NidsError(f"{needed_by} needs the {extra} extra: pip install 'nidscli[{extra}]'")
+        raise NidsError(f"{needed_by} needs the {extra} extra; in a clone of nids, run: pip install '.[{extra}]'")
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from nidscli.scoring.decision import Decision
 
 FORMAT, FORMAT_VERSION = "nids-model", 1
 DESCRIPTION, NETWORK, WEIGHTS = "model.json", "network.onnx", "weights.safetensors"
-_UPGRADE = "upgrade with: pip install --upgrade nidscli"
+_UPGRADE = "install a newer release of nids"
 
 
 class FlowSettings(BaseModel, frozen=True):

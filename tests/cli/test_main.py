@@ -132,5 +132,5 @@ def test_the_first_run_says_that_it_compiles(capsys):
 
 def test_a_missing_extra_says_what_to_install(monkeypatch):
     monkeypatch.setattr(exits, "find_spec", lambda name: None)
-    with pytest.raises(NidsError, match=r"pip install 'nidscli\[train\]'"):
+    with pytest.raises(NidsError, match=r"pip install '\.\[train\]'"):
         exits.require_extra("train", "nids train")

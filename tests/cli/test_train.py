@@ -117,7 +117,7 @@ def test_wrong_requests_are_named(trained, tmp_path):
 def test_without_torch_it_says_what_to_install(command, monkeypatch):
     monkeypatch.setattr(exits, "find_spec", lambda name: None)
     result = nids(*command)
-    assert result.exit_code == 2 and "pip install 'nidscli[train]'" in result.stderr
+    assert result.exit_code == 2 and "pip install '.[train]'" in result.stderr
 
 
 def test_the_help_names_every_architecture():

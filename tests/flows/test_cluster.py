@@ -195,4 +195,4 @@ def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setattr(exits, "find_spec", lambda name: None)
     result = nids("scan", ATTACKS, "--cluster", "local")
     assert result.exit_code == 2
-    assert "pip install 'nidscli[cluster]'" in result.stderr
+    assert "pip install '.[cluster]'" in result.stderr
