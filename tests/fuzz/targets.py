@@ -1,0 +1,148 @@
+"""For each parser: how a case is made from sound input, and what must hold. A NidsError is always a right answer."""
+
+import io
+import shutil
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from nidscli import bundled
+from nidscli.findings.allow import read_rules
+from nidscli.findings.pipeline import ScanSettings, scan_inputs
+from nidscli.flows.accounting import ReadOptions
+from nidscli.flows.captures.evidence import write_evidence
+from nidscli.flows.labelled import read_labelled
+from nidscli.flows.netflow.templates import ELEMENTS
+from nidscli.flows.read import read_inputs
+from nidscli.flows.write import write_flows
+from nidscli.report.document import build_document
+from nidscli.report.formats import WRITERS
+from nidscli.report.html import scan_page
+from nidscli.scoring.model import DESCRIPTION
+from tests.flows.captures import builders as captures
+from tests.flows.captures.test_arbitrary_bytes import FRAMES, LINKS, PACKETS
+from tests.flows.netflow import builders as netflow
+from tests.flows.netflow.test_arbitrary_bytes import OPTIONS, SOUND
+from tests.flows.tables import builders as tables
+from tests.fuzz.mutations import EDGES, damage_bytes, damage_text, maybe_compressed
+
+READING = ReadOptions(meter="compiled")
+ANY_ELEMENT = [element for elements in ELEMENTS.values() for element in elements]
+FLOWS = [*tables.some_flows(5), tables.Flow(src="2001:db8::1", dst="2001:db8::2")]
+LOGS = [write(FLOWS) for write in tables.LOGS.values()]
+ROWS = "From,To,Port,Time,Took,Packets,Verdict\n" + "10.0.0.1,10.0.0.2,80,2023-11-14 22:13:20,15,3,ok\n" * 3
+COLUMN_MAP = """duration_unit = "ms"\none_way = true\nfooter = "Total.*"\nduration_wraps_at = 4294967\nignore = ["Id"]
+blank = { dst_port = 0 }\nunset = { duration = -1 }\n[classes]\nbenign = ["ok", "allowed*"]\n[columns]\nsrc_ip = "From"
+dst_ip = "To"\ndst_port = ["Port"]\nstart = "Time"\nduration = "Took"\npackets = "Packets"\nlabel = "Verdict"\n"""
+ALLOW_LIST = """[[allow]]\nreason = "inventory"\nsource = ["10.0.0.0/8", "2001:db8::1"]\nclass = "scan"\n
+[[allow]]\nreason = "backups"\ntarget = "192.0.2.7"\nnetwork = "10.1.0.0/16"\nport = [22, 443]\n"""
+MANIFEST = """file,source,fold,class,attacker,victim,ports,rest,licence\ncapture-0,lab,0,benign,,,,,MIT
+capture-1,lab,1,scan,10.0.0.0/16,192.0.2.9,443;80,unknown,\ncapture-1,lab,1,dos,*,,,benign,\n"""
+
+
+def make_capture(random):
+    link, frame = random.choice(FRAMES) if random.random() < 0.6 else (101, random.choice(PACKETS))
+    frames = [frame] * 6 + (PACKETS if link == 101 else [])
+    inside = random.random() < 0.6
+    if inside:
+        frames = [damage_bytes(frame, random) if random.random() < 0.7 else frame for frame in frames * 4]
+        link = random.choice(LINKS) if random.random() < 0.1 else link
+    content = random.choice((captures.pcap, captures.pcapng))(frames, link, random.choice("<>"))
+    return maybe_compressed(content if inside else damage_bytes(content, random), random)
+
+
+def make_netflow(random):
+    def field(element, length):
+        if length == netflow.VARIABLE:
+            return element, length, random.randbytes(random.choice((0, 3, 300)))
+        return element, length, random.choice((*EDGES, netflow.NOW, netflow.NOW_S)) % 256**length
+
+    def message():
+        version, lengths = random.choice((9, 10)), (0, 1, 2, 4, 4, 8, 8, 16, netflow.VARIABLE)
+        extra = [field(random.choice(ANY_ELEMENT), random.choice(lengths)) for _ in range(random.randrange(6))]
+        fields = [one for one in netflow.PLAIN if random.random() < 0.9] + extra
+        sets = netflow.described(fields, version=version), netflow.described(OPTIONS + extra, 300, version, scopes=1)
+        return (netflow.v9 if version == 9 else netflow.ipfix)(*sets, seconds=random.choice((0, netflow.NOW_S)))
+
+    messages = [message(), message(), netflow.v5(netflow.v5_record(), netflow.v5_record(protocol=1))]
+    if random.random() < 0.4:  # as a capture of the exporter's datagrams
+        messages += [damage_bytes(one, random) for one in messages]
+        return captures.pcap([captures.udp(2055, 2055, one) for one in random.sample(messages, len(messages))])
+    content = random.choice((SOUND, b"".join(messages), random.choice(messages) * 3))
+    return maybe_compressed(damage_bytes(content, random) if random.random() < 0.7 else content, random)
+
+
+@cache
+def _our_tables():
+    table = read_inputs([str(bundled.SAMPLES / "ordinary.pcap")], READING).table.take(slice(6))
+    return [tables.written(table, format) for format in ("parquet", "csv", "jsonl")]
+
+
+def make_table(random):
+    parquet, *texts = _our_tables()
+    if random.random() < 0.08:
+        return damage_bytes(parquet, random)
+    return maybe_compressed(damage_text(random.choice(LOGS + [text.decode() for text in texts]), random), random)
+
+
+def make_description(random):
+    return damage_text((bundled.MODELS / "default" / DESCRIPTION).read_text("utf-8"), random)
+
+
+def check_input(path, thorough, options=READING):
+    """Counts add up, no value is absurd, and the later stages accept whatever the reader gives them."""
+    reading = read_inputs([str(path)], replace(options, keep_own_columns=thorough))
+    (account,), table = reading.inputs, reading.table
+    assert all(not np.isinf(column).any() and not (column < -1).any() for column in table.columns.values())
+    assert (table["src_port"] < 65536).all() and (table["dst_port"] < 65536).all()
+    assert account.flows == len(table)
+    if reading.captures:
+        assert captures.totals(table)[1] == account.packets
+        (file,) = write_evidence(reading.captures, table, np.zeros(len(table), int), [path.with_name("evidence")])
+        assert (file.packets if file else 0) == account.packets
+    if thorough:
+        for format in ("csv", "jsonl", "parquet"):
+            write_flows(table, io.BytesIO(), format)
+        _report(path, ScanSettings(reading=options, threshold=0))
+
+
+def _report(path, settings):
+    document = build_document(scan_inputs([str(path)], settings, collect=lambda scan: []))
+    scan_page(document)
+    for write in WRITERS.values():
+        write(document, io.StringIO())
+
+
+def check_manifest(path, thorough):
+    captures.write(path.parent, *[captures.pcap(PACKETS)] * 2)
+    for entry in read_labelled([str(path)], READING):
+        assert not entry.from_manifest or len(entry.table.labels) == len(entry.table)
+
+
+def check_allow_list(path, thorough):
+    assert all(rule.reason for rule in read_rules(path, ["scan"]))
+
+
+def check_column_map(path, thorough):
+    (rows := path.with_name("rows.csv")).write_text(ROWS)
+    check_input(rows, thorough, replace(READING, column_map=path))
+
+
+def check_description(path, thorough):
+    folder = Path(shutil.copytree(bundled.MODELS / "default", path.with_name("model"), dirs_exist_ok=True))
+    shutil.copyfile(path, folder / DESCRIPTION)
+    (capture,) = captures.write(path.parent, captures.pcap(PACKETS))
+    _report(capture, ScanSettings(reading=READING, model=str(folder), threshold=0 if thorough else None))
+
+
+TARGETS = {
+    "captures": (make_capture, check_input),
+    "netflow": (make_netflow, check_input),
+    "tables": (make_table, check_input),
+    "manifest": (lambda random: damage_text(MANIFEST, random), check_manifest),
+    "allow-list": (lambda random: damage_text(ALLOW_LIST, random), check_allow_list),
+    "column-map": (lambda random: damage_text(COLUMN_MAP, random), check_column_map),
+    "model": (make_description, check_description),
+}
