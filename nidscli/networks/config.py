@@ -25,7 +25,7 @@ class Config(GraphSettings, frozen=True, allow_inf_nan=False):
     simulated: float = Field(1.5, ge=0)  # scenes of simulated traffic for each of real traffic
 
     # Adapting a model, with --from
-    rehearsal: float = Field(1.0, ge=0)  # how firmly it is held to its parent's answers on simulated traffic
+    rehearsal: float = Field(0.4, ge=0)  # how firmly it is held to its parent's answers on simulated traffic
     rehearsed_scenes: int = Field(1500, ge=1)
 
     # The network
@@ -33,6 +33,7 @@ class Config(GraphSettings, frozen=True, allow_inf_nan=False):
     layers: int = Field(2, ge=1)
     heads: int = Field(4, ge=1)
     dropout: float = Field(0.0, ge=0, lt=1)
+    host_dropout: float = Field(0.0, ge=0, lt=1)  # the share of AH-EAT's hosts that say nothing in a training step
     most_degree: int = Field(4096, ge=1)  # larger degrees look alike; for training on samples of large graphs
     attention: bool = True  # False: a plain mean of the messages
     hierarchy: bool = True  # False: one head over benign and all attack classes

@@ -15,11 +15,12 @@ from nidscli.scoring.decision import Decision
 from nidscli.scoring.model import SavedModel
 from nidscli.training.saving import load_network, saved_config
 
+_MOST_NOISE = 0.3  # what lies within the noise around a false alarm is unlearned with it
 # Chosen on folds 2 and 5 of the corpus, with tests/benchmarks/site.py.
 _SETTINGS = {
     "optimiser": "adamw",
     "schedule": "one-cycle",
-    "learning_rate": 1e-3,
+    "learning_rate": 2e-3,
     "anchor": 0.005,
     "weight_decay": 0.0,
     "average": 0.0,
@@ -40,7 +41,11 @@ def adapting_config(parent: SavedModel, **settings: Any) -> Config:
     saved = saved_config(parent)
     # A label is not learned until its flow would make a finding.
     margin = logit(np.array(max(SUSPECT, *parent.description.decision.thresholds.values())))
-    own = {"attack_margin": float(margin), "hide_packets": 0.0 if saved.paper else Config().hide_packets}
+    own = {
+        "attack_margin": float(margin),
+        "hide_packets": 0.0 if saved.paper else Config().hide_packets,
+        "noise": min(saved.noise, _MOST_NOISE),
+    }
     return Config(**saved.model_dump() | _SETTINGS | own | settings)
 
 

@@ -33,7 +33,7 @@ def tested_card(
     counts = {role.name.lower(): dataset.counts(role) for role in (Role.TRAIN, Role.VALIDATION, Role.TEST)}
     card = plain_card(request)
     card.data, card.split = dataset.sources(), Split(method=dataset.method, **counts)
-    card.limits = [*dataset.notes, *_limits(dataset, graphs, request.config)]
+    card.limits = [*dataset.notes, *dataset_limits(dataset, graphs, request.config)]
     if not graphs.test:
         return card
     progress("Testing", 0, None)
@@ -49,7 +49,7 @@ def tested_card(
     return card
 
 
-def _limits(dataset: Dataset, graphs: Graphs, config: Config) -> list[str]:
+def dataset_limits(dataset: Dataset, graphs: Graphs, config: Config) -> list[str]:
     tables = [part.features.table for part in dataset.parts]
     rare = [name for name, flows in dataset.counts(Role.TRAIN).items() if flows < _FEW_FLOWS]
     limits = {

@@ -51,7 +51,7 @@ def test_adapting_adds_a_class_keeps_the_others_and_the_users_files(trained, mod
         tmp_path / "new.csv", replace(table, labels=np.where(table.labels == "scan", "sweep", table.labels))
     )
     (model_copy / "notes.txt").write_text("mine")
-    config = save_config(tmp_path / "adapt.toml")
+    config = save_config(tmp_path / "adapt.toml", rehearsed_scenes=20)
     options = ("--from", model_copy, "--out", model_copy, "--force", "--config", config, "--no-trees")
     document = json.loads(nids("train", data, *options, "--format", "json").stdout)
     assert document["classes"] == ["bruteforce", "scan", "sweep"] and document["parent"].startswith("tiny")

@@ -11,6 +11,7 @@ from nidscli.findings.traffic import HostLoad, Traffic
 from nidscli.findings.triage import triage
 from nidscli.flows.addresses import PRIVATE_NETWORKS, in_networks, pack_address
 from nidscli.flows.table import ACK, FIN, FIRST_SEEN, LAST_SEEN, PSH, SYN, TCP, FlowTable
+from nidscli.scoring.scores import Scores
 
 START_MS = 1_700_000_000_000
 SESSION = {
@@ -61,6 +62,16 @@ def labelled_traffic(table, confidence=0.9, reflected=False):
         )
         traffic.append(Traffic(incident, features, load))
     return traffic
+
+
+def scores_from_labels(table, classes):
+    """A label is a class and then a score, which is 0.99 if left out. Other labels score 0."""
+    scores = Scores.empty(len(table), len(classes))
+    for label in set(table.labels) - {"benign", "unknown"}:
+        name, _, score = label.partition(" ")
+        votes = np.eye(len(classes))[[classes.index(name)]]
+        scores.put(table.labels == label, {"score": float(score or 0.99), "class_probability": votes, "attention": 1})
+    return scores
 
 
 def traffic_of(flows, **incident):

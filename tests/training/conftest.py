@@ -1,1 +1,1 @@
-from tests.training.trained import model_copy, trained  # noqa: F401
+from tests.training.trained import model_copy, no_export, trained  # noqa: F401

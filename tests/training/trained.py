@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import pytest
 
+from nidscli.scoring.card import Parity
+from nidscli.training import saving
 from tests.cli.scanning import nids
 from tests.training.builders import save_config, save_table, table_of
 
@@ -35,3 +37,10 @@ def trained(tmp_path_factory):
 @pytest.fixture
 def model_copy(trained, tmp_path):
     return shutil.copytree(trained.folder, tmp_path / "copy")
+
+
+@pytest.fixture
+def no_export(monkeypatch):
+    """From here on, models are saved with an empty ONNX file. List it after `trained`."""
+    monkeypatch.setattr(saving, "to_onnx", lambda *_: b"")
+    monkeypatch.setattr(saving, "check_parity", lambda *_: [Parity(graph="", flows=0, difference=0)])

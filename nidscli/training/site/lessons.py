@@ -25,7 +25,7 @@ _EXCERPT_SHARE = 0.15  # of the lessons about benign flows
 _LONGEST_EXCERPT = 4000
 _HARD = 0.25  # a loss; for a benign flow, a score of 0.22
 _EASY_SHARE = 0.25  # what the flows that the parent gets right weigh together, against the others
-_CROWDING = 0.4  # a flow weighs less by this power of the crowd at its hosts, and again of the crowd in its channel
+_CROWDING = 0.75  # a flow weighs less by this power of the crowd of its like at its busier host
 
 
 @dataclass(frozen=True)
@@ -74,9 +74,9 @@ def _thinned(material: Material, loss: np.ndarray) -> np.ndarray:
     kind = join_keys(labels + 1, np.where(loss > _HARD, material.scores.attack_class.astype(np.int32) + 1, 0))
     clients, servers = (join_keys(known_hosts(table, end), kind) for end in ("src_ip", "dst_ip"))
     channels = join_keys(join_keys(clients, servers), service_keys(table))
-    at_client, at_server, in_channel = (np.bincount(keys)[keys] for keys in (clients, servers, channels))
-    crowd = np.maximum(at_client, at_server) * in_channel
-    return (labels != UNLABELLED) * (loss + _HARD / 4) * crowd**-_CROWDING
+    weight = (labels != UNLABELLED) / np.sqrt(np.bincount(channels)[channels])
+    crowd = np.maximum(*(np.bincount(hosts, weight)[hosts] for hosts in (clients, servers)))
+    return (loss + _HARD / 4) * weight / crowd.clip(1) ** _CROWDING
 
 
 def _lesson(

@@ -10,6 +10,7 @@ import numpy as np
 from nidscli.errors import NidsError
 from nidscli.features.extraction import extract_features
 from nidscli.findings.grouping import Incident, find_incidents
+from nidscli.flows.content_order import has_times, in_content_order
 from nidscli.flows.labelled import LabelledCapture
 from nidscli.flows.read import read_inputs
 from nidscli.flows.table import BENIGN
@@ -20,7 +21,7 @@ from nidscli.scoring.model import SavedModel
 from nidscli.scoring.scorer import Scorer
 from nidscli.text import amount, listing
 from nidscli.training.adapting import adapted_decision
-from nidscli.training.cards import plain_card, tested_card
+from nidscli.training.cards import dataset_limits, plain_card, tested_card
 from nidscli.training.checkpoints import Checkpoint
 from nidscli.training.corpus.recipe import as_detector
 from nidscli.training.dataset import MOST_CLASSES, Dataset, Part, load_dataset, read_data, tested_dataset
@@ -32,6 +33,8 @@ from nidscli.training.saving import save_model
 from nidscli.training.site.fitting import fit_to_site
 from nidscli.training.site.lessons import Material
 from nidscli.training.splits import Role
+
+_TWIN = "It learned from every label. The test figures are those of a twin that was trained without the test split."
 
 
 def adapt_model(request: Request, parent: SavedModel, progress: Progress) -> tuple[SavedModel, Dataset]:
@@ -61,7 +64,7 @@ def adapt_model(request: Request, parent: SavedModel, progress: Progress) -> tup
         graphs = replace(graphs, train=graphs.train or lessons)
         card = tested_card(request, labelled, graphs, tested, decision, progress)
         if whole is not labelled:
-            card.limits.insert(0, "It learned from every label. The test figures are of a twin that held some back.")
+            card.limits = [_TWIN, *dataset_limits(whole, graphs, request.config)]
 
     progress("Scanning with the adapted model", 0, None)
     found = []
@@ -118,7 +121,8 @@ def _read_ordinary(request: Request, parent: SavedModel, progress: Progress) -> 
     if not (flows := len(reading.table)):
         raise NidsError(f"{name}: holds no flows, so there is nothing to learn from")
     progress("Computing features", 0, None)
-    features = extract_features(replace(reading.table, labels=None))
+    table = replace(reading.table, labels=None)
+    features = extract_features(table if has_times(table) else in_content_order(table))
     source = _named([Path(path).resolve().name if path != "-" else "standard input" for path in request.benign])
     capture = LabelledCapture(name, source, None, None, features.table, False, {}, tuple(reading.inputs))
     labels, roles = np.full(flows, BENIGN_LABEL, np.int8), np.full(flows, Role.TRAIN, np.int8)

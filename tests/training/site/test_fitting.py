@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+import torch
+
+from nidscli.features.extraction import extract_features
+from nidscli.networks.base import BENIGN_LABEL
+from nidscli.progress import no_progress
+from nidscli.scoring.card import Card
+from nidscli.scoring.decision import Calibration, Decision
+from nidscli.training import saving
+from nidscli.training.adapting import adapted_decision, adapting_config
+from nidscli.training.checkpoints import Checkpoint
+from nidscli.training.corpus.recipe import as_detector
+from nidscli.training.experiment import train_network
+from nidscli.training.graphs import scoring_batches
+from nidscli.training.loop import CPU
+from nidscli.training.site.fitting import fit_to_site
+from nidscli.training.site.lessons import Material
+from nidscli.training.site.rehearsal import rehearsal_graphs
+from tests.training.builders import graphs_of, quick, table_of
+
+CLASSES = ("bruteforce", "scan")
+STRICT = Decision(thresholds={"bruteforce": 0.9, "scan": 0.99}, calibration={"scan": Calibration(slope=0.5)})
+
+
+@pytest.fixture
+def parent_of(tmp_path, no_export):
+    def save(arch="ah-eat"):
+        graphs = graphs_of(table_of(), config := quick(arch, balance="weights"))[1]
+        return saving.save_model(
+            tmp_path / arch, train_network(graphs, config)[0], CLASSES, STRICT, graphs.train, Card()
+        )
+
+    return save
+
+
+def fitted(parent, progress=no_progress, checkpoint=None, **settings):
+    """To a site where what the parent calls brute force is ordinary."""
+    table = table_of(seed=1)
+    features = extract_features(table.take(table.labels != "scan"))
+    material = Material(
+        features, np.full(len(features), BENIGN_LABEL), as_detector(saving.load_network(parent))(features)
+    )
+    brief = {"steps": 40, "checks": 4, "rehearsed_scenes": 30, "batch_flows": 256, "learning_rate": 0.01}
+    config = adapting_config(parent, **brief | settings)
+    return fit_to_site(parent, [material], CLASSES, config, progress, checkpoint)[0]
+
+
+@pytest.mark.parametrize("arch", ["ah-eat", "sage-transformer", "ccnn-bilstm"])
+def test_false_alarms_go_from_other_traffic_of_the_site(parent_of, arch):
+    parent, table = parent_of(arch), table_of(seed=2)
+    features = extract_features(table.take(table.labels != "scan"))
+    before, after = (
+        (as_detector(network)(features).score[features.table.labels == "bruteforce"] > 0.5).mean()
+        for network in (saving.load_network(parent), fitted(parent))
+    )
+    assert before > 0.9 and after < 0.1
+
+
+def test_rehearsal_keeps_the_parents_answers_on_traffic_that_it_did_not_rehearse(parent_of):
+    parent = parent_of()
+    config = adapting_config(parent, seed=1, rehearsed_scenes=30)
+    others = rehearsal_graphs([], parent.description.inputs, config, no_progress)
+
+    @torch.no_grad()
+    def scores(network):
+        return torch.cat([network(item.batch).attack_logit.sigmoid() for item in scoring_batches(others, config, CPU)])
+
+    before = scores(saving.load_network(parent))
+    held, free = ((scores(fitted(parent, rehearsal=weight)) - before).abs().mean() for weight in (1, 0))
+    assert held < free / 2
+
+
+def test_a_resumed_run_ends_as_an_unbroken_one_and_the_seed_matters(parent_of, tmp_path):
+    def interrupt(step, done, total):
+        if step.startswith("Training") and done == 25:
+            raise KeyboardInterrupt
+
+    def weights(network):
+        return torch.cat([weight.flatten() for weight in network.parameters()])
+
+    parent, checkpoint, steps = parent_of(), Checkpoint(tmp_path / "site.checkpoint", resume=True), []
+    with pytest.raises(KeyboardInterrupt):
+        fitted(parent, interrupt, checkpoint)
+    resumed = fitted(parent, lambda step, done, total: steps.append(done), checkpoint)
+    assert [done for done in steps if done] == list(range(21, 41))
+    assert weights(resumed).equal(weights(fitted(parent)))
+    assert not weights(resumed).equal(weights(fitted(parent, seed=1)))
+
+
+def test_a_new_class_is_held_to_the_parents_standard(parent_of):
+    decision = adapted_decision(parent_of(), (*CLASSES, "new"))
+    assert decision.thresholds == STRICT.thresholds | {"new": 0.99} and decision.calibration["new"].slope == 0.5
