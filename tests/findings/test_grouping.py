@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+
+from nidscli.features.extraction import extract_features
+from nidscli.findings.grouping import LEAST_EVIDENCE, find_incidents
+from nidscli.flows.table import ACK, SYN, UDP
+from nidscli.scoring.decision import Calibration, Decision
+from tests.findings.builders import PROBE, flow, port_scan, scores_from_labels, sessions, table_of
+
+CLASSES = tuple(LEAST_EVIDENCE)
+DECISION = Decision.plain(CLASSES, 0.9)
+ATTACKER, VICTIM = "10.0.0.9", "10.0.0.5"
+OFFICE = sessions("10.0.0.20", VICTIM, 443, "benign")
+
+
+def incidents(flows, decision=DECISION):
+    table = table_of(flows)
+    return find_incidents(extract_features(table), scores_from_labels(table, CLASSES), CLASSES, decision)
+
+
+def summary(flows, decision=DECISION):
+    """The class, flows, sources and targets of each incident."""
+    found = incidents(flows, decision)
+    return sorted((each.attack_class, len(each.rows), len(set(each.sources)), len(set(each.targets))) for each in found)
+
+
+def stranger(number):
+    return f"198.18.{number // 250}.{1 + number % 250}"
+
+
+def spoofed_flood(count=500, label="ddos", **columns):
+    return [flow(stranger(number), VICTIM, 80, number / 100, label, **PROBE | columns) for number in range(count)]
+
+
+def test_ordinary_traffic_and_mere_suspects_give_nothing():
+    assert summary(OFFICE) == summary(OFFICE + port_scan(label="scan 0.85")) == []
+
+
+def test_a_scan_of_2000_ports_is_one_incident():
+    assert summary(OFFICE + port_scan(ports=2000)) == [("scan", 2000, 1, 1)]
+
+
+def test_a_sweep_is_one_incident():
+    sweep = [flow(ATTACKER, stranger(number), 445, number, "scan", **PROBE) for number in range(600)]
+    assert summary(OFFICE + sweep) == [("scan", 600, 1, 600)]
+
+
+def test_two_scanners_of_one_host_are_two_incidents():
+    assert summary(port_scan() + port_scan("10.0.0.10", ports=50)) == [("scan", 50, 1, 1), ("scan", 200, 1, 1)]
+
+
+def test_a_spoofed_flood_is_one_incident_though_some_of_it_is_called_dos():
+    flood = [one | {"label": "dos" if number % 4 else "ddos"} for number, one in enumerate(spoofed_flood())]
+    assert [found[1:] for found in summary(OFFICE + flood)] == [(500, 500, 1)]
+
+
+@pytest.mark.parametrize("ports", [100, 2000])
+def test_a_scan_and_then_password_guessing_are_two(ports):
+    guessing = sessions(ATTACKER, VICTIM, 22, "bruteforce", count=40, at=ports / 10 + 30, every=3)
+    assert summary(port_scan(ports=ports) + guessing) == [("bruteforce", 40, 1, 1), ("scan", ports, 1, 1)]
+
+
+def test_bots_of_one_controller_are_one_incident():
+    beacons = [one for bot in range(4) for one in sessions(f"10.0.0.{30 + bot}", stranger(0), 443, "botnet", at=bot)]
+    assert summary(beacons) == [("botnet", 80, 4, 1)]
+
+
+def test_a_scan_takes_in_its_open_ports_but_not_what_came_later():
+    open_ports = [flow(ATTACKER, VICTIM, port, 5, label) for port, label in ((8000, "scan 0.2"), (8001, "tunnel"))]
+    later = flow(ATTACKER, VICTIM, 8002, 5000, "scan 0.2")
+    assert summary([*port_scan(), *open_ports, later]) == [("scan", 202, 1, 1)]
+
+
+@pytest.mark.parametrize("label", ["scan 0.3", "scan"])
+def test_backscatter_joins_its_flood_and_the_victim_stays_the_target(label):
+    answer = PROBE | {"src2dst_tcp_flags": SYN | ACK, "src_port": 80}
+    backscatter = [flow(VICTIM, stranger(number), 40_000, 1 + number / 100, label, **answer) for number in range(50)]
+    assert summary(spoofed_flood() + backscatter) == [("ddos", 550, 500, 1)]
+
+
+def test_a_flood_from_service_ports_is_reflection():
+    (reflected,), (spoofed,) = incidents(spoofed_flood(protocol=UDP, src_port=123)), incidents(spoofed_flood())
+    assert reflected.reflected and not spoofed.reflected and len(set(reflected.sources)) == 500
+
+
+@pytest.mark.parametrize("name", CLASSES)
+def test_an_incident_needs_enough_flows_or_enough_packets(name):
+    flows, packets = LEAST_EVIDENCE[name]
+
+    def attack(count, each):
+        return [flow(ATTACKER, VICTIM, 80, at, name, src2dst_packets=each) for at in range(count)]
+
+    assert summary(attack(flows, 1)) == [(name, flows, 1, 1)] and summary(attack(flows - 1, 1)) == []
+    assert summary(attack(1, min(packets - 1, 10**9))) == []
+    assert packets == np.inf or summary(attack(1, packets)) == [(name, 1, 1, 1)]
+
+
+def test_neither_sampling_nor_bystanders_make_up_evidence():
+    assert summary([flow(ATTACKER, VICTIM, 53, 0, "tunnel", src2dst_packets=1, sampling_rate=1000)]) == []
+    assert summary([*port_scan(label="scan 0.6"), flow(ATTACKER, VICTIM, 5353, 3, "tunnel", **PROBE)]) == []
+
+
+def test_a_few_suspects_among_many_like_flows_are_noise():
+    suspects = sessions(ATTACKER, VICTIM, 53, "tunnel", count=10)
+    assert summary(suspects + sessions(ATTACKER, VICTIM, 53, "benign", count=1000, every=1)) == []
+    assert summary(suspects + sessions(ATTACKER, VICTIM, 443, "benign", count=1000, every=1)) == [("tunnel", 10, 1, 1)]
+
+
+def test_each_class_has_its_own_threshold_and_confidence():
+    flows = port_scan(label="scan 0.8") + sessions("10.0.0.30", stranger(0), 443, "botnet 0.8")
+    halved = {"scan": Calibration(slope=0.5, intercept=np.log(1.5))}
+    (found,) = incidents(flows, Decision(thresholds=DECISION.thresholds | {"scan": 0.7}, calibration=halved))
+    assert found.attack_class == "scan" and found.confidence == pytest.approx(0.75)  # odds of sqrt(4) * 1.5
+
+
+def test_a_threshold_below_a_half_is_honoured():
+    assert summary(port_scan(label="scan 0.06"), Decision.plain(CLASSES, 0.05)) == [("scan", 200, 1, 1)]
