@@ -79,7 +79,8 @@ def _outcome_facts(table: FlowTable) -> dict[str, np.ndarray]:
     answers, packets = table["dst2src_packets"], table["src2dst_packets"]
     ipv6_extra = np.where(is_ipv4(table.hosts), 0, 20).astype(np.int8)[table["src_ip"]] if len(table.hosts) else 0
     bare = _LARGEST_BARE_TCP + ipv6_extra
-    empty = tcp & (packets > 0) & (table["src2dst_bytes"] <= packets * bare) & (flags["client"] & PSH == 0)
+    counted = (packets > 0) & (table["src2dst_bytes"] != MISSING)
+    empty = tcp & counted & (table["src2dst_bytes"] <= packets * bare) & (flags["client"] & PSH == 0)
     empty &= (table["dst2src_bytes"] <= answers * bare) | (packets <= 5)
     refused = empty & (answers <= packets) & (packets <= 4) & (flags["server"] & (SYN | PSH) == 0)
     refused &= table["dst2src_bytes"] <= answers * (bare - 18)  # a reset carries no options
@@ -90,5 +91,5 @@ def _outcome_facts(table: FlowTable) -> dict[str, np.ndarray]:
         "failed": (answers == 0) | refused,
         "empty": empty,
         "even_sizes": (packets > 2) & (table["src2dst_bytes"] % np.maximum(packets, 1) == 0),
-        "mirrored": (answers > 0) & (table["src2dst_bytes"] * answers == table["dst2src_bytes"] * packets),
+        "mirrored": counted & (answers > 0) & (table["src2dst_bytes"] * answers == table["dst2src_bytes"] * packets),
     }

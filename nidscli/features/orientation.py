@@ -33,5 +33,6 @@ def turn(table: FlowTable, rows: np.ndarray) -> FlowTable:
         for prefix, opposite in _OPPOSITE.items()
         if name.startswith(prefix)
     }
+    swapped |= {other: name for name, other in swapped.items()}
     turned = {name: np.where(rows, table[other], table[name]) for name, other in swapped.items()}
     return replace(table, columns=table.columns | turned)

@@ -45,7 +45,7 @@ class EdgeAttention(nn.Module):
         self.as_source = nn.Linear(self.message_width, width, bias=False)
         self.as_target = nn.Linear(self.message_width, width, bias=False)
         self.flow = nn.Linear(width, width)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout, self.host_dropout = nn.Dropout(config.dropout), nn.Dropout1d(config.host_dropout)
 
     def forward(self, z: Tensor, edge_index: Tensor, log_degree: Tensor) -> tuple[Tensor, list[Tensor]]:
         """The new z, and each flow's attention [flows, heads] at its source and at its target."""
@@ -56,7 +56,7 @@ class EdgeAttention(nn.Module):
         for weight, node in zip(logits.exp().chunk(2, dim=1), edge_index, strict=True):
             shares.append(weight / sum_by_node(weight, node, nodes).index_select(0, node))
             received.append(sum_by_node((message * shares[-1].unsqueeze(2)).flatten(1), node, nodes))
-        h = self.host(torch.cat([*received, log_degree], dim=1)).relu_()
+        h = self.host_dropout(self.host(torch.cat([*received, log_degree], dim=1)).relu_())
         update = self.flow(z)
         for of_host, node in zip((self.as_source(h), self.as_target(h)), edge_index, strict=True):
             # A GPU would add up a busy host's gradient in bfloat16, which stalls after a few hundred terms.

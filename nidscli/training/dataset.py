@@ -59,10 +59,9 @@ class Dataset:
     def captures(self, role: Role) -> list[LabelledCapture]:
         return [part.capture for part in self.parts if (part.roles == role).any()]
 
-    def sources(self) -> list[DataSource]:
-        """Those that gave training flows."""
+    def sources(self, role: Role = Role.TRAIN) -> list[DataSource]:
         by_name: dict[str, list[LabelledCapture]] = {}
-        for capture in (part.capture for part in self.parts if (part.roles == Role.TRAIN).any()):
+        for capture in self.captures(role):
             by_name.setdefault(Path(capture.source).name, []).append(capture)
         return [data_source(name, captures) for name, captures in sorted(by_name.items())]
 

@@ -112,7 +112,7 @@ def _cross_validated(request: Request, progress: Progress) -> tuple[SavedModel, 
         trees = judge_folds(folds, forests, classes, config)
     card = Card(
         summary=architecture(config.arch).summary,
-        data=dataset.sources(),
+        data=dataset.sources(Role.TEST),  # every fold is tested in turn
         history=history,
         tables=cross_validated(classes, verdicts, trees),
         limits=[*dataset.notes, *weak_classes(classes, verdicts.outcomes["capture"]), *LIMITS],

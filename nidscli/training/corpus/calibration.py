@@ -53,7 +53,7 @@ def calibrate(scored: Sequence[Scored], classes: Sequence[str]) -> Decision:
     cut = max(alarms[allowed] + 1e-3 if len(alarms) else 0, float(logit(np.array(0.5))))
     thresholds = expit((cut - intercepts) / slope).clip(SUSPECT, _HIGHEST_THRESHOLD)
     return Decision(
-        thresholds=dict(zip(classes, thresholds.round(4).tolist(), strict=True)),
+        thresholds=dict(zip(classes, (np.ceil(thresholds * 1e4) / 1e4).tolist(), strict=True)),
         calibration={
             name: Calibration(slope=slope, intercept=intercept)
             for name, intercept in zip(classes, intercepts.tolist(), strict=True)

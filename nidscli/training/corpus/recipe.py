@@ -22,7 +22,7 @@ _SETTINGS = {
     "hide_packets": 0.0,  # the scenes already do
     "balance": "none",  # and they are weighted
     # Heavy noise did more for other networks than any other setting: it leaves no narrow cue worth learning.
-    "noise": 0.55,
+    "noise": 0.7,
     "flag_scale": 0.35,
     "label_smoothing": 0.005,
     "most_degree": 8,
@@ -39,7 +39,7 @@ _SETTINGS = {
     "checks": 5,
 }
 _SETTINGS_BY_ARCH: dict[str, dict[str, float]] = {
-    "ah-eat": {"layers": 1, "width": 96, "eps": 2.0, "pgd_steps": 1, "adversarial_share": 0.25}
+    "ah-eat": {"layers": 1, "width": 96, "host_dropout": 0.5, "eps": 2.0, "pgd_steps": 1, "adversarial_share": 0.25}
 }
 
 

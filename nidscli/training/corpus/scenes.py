@@ -29,9 +29,8 @@ Story = Callable[[Stage], None]
 _MOST_FLOWS = 4000  # of one piece
 _SAMPLED_ATTACKS, _SAMPLED_OTHERS = 10, 20  # flows of one piece in the graph
 _COUNTED = {"scan", "dos", "ddos"}  # still plain to see in one direction, or in sampled packets
-_REAL_WEIGHT = 3  # of a scene around a real capture, against a simulated one
-# Company adds benign flows, so an attack in company must weigh more, or else being alone becomes a sign of guilt.
-_ATTACK_ALONE, _ATTACK_IN_COMPANY, _BACKDROP_WEIGHT = 1.5, 3.5, 0.5
+_REAL_WEIGHT = 5  # of a scene around a real capture, against a simulated one
+_ATTACK_WEIGHT, _BACKDROP_WEIGHT = 2.5, 0.5  # of a piece, against the benign piece that a scene is built around
 _PIECE = "piece"  # the column that tells, through every change, where a flow came from
 
 
@@ -138,12 +137,12 @@ class Composer:
         # A race in which the flows of a large channel run slower, so that its rarer neighbours are drawn too.
         arrival = self.rng.exponential(size=len(scene)) * np.bincount(channel)[channel] ** 0.6
         piece = np.nan_to_num(scene.own[_PIECE], nan=9).astype(int) * 2 + hostile
-        weights, crowded = np.zeros(len(scene), np.float32), ((piece >= 2) & ~hostile).any()
+        weights = np.zeros(len(scene), np.float32)
         for number in np.unique(piece):
             rows = np.flatnonzero(piece == number)
             rows = rows[np.argsort(arrival[rows])[: _SAMPLED_ATTACKS if number % 2 else _SAMPLED_OTHERS]]
             if number % 2:
-                weights[rows] = len(rows) ** -0.9 * (_ATTACK_IN_COMPANY if crowded else _ATTACK_ALONE)
+                weights[rows] = len(rows) ** -0.9 * _ATTACK_WEIGHT
             else:
                 weights[rows] = len(rows) ** -0.6 * (1 if number < 2 else _BACKDROP_WEIGHT)
         rows = np.flatnonzero(weights)

@@ -7,10 +7,11 @@ from nidscli.training.simulator.conversation import ANSWERED, CLOSED, IGNORED, L
 from nidscli.training.simulator.stage import HOUR, MINUTE, SECOND, Act, Stage, Values
 
 
-def lookups(s: Stage, start: np.ndarray, client: Values, server: Values, lost: float = 0.01) -> None:
+def lookups(s: Stage, start: np.ndarray, client: Values, server: Values, lost: float = 0.01, signed: bool = False) -> None:
     n = len(start)
     question = s.around(s.between(30, 52), 0.22, n)
     answer = question + s.around(s.between(25, 160), 0.8, n)
+    answer += signed * s.some(0.7, n) * s.rng.uniform(200, 1100, n)  # DNSSEC
     opening = np.where(s.some(lost, n), IGNORED, ANSWERED)
     s.talk(start, client, server, 53, Act(s.pick(1, 1, 2), question, answer), protocol=UDP, opening=opening)
 
@@ -64,10 +65,10 @@ def name_server(s: Stage) -> None:
     start, resolver = s.at_random(s.between(0.1, 200), n), s.chance(0.5)
     askers = (s.inside if resolver else s.outside)(s.whole(2, n))
     server = s.host if resolver or s.chance(0.4) else s.peer(1)
-    lookups(s, start, (s.popular if s.chance(0.5) else s.rng.choice)(askers, n), server)
+    lookups(s, start, (s.popular if s.chance(0.5) else s.rng.choice)(askers, n), server, signed=not resolver and s.chance(0.6))
     if resolver:
         upstream = s.popular(s.outside(s.pick(2, n // 2)), n)
-        lookups(s, start + 1, s.host, upstream, lost=s.between(0.01, 0.1))
+        lookups(s, start + 1, s.host, upstream, lost=s.between(0.01, 0.1), signed=s.chance(0.4))
 
 
 def forwarder(s: Stage) -> None:
