@@ -149,9 +149,9 @@ class _Run:
         parts = [(account, records) for account, records in found if records and not account.failed]
         if not parts:
             return []
-        from nidscli.flows.records import join_records_by_part
+        from nidscli.flows.records import join_records
 
-        table, counts = join_records_by_part([records for _, records in parts])
+        table, counts = join_records([records for _, records in parts])
         for (account, _), count in zip(parts, counts.tolist(), strict=True):
             account.flows = count
         return [table]

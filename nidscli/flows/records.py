@@ -42,11 +42,7 @@ class Records:
     one_way: bool
 
 
-def join_records(parts: Sequence[Records]) -> FlowTable:
-    return join_records_by_part(parts)[0]
-
-
-def join_records_by_part(parts: Sequence[Records]) -> tuple[FlowTable, np.ndarray]:
+def join_records(parts: Sequence[Records]) -> tuple[FlowTable, np.ndarray]:
     """The flows of all parts, in no particular order, and the number of flows that began in each part."""
     tables = [part.table for part in parts if not part.one_way]
     began = np.array([0 if part.one_way else len(part.table) for part in parts], np.int64)

@@ -6,8 +6,7 @@ from contextlib import nullcontext
 import torch
 from torch import Tensor
 
-from nidscli.networks.base import BENIGN_LABEL, UNLABELLED, Batch, Network
-from nidscli.robustness.spaces import Ball, Perturbed, ProtocolSpace, Space
+from nidscli.robustness.spaces import Perturbed, Space
 
 Loss = Callable[[Perturbed], Tensor]  # of each flow, or their total; its gradient is taken with respect to x alone
 
@@ -28,28 +27,6 @@ def pgd(space: Space, loss: Loss, steps: int, generator: torch.Generator | None 
     """Small steps from a random point. Each call is a restart."""
     start = 2 * uniform(space.origin, generator) - 1
     return _ascend(space, loss, space.fit(start, start), steps)
-
-
-def adversarial_features(
-    network: Network,
-    batch: Batch,
-    labels: Tensor,
-    *,
-    eps: float,
-    steps: int,
-    constrained: bool,
-    generator: torch.Generator | None = None,
-) -> Tensor:
-    """What a training step learns from: standardised features after PGD on the margin between attack and benign."""
-    with torch.no_grad():
-        x = network.encode(batch)
-    is_attack = labels > BENIGN_LABEL
-    changed = is_attack if constrained else labels != UNLABELLED
-    if not changed.any():
-        return x
-    space = ProtocolSpace(network.encoder, batch, x, changed, eps) if constrained else Ball(x, eps, changed)
-    wrong_way = torch.where(is_attack, -1.0, 1.0) * changed
-    return pgd(space, lambda at: wrong_way * network.classify(at.x, batch).attack_logit, steps, generator).x
 
 
 def uniform(like: Tensor, generator: torch.Generator | None) -> Tensor:

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nidscli.flows.addresses import IPV4_MAPPED
-from nidscli.flows.records import Records, join_records, join_records_by_part
+from nidscli.flows.records import Records, join_records
 from nidscli.flows.table import ACK, FIN, FIRST_SEEN, ICMP, LAST_SEEN, RST, SYN, TCP, UDP, FlowTable
 from tests.flows.netflow.builders import rows, totals
 
@@ -28,7 +28,7 @@ def part(*records, one_way=True):
 
 
 def join(*records):
-    return join_records([part(*records)]).in_time_order()
+    return join_records([part(*records)])[0].in_time_order()
 
 
 def test_the_two_directions_make_one_flow_from_the_side_that_began():
@@ -104,9 +104,9 @@ def test_counts_at_different_sampling_rates_are_not_added():
 def test_flows_join_across_parts_and_belong_to_the_part_in_which_they_began():
     whole = part(record(), record(), one_way=False)
     parts = [part(answer(first=5)), whole, part(), part(record(), record(ports=(1, 2)))]
-    flows, began = join_records_by_part(parts)
+    flows, began = join_records(parts)
     assert len(flows) == 4 and began.tolist() == [0, 2, 0, 2]
-    assert not len(join_records([]))
+    assert not len(join_records([])[0])
 
 
 @given(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from nidscli.robustness.gradients import adversarial_features, bim, fgsm, pgd
+from nidscli.robustness.gradients import bim, fgsm, pgd
 from nidscli.robustness.search import random_noise, random_search
 from nidscli.robustness.spaces import Ball, ProtocolSpace
 from tests.robustness.builders import assert_valid, like_netflow, traffic_table
@@ -72,13 +72,3 @@ def test_a_datasets_own_numbers_move_but_not_its_text_or_its_gaps():
     moved = dict(zip(network.encoder.features, (changed.x != x).T.numpy(), strict=True))
     assert np.array_equal(moved["own:load"], (labels > 0).numpy() & ~np.isnan(load))
     assert not moved["own:load=missing"].any() and not moved["own:state=open"].any()
-
-
-@pytest.mark.parametrize("constrained", [True, False])
-def test_training_gets_harder_flows_and_no_weight_gets_a_gradient(subject, constrained):
-    network, batch, labels = subject
-    x = adversarial_features(network, batch, labels, eps=0.05, steps=1, constrained=constrained)
-    shift = network.classify(x, batch).attack_logit - network(batch).attack_logit
-    assert shift[labels > 0].mean() < 0
-    assert torch.equal(x[labels == 0], network.encode(batch)[labels == 0]) == constrained
-    assert not x.requires_grad and all(weight.grad is None for weight in network.parameters())

@@ -139,7 +139,7 @@ def read(*inputs):
         with open_stream(str(source)) as stream:
             account.format = detect(stream.peek(HEAD_BYTES)) or "netflow"
             reader.read(stream, account, ReadOptions(), no_progress)
-    return join_records([records for _, records in reader.finish()]).in_time_order(), accounts
+    return join_records([records for _, records in reader.finish()])[0].in_time_order(), accounts
 
 
 def read_messages(*messages):
