@@ -5,11 +5,13 @@ import os
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from pathlib import Path
 
 from nidscli.errors import InputError
 from nidscli.flows.accounting import InputAccount, ReadOptions
-from nidscli.flows.streams import PIPE_MEMORY_BYTES, STANDARD_INPUT, Source, os_cause
+from nidscli.flows.captures import formats
+from nidscli.flows.streams import HEAD_BYTES, PIPE_MEMORY_BYTES, STANDARD_INPUT, Source, open_stream, os_cause
 from nidscli.flows.workers import Workers, usable_cores
 
 NAMING_COPY_BYTES = 1 << 30
@@ -45,7 +47,7 @@ def _expand(path: str, seen: set[str], inside_folder: bool) -> Iterator[tuple[st
         if not path:
             yield path, "no such file or directory"
         elif path != STANDARD_INPUT and Path(path).is_dir():
-            entries = sorted(entry for entry in Path(path).iterdir() if not entry.name.startswith("."))
+            entries = sorted(filter(_is_input, Path(path).iterdir()))
             if not entries and not inside_folder:
                 yield path, "the folder holds no files"
             for entry in entries:
@@ -57,6 +59,17 @@ def _expand(path: str, seen: set[str], inside_folder: bool) -> Iterator[tuple[st
             yield path, "it is not a regular file" if special else None
     except OSError as error:
         yield path, os_cause(error)
+
+
+def _is_input(entry: Path) -> bool:
+    """Hidden entries belong to other programs (.git, .DS_Store), but a capture is evidence under any name."""
+    if not entry.name.startswith("."):
+        return True
+    with suppress(InputError, OSError):
+        if entry.is_file():
+            with open_stream(str(entry)) as stream:
+                return formats.detect(stream.peek(HEAD_BYTES)) is not None
+    return False
 
 
 def hash_files(inputs: Sequence[tuple[InputAccount, Source]], workers: Workers | None) -> None:

@@ -50,6 +50,11 @@ def test_a_folder_is_walked_once_past_links_pipes_and_hidden_files(tmp_path):
     assert (capture.path, capture.packets, pipe.problems) == (path, 200, ["it is not a regular file"])
 
 
+def test_a_capture_is_read_even_under_a_hidden_name(tmp_path):
+    (tmp_path / ".stolen").write_bytes(CAPTURE)
+    assert [account.packets for account in read_inputs([str(tmp_path)], COMPILED).inputs] == [200]
+
+
 def test_a_file_that_grows_is_read_and_hashed_as_it_was(tmp_path):
     (path,) = write(tmp_path, CAPTURE)
 
