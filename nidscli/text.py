@@ -15,6 +15,11 @@ def printable(text: object) -> str:
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
 
 
+def encodable(text: str) -> str:
+    """A file's name need not be valid UTF-8, but JSON must be."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def spreadsheet_text(text: str) -> str:
     """A CSV cell that a spreadsheet does not take for a formula."""
     return _FORMULA.sub(r"\1'", printable(text))

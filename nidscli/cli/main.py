@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import sys
+from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
@@ -14,6 +15,7 @@ from nidscli.cli import attack, evaluate, export, flows, models, scan, train
 from nidscli.cli.console import verbosity
 from nidscli.cli.exits import Status, one_line_errors
 from nidscli.cli.options import Debug, Quiet
+from nidscli.files import clear_leftovers
 
 
 class _Commands(TyperGroup):
@@ -72,6 +74,8 @@ def nids(
       2  wrong usage, unreadable input or any other failure
       3  no findings, but part of the input could not be read
     """
+    with suppress(FileNotFoundError):  # a machine without a temporary folder
+        clear_leftovers()  # a killed run may have left a copy of its input
 
 
 def run() -> None:

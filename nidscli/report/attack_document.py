@@ -6,13 +6,14 @@ from nidscli.flows.table import BENIGN
 from nidscli.report.envelope import Envelope
 from nidscli.report.grids import Grid
 from nidscli.robustness.results import Assessment, CurvePoint, Room
+from nidscli.scoring.card import FileText
 from nidscli.text import amount, listing, percent, size, span
 
 _METHOD_NAMES = {"fgsm": "FGSM", "bim": "BIM", "pgd": "PGD", "search": "Search", "noise": "Noise"}
 
 
 class CheckedInput(BaseModel):
-    path: str
+    path: FileText
     flows: int
     complete: bool
 

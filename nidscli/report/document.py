@@ -13,7 +13,7 @@ from nidscli.findings.result import Scan
 from nidscli.flows.accounting import InputAccount
 from nidscli.flows.table import FIRST_SEEN, LAST_SEEN, MISSING
 from nidscli.report.envelope import Envelope, ModelStamp
-from nidscli.text import amount
+from nidscli.text import amount, encodable
 
 FINDINGS_ON_A_PAGE = 300  # of the HTML report
 _TIME_STEPS = 120
@@ -118,9 +118,6 @@ def model_stamp(scan: Scan) -> ModelStamp:
 
 
 def describe_input(account: InputAccount) -> Input:
-    def encodable(text: str) -> str:  # a file's name need not be valid UTF-8
-        return text.encode(errors="backslashreplace").decode()
-
     return Input(
         path=encodable(account.path),
         sha256=account.sha256,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel, Field
 
 from nidscli.report.envelope import SCHEMA_VERSION, Envelope, ModelStamp, Tool
-from nidscli.scoring.card import Card, Metrics, Parity, Port
+from nidscli.scoring.card import Card, FileText, Metrics, Parity, Port
 from nidscli.scoring.model import SavedModel
 
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class LabelledInput(BaseModel):
-    path: str
+    path: FileText
     flows: int
     complete: bool
 
@@ -22,7 +22,7 @@ class LabelledInput(BaseModel):
 class EvaluateDocument(Metrics, Envelope):
     inputs: list[LabelledInput]
     baselines: dict[str, Metrics]
-    notes: list[str]
+    notes: list[FileText]
 
     @classmethod
     def of(
@@ -41,7 +41,7 @@ class EvaluateDocument(Metrics, Envelope):
 class CardDocument(Card, Envelope):
     """What `train` made, or what `models NAME` shows."""
 
-    path: str
+    path: FileText
     format_version: int
     arch: str
     classes: list[str]
@@ -68,7 +68,7 @@ class CardDocument(Card, Envelope):
 class ListedModel(BaseModel):
     name: str
     sha256: str
-    path: str
+    path: FileText
     arch: str
     classes: list[str]
     summary: str
@@ -86,9 +86,9 @@ class ModelsDocument(BaseModel):
 
 
 class ExportDocument(Envelope):
-    output: str
+    output: FileText
     sha256: str
-    example: str | None
+    example: FileText | None
     inputs: list[Port]
     outputs: list[Port]
     tolerance: float

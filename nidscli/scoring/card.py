@@ -1,6 +1,12 @@
 """The model card: what a model was trained on, how it scored, and what it cannot do."""
 
-from pydantic import BaseModel, Field
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, Field
+
+from nidscli.text import encodable
+
+FileText = Annotated[str, AfterValidator(encodable)]  # a file's name, or a sentence that may hold one
 
 
 class Coarse(BaseModel):
@@ -53,7 +59,7 @@ class History(BaseModel):
 
 
 class DataSource(BaseModel):
-    name: str
+    name: FileText
     files: int
     flows: int
     sha256: list[str] = []  # of each file
@@ -80,7 +86,7 @@ class Table(BaseModel):
 
     title: str
     columns: list[str]
-    rows: list[list[str]]
+    rows: list[list[FileText]]
 
 
 class Parity(BaseModel):

@@ -14,7 +14,7 @@ from nidscli.errors import ModelError
 from nidscli.flows.table import ACTIVE_TIMEOUT_MS, IDLE_TIMEOUT_MS
 from nidscli.graphs.arrays import GraphSettings
 from nidscli.networks.inputs import Inputs, Scaler
-from nidscli.scoring.card import Card
+from nidscli.scoring.card import Card, FileText
 from nidscli.scoring.decision import Decision
 
 FORMAT, FORMAT_VERSION = "nids-model", 1
@@ -33,7 +33,7 @@ class Description(BaseModel, frozen=True):
     format: Literal["nids-model"] = "nids-model"
     format_version: int = FORMAT_VERSION
     written_by: str = __version__
-    name: str
+    name: FileText
     classes: tuple[str, ...]  # of attacks, in the order of the network's outputs
     decision: Decision
     inputs: Inputs

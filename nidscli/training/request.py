@@ -41,7 +41,9 @@ def checkpoint_path(out: Path) -> Path:
 
 def check_destination(request: Request) -> None:
     out, checkpoint = request.out, checkpoint_path(request.out)
-    check_outputs([*request.data, *request.test, *request.benign], folders=[out])
+    check_outputs([*request.data, *request.test, *request.benign], folders=[out, request.keep_folds])
+    if request.keep_folds and any(request.keep_folds.glob("fold-*")) and not request.force:
+        raise NidsError(f"{request.keep_folds}: already holds folds; replace them with --force, or choose another DIR")
     if holds_model(out):
         if not request.force:
             raise NidsError(f"{out}: already holds a model; replace it with --force, or choose another --out")

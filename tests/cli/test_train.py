@@ -80,6 +80,8 @@ def test_nothing_is_replaced_unasked(trained, model_copy, tmp_path):
     assert "--force" in refusal(trained.data, "--out", model_copy)
     assert "holds other files" in refusal(trained.data, "--out", tmp_path, "--force")
     assert "holds the input" in refusal(trained.data, "--out", trained.data.parent, "--force")
+    (tmp_path / "folds" / "fold-1").mkdir(parents=True)
+    assert "holds folds" in refusal(trained.data, "--out", tmp_path / "new", "--keep-folds", tmp_path / "folds")
     (tmp_path / "model.json").write_text('{"made by": "another tool"}')
     assert "holds other files" in refusal(trained.data, "--out", tmp_path, "--force")
 
