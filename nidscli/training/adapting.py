@@ -43,10 +43,10 @@ def adapting_config(parent: SavedModel, **settings: Any) -> Config:
     margin = logit(np.array(max(SUSPECT, *parent.description.decision.thresholds.values())))
     own = {
         "attack_margin": float(margin),
-        "hide_packets": 0.0 if saved.paper else Config().hide_packets,
+        "hide_packets": 0.0 if saved.paper else Config.model_fields["hide_packets"].default,
         "noise": min(saved.noise, _MOST_NOISE),
     }
-    return Config(**saved.model_dump() | _SETTINGS | own | settings)
+    return Config.model_validate(saved.model_dump() | _SETTINGS | own | settings)
 
 
 def adapted_network(parent: SavedModel, classes: int, config: Config) -> Network:

@@ -16,7 +16,7 @@ from nidscli.flows.read import read_inputs
 from nidscli.flows.table import BENIGN
 from nidscli.networks.base import BENIGN_LABEL, UNLABELLED, Network
 from nidscli.progress import Progress
-from nidscli.scoring.card import Card, History, Table
+from nidscli.scoring.card import History, Table
 from nidscli.scoring.model import SavedModel
 from nidscli.scoring.scorer import Scorer
 from nidscli.text import amount, listing
@@ -84,7 +84,7 @@ def adapt_model(request: Request, parent: SavedModel, progress: Progress) -> tup
     unread = [f"{account.path}: {problem}" for account in dataset.accounts for problem in account.problems]
     card.limits += [sentence for sentence in (*whole.notes, *unread) if sentence not in card.limits]
     card.limits.append(f"It is fitted to one network, and the limits on the card of {before.name} still hold.")
-    card = Card(**dict(card) | {"data": dataset.sources(), "history": history})
+    card.data, card.history = dataset.sources(), history
 
     progress("Exporting to ONNX", 0, None)
     model = save_model(request.out, network, whole.classes, decision, lessons, card, before.typical_benign)
@@ -187,7 +187,7 @@ def _labels_table(names: Sequence[str], found: Sequence[tuple[Part, list[Inciden
 def _cautions(paths: Sequence[str], then: Sequence[Incident], now: Sequence[Incident]) -> list[str]:
     taken = f"Any attack in {_named(paths)} is now taken as {BENIGN}, and so are attacks just like it."
     if then:
-        taken += f" Make sure that the parent's {amount(len(then), 'finding')} there were false: scan with it to see."
+        taken += f" The parent had {amount(len(then), 'finding')} there: scan with it, to be sure that none was real."
     left = (
         f"Still reported in that traffic: {amount(len(now), 'finding')}, too much like attacks to unlearn. "
         "Look into each, and list the harmless ones in a file for `nids scan --allow`."
