@@ -17,7 +17,7 @@ from nidscli.flows.streams import HEAD_BYTES, open_stream
 from nidscli.flows.table import BENIGN, UNKNOWN, FlowTable
 from nidscli.flows.tables import words
 from nidscli.flows.tables.delimited import find_header
-from nidscli.flows.tables.layout import Layout, tidy
+from nidscli.flows.tables.layout import Layout, key, tidy
 from nidscli.flows.tables.sources import head_text
 from nidscli.progress import Progress, no_progress
 
@@ -80,7 +80,10 @@ def _read_manifest(path: str) -> list[_Rule]:
             return []
         header = found[1]
         lines = head_text(stream.read()).splitlines(keepends=True)
-    names, above = [tidy(name) for name in header.names], header.title_lines + 1
+    if any("\0" in line for line in lines):
+        raise InputError(path, "the manifest is damaged, or in UTF-16; save it as UTF-8")
+    names = [key(name) if key(name) in _RULE_COLUMNS else tidy(name) for name in header.names]
+    above = header.title_lines + 1
     reader = csv.reader(lines[above:], delimiter=header.separator, skipinitialspace=True)
     try:
         rules = [

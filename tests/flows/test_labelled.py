@@ -57,11 +57,17 @@ def test_a_manifest_that_a_spreadsheet_saved(tmp_path):
         ("a.log,scan,10.0.0.9,,22,benign,23", "line 2 has more cells"),
         ("gone.pcap,scan,*,,,", "gone.pcap: no such file"),
         ("", "names no files"),
+        ("a\0.log,scan,*,,,", "damaged, or in UTF-16"),
     ],
 )
 def test_a_faulty_manifest_names_its_fault(tmp_path, row, cause):
     with pytest.raises(InputError, match=cause):
         read_manifest(tmp_path, HEADER + row)
+
+
+def test_a_header_that_was_recognised_is_also_understood(tmp_path):
+    (entry,) = read_manifest(tmp_path, "fi-le,cl ass\na.log,scan\n")
+    assert (entry.name, entry.attack_class) == ("a.log", "scan")
 
 
 def test_tables_bring_their_own_labels_and_accounts(tmp_path):
