@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import json
 import lzma
 import re
 
@@ -15,6 +16,28 @@ WORDS = (
     *("0000-00-00", "0001-01-01T00:00:00+23:59", "9999-12-31 23:59:59", "31/02/2023 25:61", "12:00", "1/2/3"),
     *('"', "'", "\\", "\0", "\r", "\n", "\t", ",", ";", "#", "=", "(", "\x1b[2J", "\ufeff", "\u2028", "²", "٣", "İ"),
     *('""', '"x"', '"\\ud800"', "[]", "{}", "[[1]]", '{"a":1}', "[" * 3000, "x" * 70_000),
+)
+VALUES = (
+    0,
+    -1,
+    1,
+    3,
+    0.5,
+    2**31,
+    10**30,
+    1e308,
+    float("nan"),
+    True,
+    "",
+    "x",
+    "(",
+    "*",
+    "\0",
+    "flow",
+    [],
+    [0],
+    [""],
+    {},
 )
 COMPRESSORS = (
     lambda content: gzip.compress(content, 1, mtime=0),
@@ -62,6 +85,32 @@ def damage_text(text, random):
             text = text[: piece.start()] + new + text[piece.end() :]
     content = text.encode("utf-16" if random.random() < 0.02 else "utf-8")
     return damage_bytes(content, random) if random.random() < 0.15 else content
+
+
+def damage_json(text, random):
+    """Mostly sound JSON, with one value changed or gone."""
+    if random.random() < 0.2:
+        return damage_text(text, random)
+    holder = document = json.loads(text)
+    while True:
+        key = random.choice(list(holder) if isinstance(holder, dict) else range(len(holder)))
+        if not (holder[key] and isinstance(holder[key], dict | list) and random.random() < 0.85):
+            break
+        holder = holder[key]
+    if random.random() < 0.2:
+        del holder[key]
+    else:
+        holder[key] = random.choice((None, *VALUES))
+    return json.dumps(document).encode()
+
+
+def damage_toml(text, random):
+    """Mostly sound TOML, with one value changed."""
+    if random.random() < 0.3:
+        return damage_text(text, random)
+    value = random.choice(list(re.finditer(r'(?<== )(?:"[^"]*"|\[.*\]|[-\w]+)', text)))
+    new = json.dumps(random.choice((*VALUES, random.choice(WORDS), "Port", "Time", "From"))).replace("NaN", "nan")
+    return (text[: value.start()] + new + text[value.end() :]).encode()
 
 
 def maybe_compressed(content, random):

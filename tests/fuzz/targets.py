@@ -26,7 +26,7 @@ from tests.flows.captures.test_arbitrary_bytes import FRAMES, LINKS, PACKETS
 from tests.flows.netflow import builders as netflow
 from tests.flows.netflow.test_arbitrary_bytes import OPTIONS, SOUND
 from tests.flows.tables import builders as tables
-from tests.fuzz.mutations import EDGES, damage_bytes, damage_text, maybe_compressed
+from tests.fuzz.mutations import EDGES, damage_bytes, damage_json, damage_text, damage_toml, maybe_compressed
 
 READING = ReadOptions(meter="compiled")
 ANY_ELEMENT = [element for elements in ELEMENTS.values() for element in elements]
@@ -88,7 +88,7 @@ def make_table(random):
 
 
 def make_description(random):
-    return damage_text((bundled.MODELS / "default" / DESCRIPTION).read_text("utf-8"), random)
+    return damage_json((bundled.MODELS / "default" / DESCRIPTION).read_text("utf-8"), random)
 
 
 def check_input(path, thorough, options=READING):
@@ -142,7 +142,7 @@ TARGETS = {
     "netflow": (make_netflow, check_input),
     "tables": (make_table, check_input),
     "manifest": (lambda random: damage_text(MANIFEST, random), check_manifest),
-    "allow-list": (lambda random: damage_text(ALLOW_LIST, random), check_allow_list),
-    "column-map": (lambda random: damage_text(COLUMN_MAP, random), check_column_map),
+    "allow-list": (lambda random: damage_toml(ALLOW_LIST, random), check_allow_list),
+    "column-map": (lambda random: damage_toml(COLUMN_MAP, random), check_column_map),
     "model": (make_description, check_description),
 }
