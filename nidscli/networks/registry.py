@@ -45,11 +45,11 @@ _HOST_PAPER = {
     "keep": "last",
 }
 # Chosen on the validation splits of the papers' datasets. Small batches give more steps in the same time.
-_TUNED = {"ramps": 192, "window_flows": 1024, "batch_flows": 1024, "balance_power": 0.25}
-_FLOW_GRAPH = {**_TUNED, "graph": "flow", "layers": 3, "most_neighbours": 16, "epochs": 40, "max_steps": 4000}
+_TUNED = {"ramps": 192, "window_flows": 1024, "batch_flows": 1024, "balance_power": 0.25, "average": 0.99}
+_FLOW_GRAPH = {**_TUNED, "graph": "flow", "layers": 3, "most_neighbours": 16, "epochs": 20, "max_steps": 4000}
 _FLOW_PAPER = {
     **_PUBLISHED,
-    "categories": "target",
+    "categories": "ordinal",
     "window_flows": 4096,
     "batch_flows": 4096,
     "hierarchy": False,
@@ -79,7 +79,7 @@ ARCHITECTURES = {
     "ah-eat": Architecture(
         summary="Edge attention over the host graph, with coarse and fine heads, trained adversarially",
         network="ah_eat:AhEat",
-        defaults={**_TUNED, "eps": 0.05, "adversarial_share": 0.25, "learning_rate": 1e-2, "max_steps": 6000},
+        defaults={**_TUNED, "eps": 0.05, "adversarial_share": 0.25, "learning_rate": 1e-2, "max_steps": 4000},
         paper={
             **_HOST_PAPER,
             "balance": "none",
@@ -175,7 +175,9 @@ def configure(arch: str = "ah-eat", paper: bool = False, **settings: Any) -> Con
         raise NidsError(f"the graph of {arch} is {graph!r}, and cannot be set; choose another --arch")
     if settings.get("pretrain_steps") and "pretrain_steps" not in chosen.defaults:
         raise NidsError(f"{arch} has no self-supervised stage, so pretrain_steps cannot be set")
-    return Config(**{**chosen.defaults, **(chosen.paper if paper else {}), **settings, "arch": arch, "paper": paper})
+    config = Config(**{**chosen.defaults, **(chosen.paper if paper else {}), **settings, "arch": arch, "paper": paper})
+    unpublished = chosen.paper.get("without", ()) if paper else ()  # leaving out more does not bring these back
+    return config.model_copy(update={"without": tuple(dict.fromkeys((*unpublished, *config.without)))})
 
 
 def build_network(config: Config, inputs: "Inputs", scaler: "Scaler", classes: int) -> "Network":

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from nidscli.errors import NidsError
+from nidscli.features.catalog import SURROUNDINGS
 from nidscli.graphs.arrays import pack
 from nidscli.networks.registry import ARCHITECTURES, configure
 from nidscli.scoring.decision import Decision
@@ -12,7 +13,7 @@ from nidscli.training.experiment import predict, train_network
 from nidscli.training.export import TOLERANCE, check_parity, made_up_windows, to_onnx
 from nidscli.training.metrics import measure
 from tests.networks.detectors import labelled_graph, output_of, untrained
-from tests.training.builders import graphs_of, quick, table_of
+from tests.training.builders import graphs_of, quick, table_of, with_telling_columns
 
 GRAPH = labelled_graph(120)
 FORMS = [(arch, paper) for arch in ARCHITECTURES for paper in (False, True)]
@@ -59,3 +60,15 @@ def test_onnx_runtime_gives_what_torch_gives(arch, paper):
 def test_a_setting_that_the_architecture_cannot_follow_is_refused(settings):
     with pytest.raises(NidsError, match=next(iter(settings))):
         configure("sage-transformer", **settings)
+
+
+def test_a_published_form_sees_no_surroundings_whatever_else_is_left_out():
+    features = untrained(GRAPH, "ah-eat", paper=True, without=["byte_balance"]).encoder.features
+    assert "packet_balance" in features
+    assert not {"byte_balance", *(feature.name for feature in SURROUNDINGS)} & set(features)
+
+
+def test_the_published_hybrid_numbers_text_values_alphabetically():
+    config = quick("sage-transformer", paper=True)
+    _, graphs = graphs_of(with_telling_columns(table_of(100)), config)
+    assert graphs.inputs.own.target["tool"].codes == {"": 0, "bruteforce": 1, "scan": 2}

@@ -19,7 +19,7 @@ SEEDS = range(5)
 NO_SURROUNDINGS = {"without": tuple(feature.name for feature in SURROUNDINGS)}
 HOST_BUDGET = {"steps": 300, "batch_flows": 2048, "window_flows": 2048, "checks": 2}
 FLOW_BUDGET = {"steps": 300, "batch_flows": 1024, "window_flows": 1024, "checks": 1}
-CNN_BUDGET = {"steps": 600, "batch_flows": 256, "checks": 1}
+CNN_BUDGET = {"steps": 500, "batch_flows": 256, "checks": 1}
 
 COARSE = {"Accuracy": "coarse_accuracy", "Macro F1": "coarse_macro_f1", "Recall": "coarse_recall"}
 FALSE_ALARMS = {"False positives": "coarse_false_positive_rate"}
@@ -122,17 +122,17 @@ def ah_eat(results):
     return tables
 
 
-def _flow_runs(data):
-    published = FLOW_BUDGET | {"paper": True}
+def _flow_runs(data, budget):
+    published = budget | {"paper": True}
     names = {"MLP": "mlp", "GCN": "gcn", "GAT": "gat", "GraphSAGE": "graphsage", "Transformer": "transformer"}
     runs = {title: Run(data, arch, published) for title, arch in (names | {"Hybrid": "sage-transformer"}).items()}
-    return runs | {"Ours": Run(data, "sage-transformer", FLOW_BUDGET)}
+    return runs | {"Ours": Run(data, "sage-transformer", budget)}
 
 
 def hybrid(results):
     data, columns = replace(UNSW_POOLED, binary=True), COARSE | FALSE_ALARMS
-    single = _flow_runs(data)
-    runs = {title: seeded(run) for title, run in single.items()}
+    single, brief = _flow_runs(data, FLOW_BUDGET), FLOW_BUDGET | {"steps": 120}
+    runs = single | {title: seeded(single[title]) for title in ("GraphSAGE", "Transformer", "Hybrid", "Ours")}
 
     def changed(title, **settings):
         return replace(single[title], settings=single[title].settings | settings)
@@ -149,14 +149,14 @@ def hybrid(results):
     }
     gate = {"Gate, mean": "gate", "5th percentile": "gate_low", "95th": "gate_high"}
     sweep = {str(k): changed("Hybrid", k=k) for k in (2, 4, 6, 8, 10)}
-    pairs = [("Hybrid", "GraphSAGE"), ("Hybrid", "MLP"), ("Ours", "Hybrid")]
+    pairs = [("Hybrid", "GraphSAGE"), ("Hybrid", "Transformer"), ("Ours", "Hybrid")]
     return {
         "hybrid-unsw": comparison(results, {"Majority class": Run(data, "majority")} | runs, columns),
         "hybrid-tests": paired_tests(results, runs, pairs, {"Macro F1": "coarse_macro_f1"}),
         "hybrid-ablations": comparison(results, ablations, COARSE | gate),
         "hybrid-k": comparison(results, sweep, COARSE | {"Mean degree": "degree"}, first="k"),
-        "hybrid-time": comparison(results, _flow_runs(replace(UNSW_FIRST, binary=True)), columns),
-        "hybrid-cic": comparison(results, _flow_runs(replace(CIC, binary=True)), columns),
+        "hybrid-time": comparison(results, _flow_runs(replace(UNSW_FIRST, binary=True), brief), columns),
+        "hybrid-cic": comparison(results, _flow_runs(replace(CIC, binary=True), brief), columns),
     }
 
 
