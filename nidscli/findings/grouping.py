@@ -21,6 +21,7 @@ SUSPECT = 0.5  # a flow below this score joins no lead, unless a threshold is lo
 _BYSTANDER = 0.1  # but from this score on, it may join an incident between its hosts
 _PEAK = 0.5  # how much a lead's strongest flows count, against the mean of all
 FLOODS = ("dos", "ddos")
+_SURE = 0.9  # of a flow's class
 _CROWD = 3  # this many clients make a server the centre of an incident
 _DWARFS = 8  # an incident takes in another of the same hosts and time that is this many times smaller
 _SAME_TIME_MS = 60_000
@@ -79,7 +80,7 @@ def find_incidents(features: Features, scores: Scores, classes: Sequence[str], d
     found = []
     for part in np.split(members, np.flatnonzero(np.diff(merged[members])) + 1):
         own = part[incident[part] == merged[part]]
-        if len(own) and _enough(features, rows[own], name := classes[np.bincount(kind[own]).argmax()]):
+        if len(own) and _enough(features, rows[own], name := classes[int(np.bincount(kind[own]).argmax())]):
             found.append(_describe(features, rows[part], rows[own], name, float(evidence[own].max()), decision))
     return found
 
@@ -102,7 +103,8 @@ def _weigh_leads(
     client, server, channel, votes = clients[rows], servers[rows], channels[rows], scores.class_probability[rows]
     # A channel's flows share a class, but for a scan's one probe of a service that is then attacked.
     own = scores.attack_class[rows]
-    kind = np.where(np.isin(classes, ["scan"])[own], own, _vote(channel, votes))
+    probe = np.isin(classes, ["scan"])[own] & (votes[np.arange(len(rows)), own] >= _SURE)
+    kind = np.where(probe, own, _vote(channel, votes))
     family, wide = _families(classes)[kind], np.isin(classes, (*FLOODS, "scan"))[kind]
     lead = join_keys(np.where(wide, _centre(family, client, server), join_keys(client, server)), family)
     strength = np.log(_mean(lead, np.exp(_PEAK * logit(scores.score[rows])))) / _PEAK

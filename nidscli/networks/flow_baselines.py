@@ -1,6 +1,5 @@
 """The hybrid's baselines: no graph, one kind of graph convolution, or the Transformer alone."""
 
-from collections.abc import Callable
 from typing import ClassVar
 
 from torch import Tensor, nn
@@ -28,7 +27,7 @@ class Mlp(FlowNetwork):
 class GraphSage(FlowNetwork):
     """As published, the graph baselines stack plain layers. Ours keep the hybrid's residual connections."""
 
-    conv: ClassVar[Callable[[int], nn.Module]] = Sage
+    conv: ClassVar[type[Sage | Gcn | Gat]] = Sage
 
     def __init__(self, encoder: Encoder, classes: int, config: Config) -> None:
         super().__init__(encoder, classes, config)

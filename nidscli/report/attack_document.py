@@ -103,18 +103,23 @@ def _growth(added: str, room: Room) -> str:
 
 
 def _views(document: AttackDocument) -> Grid:
-    views, clean = (document, document.unconstrained), document.clean
-    rows: list[tuple[str, *tuple[float | None, ...]]] = [
-        ("Evasion rate", None, *(view.evasion_rate for view in views)),
-        ("  mean over classes", None, *(view.evasion_rate_macro for view in views)),
-        ("  surroundings held fixed", None, document.evasion_rate_fixed_surroundings, views[1].evasion_rate),
+    clean, ours, ball = document.clean, document, document.unconstrained
+    rows: list[tuple[str, float | None, float | None, float | None]] = [
+        ("Evasion rate", None, ours.evasion_rate, ball.evasion_rate),
+        ("  mean over classes", None, ours.evasion_rate_macro, ball.evasion_rate_macro),
+        ("  surroundings held fixed", None, ours.evasion_rate_fixed_surroundings, ball.evasion_rate),
     ]
     if document.labelled:  # against the model's own verdicts, these would only flatter it
         rows += [
-            ("Accuracy", clean.accuracy, *(view.robust.accuracy for view in views)),
-            ("Recall", clean.recall, *(view.robust.recall for view in views)),
-            ("False-positive rate", clean.false_positive_rate, *(view.robust.false_positive_rate for view in views)),
-            ("ASR (all wrong verdicts)", None, *(view.asr for view in views)),
+            ("Accuracy", clean.accuracy, ours.robust.accuracy, ball.robust.accuracy),
+            ("Recall", clean.recall, ours.robust.recall, ball.robust.recall),
+            (
+                "False-positive rate",
+                clean.false_positive_rate,
+                ours.robust.false_positive_rate,
+                ball.robust.false_positive_rate,
+            ),
+            ("ASR (all wrong verdicts)", None, ours.asr, ball.asr),
         ]
     header = ("", "Clean", "Constrained", "Unconstrained")
     return Grid(f"Within eps {document.eps:g}", header, [(row[0], *map(share, row[1:])) for row in rows])

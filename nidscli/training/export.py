@@ -138,7 +138,7 @@ def check_parity(network: Network, exported: bytes, windows: Iterable[tuple[str,
 
 def _made_up(network: Network, typical: FlowArrays, ends: np.ndarray, rng: np.random.Generator) -> FlowArrays:
     """Flows scattered around typical ones, a fifth of them with fields missing."""
-    flows = typical.take(rng.integers(len(typical), size=ends.shape[1]))
+    flows = typical.take(rng.integers(len(typical), size=len(ends[0])))
     scales = dict(zip(network.encoder.scaler.features, network.encoder.scaler.scale, strict=True))
 
     def scattered(columns: np.ndarray, names: Iterable[str]) -> np.ndarray:

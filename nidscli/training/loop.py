@@ -179,5 +179,5 @@ def _identify(network: Network, graphs: Sequence[LabelledGraph], config: Config)
     digest = hashlib.sha256((config.model_dump_json() + network.encoder.scaler.model_dump_json()).encode())
     arrays = [array for graph in graphs for array in (graph.flows.flow, graph.labels, graph.weights)]
     for array in (*arrays, *(weight.numpy() for weight in copy_weights(network).values())):
-        digest.update(np.ascontiguousarray(array))
+        digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()

@@ -50,7 +50,7 @@ def measure(predictions: Predictions, names: Sequence[str]) -> Metrics:
         macro_f1=macro_f1(truth, predicted),
         weighted_f1=f1 @ flows / len(truth),
         by_class={
-            names[label]: ClassMetrics(
+            names[int(label)]: ClassMetrics(
                 flows=flows[label],
                 predicted=named[label],
                 precision=_share(right[label], named[label]),

@@ -18,7 +18,7 @@ _NARROWEST_HIDDEN = 16  # Muon is meant for hidden layers, not for heads
 class Optimiser:
     def __init__(self, network: Network, config: Config, steps: int) -> None:
         self.network, self.config = network, config
-        self.weights = [weight for weight in network.parameters() if weight.requires_grad]
+        self.weights: list[Tensor] = [weight for weight in network.parameters() if weight.requires_grad]
         matrices = [weight for weight in self.weights if config.optimiser == "muon" and _is_hidden_matrix(weight)]
         others = [weight for weight in self.weights if not any(weight is matrix for matrix in matrices)]
         kind = torch.optim.Adam if config.optimiser == "adam" else torch.optim.AdamW

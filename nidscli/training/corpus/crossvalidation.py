@@ -22,6 +22,7 @@ from nidscli.training.corpus.judging import Outcome, judge
 from nidscli.training.corpus.recipe import Detector, score_capture, seeded
 from nidscli.training.corpus.scenes import compose
 from nidscli.training.graphs import LabelledGraph
+from nidscli.training.splits import labels_of
 
 _FOLDS = 5  # where the manifest gives none
 _FEWEST_FOLDS = 3  # one to test, one to choose its thresholds, one to train
@@ -51,7 +52,9 @@ def make_folds(
     drawn = dict(zip(seeded(config, 0).permutation(sources), range(len(sources)), strict=True))
     members = defaultdict(list)
     for capture in captures:
-        members[capture.fold if given else 1 + drawn[capture.source] % _FOLDS].append(capture)
+        members[capture.fold if given and capture.fold is not None else 1 + drawn[capture.source] % _FOLDS].append(
+            capture
+        )
     if sum(len({capture.source for capture in own}) for own in members.values()) > len(sources):
         raise NidsError("the manifest puts files of one source in different folds; a fold must hold whole sources")
     if len(members) < _FEWEST_FOLDS:
@@ -95,10 +98,8 @@ def _merged(
     quiet = [c for c, o in pairs if not o.attack_class and not o.findings and len(c.table) >= _LEAST_BACKDROP_FLOWS]
     outcomes = []
     for capture in (capture for capture, outcome in pairs if outcome.caught and quiet):
-        table = capture.table
-        table = replace(
-            table, labels=np.where(table.labels == BENIGN, UNKNOWN, table.labels)
-        )  # count the backdrop only
+        labels = labels_of(capture)
+        table = replace(capture.table, labels=np.where(labels == BENIGN, UNKNOWN, labels))  # count the backdrop only
         merged = variants.merge(table, quiet[rng.integers(len(quiet))].table, rng, share_host=True)
         outcomes.append(verdict(score_capture(detector, capture, merged)))
     return outcomes

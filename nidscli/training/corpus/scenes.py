@@ -8,13 +8,14 @@ Features are measured on the whole scene; the graph is a small sample of it, in 
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from nidscli.features.extraction import extract_features
 from nidscli.features.orientation import began_at_server, turn
 from nidscli.flows.labelled import LabelledCapture
-from nidscli.flows.table import BENIGN, UNKNOWN, FlowTable
+from nidscli.flows.table import BENIGN, UNKNOWN, FlowTable, concatenate
 from nidscli.graphs.arrays import FlowArrays
 from nidscli.networks.config import Config
 from nidscli.progress import Progress, no_progress
@@ -29,6 +30,8 @@ Story = Callable[[Stage], None]
 _MOST_FLOWS = 4000  # of one piece
 _SAMPLED_ATTACKS, _SAMPLED_OTHERS = 10, 20  # flows of one piece in the graph
 _COUNTED = {"scan", "dos", "ddos"}  # still plain to see in one direction, or in sampled packets
+_FOLLOW_A_SCAN = {"bruteforce", "webattack", "lateral", "dos", "botnet"}
+_SCAN_PIECE, _COVER_PIECE = 8, 9
 _REAL_WEIGHT = 5  # of a scene around a real capture, against a simulated one
 _ATTACK_WEIGHT, _BACKDROP_WEIGHT = 2.5, 0.5  # of a piece, against the benign piece that a scene is built around
 _PIECE = "piece"  # the column that tells, through every change, where a flow came from
@@ -54,7 +57,7 @@ class Composer:
     def simulate(self, stories: Sequence[Story]) -> FlowTable:
         while True:
             stage = Stage(self.rng)
-            stories[self.rng.integers(len(stories))](stage)
+            stories[int(self.rng.integers(len(stories)))](stage)
             if len(table := stage.table()):
                 return table
 
@@ -68,15 +71,28 @@ class Composer:
         piece = variants.shorten(piece, _MOST_FLOWS, self.rng)
         attack = next(iter(_attacks_in(piece)), None)
         scene = _numbered(self._vary_attack(piece, attack) if attack else self._vary_benign(piece), 0)
+        if attack in _FOLLOW_A_SCAN and self.chance(0.2):
+            scan = _numbered(self.simulate([attacks.probing.port_scan]), _SCAN_PIECE)
+            scene = variants.precede(scene, scan, int(self.between(1e3, 2e6)), self.rng, from_server=attack == "botnet")
         for number in range(1, 1 + self.rng.choice([0, 0, 1, 1, 2, 3] if attack else [0, 0, 0, 1, 2])):
             hostile = self.chance(0.3)
             other = self.simulate(attacks.STORIES) if hostile else self.backdrop()
             scene = variants.merge(scene, _numbered(other, number), self.rng, self.chance(0.3 if hostile else 0.8))
-        if attack and self.chance(0.12):
-            rows = is_attack(scene)
-            copies = min(self.between(1, 15), 2 * _MOST_FLOWS / rows.sum())
-            scene = traffic.dilute(scene, rows, copies, self.rng, benign=self.backdrop())
+        if self.chance(0.3 if attack else 0.15):  # benign traffic too, or cover itself would be the sign of an attack
+            scene = self._diluted(scene)
         return self._sample(self._through_a_sensor(scene))
+
+    def _diluted(self, scene: FlowTable) -> FlowTable:
+        rows = is_attack(scene)
+        if not rows.any():
+            rows = (channel := channels(scene)) == self.rng.choice(channel)
+        copies = min(self.between(1, 15), _MOST_FLOWS / rows.sum())
+        return traffic.dilute(scene, rows, copies, self.rng, benign=self.cover if self.chance(0.6) else self.backdrop())
+
+    @cached_property
+    def cover(self) -> FlowTable:
+        """A few flows each of many kinds of ordinary traffic."""
+        return concatenate([variants.shorten(self.backdrop(), 20, self.rng) for _ in range(100)])
 
     def _vary_attack(self, table: FlowTable, attack: str) -> FlowTable:
         rng = self.rng
@@ -91,8 +107,8 @@ class Composer:
             table = traffic.slow(table, is_attack(table), self.between(1.5, 100 if attack == "scan" else 14), rng)
         if self.chance(0.12):
             table = traffic.delay(table, is_attack(table), self.between(0.05, 10), rng)
-        if self.chance(0.18):
-            table = traffic.pad(table, is_attack(table), self.between(8, 1000), rng)
+        if self.chance(0.22):
+            table = traffic.pad(table, is_attack(table), self.between(2, 1000), rng)
         if attack in ("scan", "bruteforce") and is_attack(table).sum() > 100 and self.chance(0.06):
             table = traffic.spread(table, is_attack(table), self.between(2, 8), rng)
         rows = is_attack(table)
@@ -136,7 +152,7 @@ class Composer:
         channel = channels(features.table)
         # A race in which the flows of a large channel run slower, so that its rarer neighbours are drawn too.
         arrival = self.rng.exponential(size=len(scene)) * np.bincount(channel)[channel] ** 0.6
-        piece = np.nan_to_num(scene.own[_PIECE], nan=9).astype(int) * 2 + hostile
+        piece = np.nan_to_num(scene.own[_PIECE], nan=_COVER_PIECE).astype(int) * 2 + hostile
         weights = np.zeros(len(scene), np.float32)
         for number in np.unique(piece):
             rows = np.flatnonzero(piece == number)

@@ -93,6 +93,19 @@ def merge(table: FlowTable, backdrop: FlowTable, rng: np.random.Generator, share
     return concatenate([table, backdrop]).in_time_order()
 
 
+def precede(table: FlowTable, scan: FlowTable, pause_ms: int, rng: np.random.Generator, from_server: bool) -> FlowTable:
+    """`scan`, between the two hosts of one of the attack's flows, and over before the attack begins."""
+    attack = table.take(is_attack(table))
+    row, shift = rng.integers(len(attack)), attack[FIRST_SEEN].min() - scan[FIRST_SEEN].max() - pause_ms
+    scanner, target = (attack[end][row] for end in (("dst_ip", "src_ip") if from_server else ("src_ip", "dst_ip")))
+    scan = replace(scan, hosts=table.hosts).with_columns(
+        src_ip=np.full(len(scan), scanner),
+        dst_ip=np.full(len(scan), target),
+        **{name: scan[name] + shift for name in (FIRST_SEEN, LAST_SEEN)},
+    )
+    return concatenate([scan, table]).in_time_order()
+
+
 def _busy_private_host(table: FlowTable, rng: np.random.Generator) -> np.uint64 | None:
     ends = np.concatenate([table["src_ip"], table["dst_ip"]])
     ends = ends[(is_ipv4(table.hosts) & in_networks(table.hosts, PRIVATE_NETWORKS))[ends]]

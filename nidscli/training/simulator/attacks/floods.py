@@ -1,5 +1,7 @@
 """Floods, from one source and from many."""
 
+from typing import cast
+
 import numpy as np
 
 from nidscli.flows.table import ACK, FIN, ICMP, RST, SYN, UDP
@@ -13,7 +15,7 @@ def _packet_flood(s: Stage, sources: Values, label: str) -> None:
     if kind < 0.6:
         flags = s.pick(SYN, SYN, SYN, SYN, ACK, RST, FIN, SYN | ACK)
         fate = s.pick(IGNORED, IGNORED, REFUSED, HALF_OPEN if flags == SYN else IGNORED)
-        port = s.pick(80, 80, 443, 22, 8080, 0, s.whole(1, 65_000))
+        port: Values = s.pick(80, 80, 443, 22, 8080, 0, s.whole(1, 65_000))
         s.talk(
             start,
             sources,
@@ -27,7 +29,9 @@ def _packet_flood(s: Stage, sources: Values, label: str) -> None:
         )
         return
     protocol = ICMP if kind > 0.9 and label == "ddos" else UDP
-    port = 0 if protocol == ICMP else s.pick(53, 80, 123, s.whole(1, 65_000), s.rng.integers(1, 65_535, n))
+    port = (
+        0 if protocol == ICMP else cast(Values, s.pick(53, 80, 123, s.whole(1, 65_000), s.rng.integers(1, 65_535, n)))
+    )
     size = s.between(400, 1400) if np.size(port) > 1 else s.between(1, 1400)
     junk = Act(s.pick(1, 1, s.whole(1, 50)), size, 0, s.pick(0, 0, 0.3), 50)
     own_port = s.pick(None, None, s.rng.integers(500, s.pick(1024, 65_535), n))
@@ -97,7 +101,7 @@ def reflection(s: Stage) -> None:
     start, victim = s.at_random(s.between(0.02, 60), n), s.pick(s.host, s.peer(1))
     reflectors, port = (
         s.rng.choice(s.outside(n // s.pick(1, 1, 4)), n),
-        s.pick(s.whole(80, 65_000), s.rng.integers(1024, 65_535, n)),
+        cast(Values, s.pick(s.whole(80, 65_000), s.rng.integers(1024, 65_535, n))),
     )
     if s.chance(0.2):
         s.talk(

@@ -41,7 +41,7 @@ def polling_implant(s: Stage) -> None:
         s.between(0.02, 1),
     )
     task = Act(s.whole(1, 4), s.between(300, 8000), s.between(500, 200_000), 1, SECOND)
-    s.hold(max(s.between(10, 400) * poll.pause, 30 * SECOND), s.host, server, port, poll, task, label="botnet")
+    s.hold(max(s.between(10, 400) * float(poll.pause), 30 * SECOND), s.host, server, port, poll, task, label="botnet")
 
 
 def remote_shell(s: Stage) -> None:
@@ -56,7 +56,7 @@ def remote_shell(s: Stage) -> None:
         s.between(SECOND, 30 * SECOND),
         s.pick(0.3, 1.3),
     )
-    s.hold(s.between(12, 200) * beat.pause, s.host, s.peer(0.6), port, beat, stage, label="botnet")
+    s.hold(s.between(12, 200) * float(beat.pause), s.host, s.peer(0.6), port, beat, stage, label="botnet")
 
 
 def dead_controller(s: Stage) -> None:
@@ -119,7 +119,15 @@ def dns_tunnel(s: Stage) -> None:
 
 def icmp_tunnel(s: Stage) -> None:
     beat = Act(1, s.between(1, 900), s.between(1, 2500), s.between(0.3, 1.5), s.between(10, 2000), s.between(0.05, 2))
-    s.hold(s.between(30, 3000) * beat.pause % (2 * HOUR), s.host, s.peer(0.4), 0, beat, label="tunnel", protocol=ICMP)
+    s.hold(
+        s.between(30, 3000) * float(beat.pause) % (2 * HOUR),
+        s.host,
+        s.peer(0.4),
+        0,
+        beat,
+        label="tunnel",
+        protocol=ICMP,
+    )
 
 
 def https_dns_tunnel(s: Stage) -> None:

@@ -7,7 +7,9 @@ from nidscli.training.simulator.conversation import ANSWERED, CLOSED, IGNORED, L
 from nidscli.training.simulator.stage import HOUR, MINUTE, SECOND, Act, Stage, Values
 
 
-def lookups(s: Stage, start: np.ndarray, client: Values, server: Values, lost: float = 0.01, signed: bool = False) -> None:
+def lookups(
+    s: Stage, start: np.ndarray, client: Values, server: Values, lost: float = 0.01, signed: bool = False
+) -> None:
     n = len(start)
     question = s.around(s.between(30, 52), 0.22, n)
     answer = question + s.around(s.between(25, 160), 0.8, n)
@@ -65,7 +67,13 @@ def name_server(s: Stage) -> None:
     start, resolver = s.at_random(s.between(0.1, 200), n), s.chance(0.5)
     askers = (s.inside if resolver else s.outside)(s.whole(2, n))
     server = s.host if resolver or s.chance(0.4) else s.peer(1)
-    lookups(s, start, (s.popular if s.chance(0.5) else s.rng.choice)(askers, n), server, signed=not resolver and s.chance(0.6))
+    lookups(
+        s,
+        start,
+        (s.popular if s.chance(0.5) else s.rng.choice)(askers, n),
+        server,
+        signed=not resolver and s.chance(0.6),
+    )
     if resolver:
         upstream = s.popular(s.outside(s.pick(2, n // 2)), n)
         lookups(s, start + 1, s.host, upstream, lost=s.between(0.01, 0.1), signed=s.chance(0.4))
@@ -78,7 +86,7 @@ def forwarder(s: Stage) -> None:
         lookups(s, s.at_random(s.between(5, 5000), s.whole(20, 2000), s.between(0.5, 2.5)), s.host, server)
     else:
         beat = Act(1, s.between(30, 46), s.between(60, 160), s.between(0.15, 0.3), s.between(300, 20 * SECOND), 1.5)
-        s.hold(s.between(4, 200) * beat.pause, s.host, server, 53, beat, protocol=UDP)
+        s.hold(s.between(4, 200) * float(beat.pause), s.host, server, 53, beat, protocol=UDP)
 
 
 def peer_to_peer(s: Stage) -> None:
@@ -154,5 +162,5 @@ def any_application(s: Stage) -> None:
         body,
         protocol=UDP if udp else TCP,
         opening=fate,
-        closing=s.rng.integers(3),
+        closing=int(s.rng.integers(3)),
     )

@@ -124,7 +124,7 @@ def troubleshooting(s: Stage) -> None:
         size = s.pick(32, 56, 56, 72, s.between(8, 1400))
         ping = Act(s.whole(2, 1500), size, size, 0, s.pick(SECOND, SECOND, 200, 5 * SECOND), 0.01)
         apart = s.chance(0.3)  # some exporters give each echo a record of its own
-        start, ping = (s.every(ping.pause, int(ping.rounds), 0.01), Act(1, size, size)) if apart else (0, ping)
+        start, ping = (s.every(float(ping.pause), int(ping.rounds), 0.01), Act(1, size, size)) if apart else (0, ping)
         s.talk(start, s.host, target, 0, ping, protocol=ICMP, opening=s.pick(ANSWERED, ANSWERED, IGNORED))
     elif story == 1:
         hops = s.whole(4, 30)
