@@ -62,11 +62,13 @@ def find_incidents(features: Features, scores: Scores, classes: Sequence[str], d
     rows, table = np.flatnonzero(scores.score >= min(_BYSTANDER, suspect_from)), features.table
     clients, servers = known_hosts(table, "src_ip"), known_hosts(table, "dst_ip")
     channels = join_keys(join_keys(clients, servers), service_keys(table))
-    client, server = clients[rows], servers[rows]
 
     suspect = scores.score[rows] >= suspect_from
+    leads = _weigh_leads(rows if suspect.all() else rows[suspect], clients, servers, channels, scores, classes)
     kind, evidence = np.zeros(len(rows), np.int8), np.full(len(rows), -np.inf)
-    kind[suspect], evidence[suspect] = _weigh_leads(rows[suspect], clients, servers, channels, scores, classes)
+    kind[suspect], evidence[suspect] = leads
+    del channels, leads  # a large flood's peak of memory is here
+    client, server = clients[rows], servers[rows]
     stands = evidence >= logit(thresholds)[kind]
     if not stands.any():
         return []
@@ -115,14 +117,15 @@ def _weigh_leads(
 
 def _mean(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
     """For each row, the mean of its group."""
-    return np.bincount(groups, values)[groups] / np.bincount(groups)[groups]
+    return (np.bincount(groups, values) / np.maximum(np.bincount(groups), 1))[groups]
 
 
 def _vote(groups: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     """For each row, the likeliest class of its group."""
     best, winner = np.zeros(groups.max() + 1), np.zeros(groups.max() + 1, np.int8)
+    numbers = groups.astype(np.intp)  # or else bincount would, for each class
     for index in range(probabilities.shape[1]):
-        total = np.bincount(groups, probabilities[:, index])
+        total = np.bincount(numbers, probabilities[:, index])
         winner[total > best] = index
         np.maximum(best, total, out=best)
     return winner[groups]
@@ -131,11 +134,15 @@ def _vote(groups: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
 def _centre(family: np.ndarray, client: np.ndarray, server: np.ndarray) -> np.ndarray:
     """A key for the end of each flow that has more peers in its family: a flood's victim, a sweep's source."""
     from_client, to_server = join_keys(client, family), join_keys(server, family)
-    pair = join_keys(from_client, server)
-    once = 1 / np.bincount(pair)[pair]
-    fan_out = np.bincount(from_client, once).round()[from_client]
-    fan_in = np.bincount(to_server, once).round()[to_server]
+    opens = _first_of_each(join_keys(from_client, server))
+    fan_out = np.bincount(from_client[opens]).astype(np.int32)[from_client]
+    fan_in = np.bincount(to_server[opens]).astype(np.int32)[to_server]
     return np.where((fan_in >= _CROWD) & (fan_in > fan_out), 2 * to_server + 1, 2 * from_client)
+
+
+def _first_of_each(keys: np.ndarray) -> np.ndarray:
+    """A mask of the rows at which a key is new. `join_keys` numbers them in order of appearance."""
+    return np.diff(np.maximum.accumulate(keys), prepend=np.int32(-1)) > 0
 
 
 def _absorb(
@@ -152,7 +159,8 @@ def _absorb(
     by_size = np.argsort(sizes, kind="stable")
     largest = np.zeros(pair.max() + 1, np.int64)
     np.maximum.at(largest, pair, np.argsort(by_size)[incident])
-    host = by_size[largest[pair]]
+    host = by_size.astype(np.int32)[largest][pair]
+    del pair, largest
     during = (first + _SAME_TIME_MS >= start[host]) & (first <= end[host] + _SAME_TIME_MS)
     moves = (sizes[host] > _DWARFS * sizes[incident]) & during
     whole = ~placed | (_mean(incident + 1, moves) == 1)
