@@ -21,9 +21,10 @@ SUSPECT = 0.5  # a flow below this score joins no lead, unless a threshold is lo
 _BYSTANDER = 0.1  # but from this score on, it may join an incident between its hosts
 _PEAK = 0.5  # how much a lead's strongest flows count, against the mean of all
 FLOODS = ("dos", "ddos")
-_SURE = 0.9  # of a flow's class
+_SURE = 0.8  # of a flow's class
 _CROWD = 3  # this many clients make a server the centre of an incident
 _DWARFS = 8  # an incident takes in another of the same hosts and time that is this many times smaller
+_SUSTAINED = 20  # unless that one has this many flows to one service
 _SAME_TIME_MS = 60_000
 # An incident needs this many flows, or else this many packets from its sources.
 LEAST_EVIDENCE = {
@@ -67,6 +68,7 @@ def find_incidents(features: Features, scores: Scores, classes: Sequence[str], d
     leads = _weigh_leads(rows if suspect.all() else rows[suspect], clients, servers, channels, scores, classes)
     kind, evidence = np.zeros(len(rows), np.int8), np.full(len(rows), -np.inf)
     kind[suspect], evidence[suspect] = leads
+    sustained = np.bincount(channels[rows])[channels[rows]] >= _SUSTAINED
     del channels, leads  # a large flood's peak of memory is here
     client, server = clients[rows], servers[rows]
     stands = evidence >= logit(thresholds)[kind]
@@ -75,7 +77,7 @@ def find_incidents(features: Features, scores: Scores, classes: Sequence[str], d
 
     family, incident = _families(classes)[kind[stands]], np.full(len(rows), -1, np.int32)
     incident[stands] = join_keys(_centre(family, client[stands], server[stands]), family)
-    merged = _absorb(incident, client, server, table[FIRST_SEEN][rows], table[LAST_SEEN][rows])
+    merged = _absorb(incident, sustained, client, server, table[FIRST_SEEN][rows], table[LAST_SEEN][rows])
 
     members = np.flatnonzero(merged >= 0)
     members = members[np.argsort(merged[members], kind="stable")]
@@ -103,10 +105,10 @@ def _weigh_leads(
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each suspect, the class of its lead and the lead's evidence, as a logit."""
     client, server, channel, votes = clients[rows], servers[rows], channels[rows], scores.class_probability[rows]
-    # A channel's flows share a class, but for a scan's one probe of a service that is then attacked.
+    # A channel's flows share a class, but for a scan's one probe of a service that is also used or attacked.
     own = scores.attack_class[rows]
     probe = np.isin(classes, ["scan"])[own] & (votes[np.arange(len(rows)), own] >= _SURE)
-    kind = np.where(probe, own, _vote(channel, votes))
+    kind = np.where(probe, own, _vote(2 * channel + probe, votes))
     family, wide = _families(classes)[kind], np.isin(classes, (*FLOODS, "scan"))[kind]
     lead = join_keys(np.where(wide, _centre(family, client, server), join_keys(client, server)), family)
     strength = np.log(_mean(lead, np.exp(_PEAK * logit(scores.score[rows])))) / _PEAK
@@ -146,7 +148,12 @@ def _first_of_each(keys: np.ndarray) -> np.ndarray:
 
 
 def _absorb(
-    incident: np.ndarray, client: np.ndarray, server: np.ndarray, first: np.ndarray, last: np.ndarray
+    incident: np.ndarray,
+    sustained: np.ndarray,
+    client: np.ndarray,
+    server: np.ndarray,
+    first: np.ndarray,
+    last: np.ndarray,
 ) -> np.ndarray:
     """Give stray suspects to the incident that was going on between their hosts: a scan's open ports, backscatter."""
     placed = incident >= 0
@@ -162,7 +169,7 @@ def _absorb(
     host = by_size.astype(np.int32)[largest][pair]
     del pair, largest
     during = (first + _SAME_TIME_MS >= start[host]) & (first <= end[host] + _SAME_TIME_MS)
-    moves = (sizes[host] > _DWARFS * sizes[incident]) & during
+    moves = (sizes[host] > _DWARFS * sizes[incident]) & during & ~(placed & sustained)
     whole = ~placed | (_mean(incident + 1, moves) == 1)
     return np.where(moves & whole, host, incident)
 
