@@ -6,17 +6,34 @@ are whole numbers and results are one-byte codes, so that they depend on nothing
 
 import numpy as np
 
-from nidscli.compiled import kernel
+from nidscli.compiled import kernel, lean_kernel, subroutine
+
+TOTAL, SHARE, MEAN, SPREAD, GAP, JITTER = range(6)  # what `code_sums` makes of a window
+_NO_JITTER = 160  # the code of a window too short to have one
+
+
+@subroutine
+def _log_code(value: float) -> int:
+    shifted = np.float32(max(np.float32(value), np.float32(0)) + np.float32(1))
+    return min((int(shifted.view(np.int32)) >> 20) - (127 << 3), 255)
+
+
+@subroutine
+def _byte(value: np.float32) -> int:
+    return min(int(value + np.float32(0.5)), 255)
+
+
+@lean_kernel
+def _log_codes(values: np.ndarray, codes: np.ndarray) -> None:
+    for at in range(len(values)):
+        codes[at] = _log_code(values[at])
 
 
 def log_code(values: np.ndarray) -> np.ndarray:
     """8 * log2(1 + value) in one byte, read from the exponent and the first three bits of the float."""
-    shifted = np.maximum(values, 0).astype(np.float32)
-    shifted += 1
-    bits = shifted.view(np.int32)
-    bits >>= 20
-    bits -= 127 << 3
-    return np.minimum(bits, 255, out=bits).astype(np.uint8)
+    codes = np.empty(len(values), np.uint8)
+    _log_codes(values.astype(np.float32), codes)
+    return codes
 
 
 @kernel
@@ -82,34 +99,78 @@ def follows_mark(groups: np.ndarray, times: np.ndarray, marked: np.ndarray, reac
     return follows
 
 
-@kernel
-def window_sums(values: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    sums = np.empty(len(low), np.float32)
-    first = last = total = 0
+@lean_kernel
+def gather(values: np.ndarray, order: np.ndarray, ordered: np.ndarray) -> None:
+    """Unlike NumPy's `take` and `put`, these two make no wider copy of `order`."""
+    for at in range(len(order)):
+        ordered[at] = values[np.uint32(order[at])]
+
+
+@lean_kernel
+def scatter(ordered: np.ndarray, order: np.ndarray, values: np.ndarray) -> None:
+    for at in range(len(order)):
+        values[np.uint32(order[at])] = ordered[at]
+
+
+@lean_kernel
+def _accumulate(values: np.ndarray, squared: bool, totals: np.ndarray) -> None:
+    totals[0] = total = 0
+    for at in range(len(values)):
+        total += values[at] * values[at] if squared else values[at]
+        totals[at + 1] = total
+
+
+def running_totals(values: np.ndarray, squared: bool = False) -> np.ndarray:
+    totals = np.empty(len(values) + 1, np.int64)
+    _accumulate(values, squared, totals)
+    return totals
+
+
+@lean_kernel
+def code_sums(
+    how: int, totals: np.ndarray, squares: np.ndarray, low: np.ndarray, high: np.ndarray, codes: np.ndarray
+) -> None:
+    """Each window's code, from the running totals of its values. Only SPREAD reads those of their `squares`."""
+    # The window's first flow has no gap inside it, and its first two have no change of gap.
+    skipped = 1 if how == GAP else 2 if how == JITTER else 0
     for at in range(len(low)):
-        while last < high[at]:
-            total += values[last]
-            last += 1
-        while first < low[at]:
-            total -= values[first]
-            first += 1
-        sums[at] = total
-    return sums
+        first, last = np.uint32(min(low[at] + skipped, high[at])), np.uint32(high[at])
+        total, count = np.float32(totals[last] - totals[first]), np.float32(max(high[at] - low[at] - skipped, 1))
+        mean = total / count
+        if how == TOTAL:
+            codes[at] = _log_code(total)
+        elif how == SHARE:
+            codes[at] = _byte(np.float32(255) * mean)
+        elif how == SPREAD:
+            variance = np.float32(squares[last] - squares[first]) / count - mean * mean
+            codes[at] = 0 if variance < np.float32(0.01) else _byte(np.float32(32) * np.sqrt(np.sqrt(variance)))
+        elif how == JITTER:
+            codes[at] = _byte(np.float32(32) * np.sqrt(mean)) if first < last else _NO_JITTER
+        else:
+            codes[at] = _byte(mean)
 
 
-@kernel
-def window_tally(values: np.ndarray, low: np.ndarray, high: np.ndarray, tally: np.ndarray, own: bool) -> np.ndarray:
-    """How many distinct values each window holds or, with `own`, how many equal the flow's. `tally` starts as zeros."""
-    counts = np.empty(len(low), np.int32)
+@lean_kernel
+def code_tally(
+    values: np.ndarray, low: np.ndarray, high: np.ndarray, tally: np.ndarray, own: bool, codes: np.ndarray
+) -> None:
+    """How many distinct values each window holds or, with `own`, the share like the flow's. `tally` starts as zeros."""
     first = last = distinct = 0
     for at in range(len(low)):
+        if high[at] - low[at] == 1:  # nearly every window of a spoofed flood
+            codes[at] = 0 if own else _log_code(1)
+            continue
+        while first < min(low[at], last):
+            tally[values[first]] -= 1
+            distinct -= tally[values[first]] == 0
+            first += 1
+        first, last = low[at], max(last, low[at])
         while last < high[at]:
             distinct += tally[values[last]] == 0
             tally[values[last]] += 1
             last += 1
-        while first < low[at]:
-            tally[values[first]] -= 1
-            distinct -= tally[values[first]] == 0
-            first += 1
-        counts[at] = tally[values[at]] if own else distinct
-    return counts
+        if own:
+            share = np.float64(np.float32(255) * np.float32(tally[values[at]] - 1)) / (high[at] - low[at])
+            codes[at] = int(share + 0.5)
+        else:
+            codes[at] = _log_code(distinct)

@@ -1,6 +1,5 @@
 """What goes on around each flow, from seconds to a day before and after it: the SURROUNDINGS of the catalog."""
 
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -10,19 +9,30 @@ import numpy as np
 from nidscli.features.catalog import REACH_MS, SURROUNDINGS
 from nidscli.features.facts import has_fact, subnets
 from nidscli.features.sliding import (
+    GAP,
+    JITTER,
+    MEAN,
+    SHARE,
+    SPREAD,
+    TOTAL,
+    code_sums,
+    code_tally,
     follows_mark,
+    gather,
     log_code,
     number_keys,
     order_by_group,
+    running_totals,
+    scatter,
     window_bounds,
-    window_sums,
-    window_tally,
 )
 from nidscli.flows.table import FIRST_SEEN, MISSING, FlowTable
+from nidscli.flows.workers import usable_cores
 
 _DISTINCT = {"servers", "subnets", "clients", "ports", "client_ports"}
 _TOTALS = {"packets", "open", "dns", "smb", "rpc", "rpc_sent", "directory", "tls"}
 _SHARES = {"failed", "empty", "reflected", "named"}
+_SUMS = {"gap": GAP, "jitter": JITTER} | dict.fromkeys(_TOTALS, TOTAL) | dict.fromkeys(_SHARES, SHARE)
 _LOOKUP_MS = 1_000
 _FLOWS_WORTH_THREADS = 20_000
 _MOST_THREADS = 4  # each holds some 60 bytes a flow
@@ -43,7 +53,12 @@ class Group:
     def __init__(self, keys: np.ndarray, times: np.ndarray) -> None:
         sizes = np.bincount(keys)
         self.order = order_by_group(keys, np.cumsum(sizes) - sizes)
-        self.keys, self.times = keys.take(self.order), times.take(self.order)
+        self.keys, self.times = self.ordered(keys), self.ordered(times, np.int64)
+
+    def ordered(self, values: np.ndarray, dtype: type = np.int32) -> np.ndarray:
+        ordered: np.ndarray = np.empty(len(values), dtype)
+        gather(values, self.order, ordered)
+        return ordered
 
     def windows(self, reach: str, around: "Group") -> tuple[np.ndarray, np.ndarray]:
         return window_bounds(self.keys, self.times, around.keys, around.times, REACH_MS[reach])
@@ -63,20 +78,13 @@ def measure_surroundings(table: FlowTable, facts: np.ndarray) -> np.ndarray:
     service, values = service_keys(table), _flow_values(table, facts, client, server)
 
     def fill(name: str, group: Group, counted: Group | None = None) -> None:
-        ordered: dict[str, np.ndarray] = {}
-
-        def column(measure: str) -> np.ndarray:
-            if measure not in ordered:
-                ordered[measure] = values[measure].take(group.order)
-            return ordered[measure]
-
         reach = None
         for index, feature in enumerate(SURROUNDINGS):
             if feature.group == name:
                 if feature.reach != reach:
                     reach = feature.reach
                     low, high = (counted or group).windows(reach, around=group)
-                codes[index].put(group.order, _measure(feature.measure, group, column, low, high))
+                scatter(_measure(feature.measure, group, values, low, high), group.order, codes[index])
 
     def fill_hosts() -> None:
         clients, servers = Group(client, times), Group(server, times)
@@ -102,7 +110,7 @@ def measure_surroundings(table: FlowTable, facts: np.ndarray) -> np.ndarray:
         for job in jobs:
             job()
     else:
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+        with ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS)) as pool:
             list(pool.map(lambda job: job(), jobs))
     return codes
 
@@ -146,36 +154,21 @@ def _named(client: np.ndarray, times: np.ndarray, dns: np.ndarray) -> np.ndarray
 
 
 def _measure(
-    measure: str, group: Group, column: Callable[[str], np.ndarray], low: np.ndarray, high: np.ndarray
+    measure: str, group: Group, values: dict[str, np.ndarray], low: np.ndarray, high: np.ndarray
 ) -> np.ndarray:
     """Counts and times as log codes, shares out of 255, and typical values as the mean of their log codes."""
-    flows = high - low
     if measure == "flows":
-        return log_code(flows)
+        return log_code(high - low)
     if measure == "span":
         return log_code(group.times.take(high - 1) - group.times.take(low))
+    codes = np.empty(len(low), np.uint8)
     if measure in ("gap", "jitter"):
-        # The window's first flow has no gap inside it, and its first two have no change of gap.
-        steps, skipped = (group.gaps, 1) if measure == "gap" else (np.abs(np.diff(group.gaps, prepend=np.int32(0))), 2)
-        start = np.minimum(low + np.int32(skipped), high)
-        mean = window_sums(steps, start, high) / np.maximum(high - start, 1).astype(np.float32)
-        return _byte(mean) if measure == "gap" else np.where(start < high, _byte(32 * np.sqrt(mean)), np.uint8(160))
-    values = column(measure.removesuffix("_spread")).astype(np.int32, copy=False)
+        column = group.gaps if measure == "gap" else np.abs(np.diff(group.gaps, prepend=np.int32(0)))
+    else:
+        column = group.ordered(values[measure.removesuffix("_spread")])
     if measure in _DISTINCT or measure == "alike":
-        counts = window_tally(values, low, high, np.zeros(values.max() + 1, np.int32), measure == "alike")
-        return (
-            _byte(np.float32(255) * (counts - 1).astype(np.float32) / flows) if measure == "alike" else log_code(counts)
-        )
-    sums = window_sums(values, low, high)
-    if measure in _TOTALS:
-        return log_code(sums)
-    count = flows.astype(np.float32)
-    mean = sums / count
-    if measure.endswith("_spread"):
-        variance = np.maximum(window_sums(values * values, low, high) / count - mean * mean, 0)
-        return _byte(32 * np.sqrt(np.sqrt(np.where(variance < 0.01, 0, variance))))
-    return _byte(255 * mean if measure in _SHARES else mean)
-
-
-def _byte(values: np.ndarray) -> np.ndarray:
-    return np.minimum(values + 0.5, 255).astype(np.uint8)
+        code_tally(column, low, high, np.zeros(column.max() + 1, np.int32), measure == "alike", codes)
+        return codes
+    how, totals = SPREAD if measure.endswith("_spread") else _SUMS.get(measure, MEAN), running_totals(column)
+    code_sums(how, totals, running_totals(column, squared=True) if how == SPREAD else totals, low, high, codes)
+    return codes
