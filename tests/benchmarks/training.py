@@ -2,10 +2,12 @@
 
     python -m tests.benchmarks.training [DATA...] [--steps N] [--config FILE]
 
-Both get the same batches, loss and PGD, and start from the same weights; their outputs are compared first.
+Both get the same batches, loss and PGD, and start from the same weights; their outputs are compared first. It prints
+the flows a second of each as JSON.
 """
 
 import argparse
+import json
 import time
 from itertools import islice
 from pathlib import Path
@@ -107,22 +109,16 @@ def main():
         "ours, float32": (ours_exact, exact, Optimiser(ours_exact, config, 10 * len(items)).step),
         "ours": (ours, config, Optimiser(ours, config, 10 * len(items)).step),
     }
-    wall, cpu = dict.fromkeys(runs, 0.0), dict.fromkeys(runs, 0.0)
+    wall = dict.fromkeys(runs, 0.0)
     for number, item in enumerate(items * 2):  # in turn, so that a busy machine slows all alike
         for name, (network, settings, step) in runs.items():
-            began, used = time.perf_counter(), time.process_time()
+            began = time.perf_counter()
             step(step_loss(network, item, settings, adversarial=True) / batches.mean_weight)
             if number >= len(items):  # the first round warms up
                 wall[name] += time.perf_counter() - began
-                cpu[name] += time.process_time() - used
 
-    flows, peer = sum(len(item.labels) for item in items), next(iter(runs))
-    print(f"{flows:,} flows in {len(items)} steps of PGD-{config.pgd_steps}, on {torch.get_num_threads()} threads")
-    for name in runs:
-        print(
-            f"{name:24} {flows / wall[name]:9,.0f} flows/s  {wall[peer] / wall[name]:.2f}x"
-            f"  ({cpu[peer] / cpu[name]:.2f}x by CPU time)"
-        )
+    flows = sum(len(item.labels) for item in items)
+    print(json.dumps({name: flows / seconds for name, seconds in wall.items()}))
 
 
 if __name__ == "__main__":

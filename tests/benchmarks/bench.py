@@ -1,0 +1,81 @@
+"""What the benchmark's tables share: workloads that are made once, and the commands that are timed."""
+
+import json
+import shutil
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from nidscli.bundled import SAMPLES
+from tests.benchmarks.timing import Run, measure
+
+PYTHON = [sys.executable, "-m"]
+NIDS = [*PYTHON, "nidscli"]
+OFFICE_FLOWS, FLOOD_FLOWS, ROWS = 200_000, 1_000_000, 1_000_000
+_NFSTREAM = """
+import sys
+from nfstream import NFStreamer
+for _ in NFStreamer(sys.argv[1], statistical_analysis=True, n_dissections=0):
+    pass
+"""
+
+
+@dataclass(frozen=True)
+class Bench:
+    cache: Path  # kept between runs
+    scratch: Path
+    shared: Path
+    scale: float
+    repeats: int
+
+    def scaled(self, count):
+        return int(count * self.scale)
+
+    def _made(self, name, command):
+        """The cached file or folder. It is read once, so that every program finds it in memory."""
+        path, draft = self.cache / name, self.cache / f"draft-{name}"
+        if not path.exists():
+            measure(command(draft))
+            draft.rename(path)
+        for file in path.iterdir() if path.is_dir() else [path]:
+            with file.open("rb") as stream:
+                while stream.read(1 << 20):
+                    pass
+        return path
+
+    def generated(self, kind, flows):
+        script, flows = self.shared / "tools/workloads.py", self.scaled(flows)
+        return self._made(f"{kind}-{flows}.pcap", lambda path: [sys.executable, script, kind, flows, path])
+
+    def office(self):
+        return self.generated("office", OFFICE_FLOWS)
+
+    def flood(self, times=1):
+        return self.generated("flood", times * FLOOD_FLOWS)
+
+    def workload(self, kind, *arguments):
+        name = "-".join([kind.replace(" ", "-"), *(Path(str(argument)).stem for argument in arguments)])
+        return self._made(name, lambda path: [*PYTHON, "tests.benchmarks.workloads", path, kind, *arguments])
+
+    def small(self):
+        return self.workload("first", SAMPLES / "ordinary.pcap", 500)
+
+    def our_table(self, capture, suffix):
+        return self._made(f"{capture.stem}.{suffix}", lambda path: [*NIDS, "flows", capture, "--output", path])
+
+    def scan(self, *arguments):
+        return [*NIDS, "scan", "--fail-on", "never", *arguments]
+
+    def flows(self, path, suffix="parquet"):
+        return [*NIDS, "flows", path, "--output", self.scratch / f"flows.{suffix}"]
+
+    def nfpcapd(self, path):
+        return ["nfpcapd", "-r", path, "-w", tempfile.mkdtemp(dir=self.scratch)] if shutil.which("nfpcapd") else None
+
+    def nfstream(self, path):
+        """It takes minutes, so it is timed once for each cache folder."""
+        saved = self.cache / f"nfstream-{path.name}.json"
+        if not saved.exists():
+            saved.write_text(json.dumps(measure([sys.executable, "-c", _NFSTREAM, path])))
+        return Run(*json.loads(saved.read_text()))

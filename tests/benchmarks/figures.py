@@ -1,0 +1,140 @@
+"""The tables of docs/performance.md. Each function gives its header and then its rows."""
+
+import json
+
+from nidscli.bundled import SAMPLES
+from tests.benchmarks.bench import FLOOD_FLOWS, NIDS, PYTHON, ROWS
+from tests.benchmarks.timing import in_turn, measure
+
+PROBE = [*PYTHON, "tests.benchmarks.probes"]
+LOGS = ("zeek tsv", "zeek json", "suricata-eve", "argus", "aws-vpc", "nfdump csv", "nfdump json", "cicflowmeter 2017")
+NETFLOW = ("netflow v5", "netflow v9", "ipfix", "netflow capture", "nfcapd")
+
+
+def cost(run):
+    return f"{run.wall:.2f} s, {run.peak_mb:,.0f} MB" if run else ""
+
+
+def ratio(peer, ours):
+    return f"{peer.wall / ours.wall:.1f}x" if peer else ""
+
+
+def _against_nfpcapd(bench, path, readable=True, repeats=1):
+    peer = readable and bench.nfpcapd(path)
+    scan, flows, *rest = in_turn([bench.scan(path), bench.flows(path), *([peer] if peer else [])], repeats)
+    nfpcapd = rest[0] if rest else None
+    return scan, [cost(scan), cost(flows), cost(nfpcapd), ratio(nfpcapd, scan), ratio(nfpcapd, flows)]
+
+
+_PEER_COLUMNS = ("`nids scan`", "`nids flows`", "nfpcapd", "nfpcapd ÷ scan", "nfpcapd ÷ flows")
+
+
+def peers(bench):
+    yield "Workload", *_PEER_COLUMNS, "nfstream", "nfstream ÷ scan"
+    for name, make in (("office", bench.office), ("flood", bench.flood)):
+        scan, cells = _against_nfpcapd(bench, path := make(), repeats=bench.repeats)
+        nfstream = bench.nfstream(path)
+        yield name, *cells, cost(nfstream), ratio(nfstream, scan)
+
+
+def shapes(bench):
+    yield "Workload", "Size", *_PEER_COLUMNS
+    office = bench.office()
+    for name, readable, *workload in (
+        ("real captures, tiled", True, "tiled", bench.shared / "corpus/benign", office.stat().st_size),
+        ("office as IPv6", True, "ipv6", office),
+        ("office with fragments", True, "fragments", office),
+        ("office as pcapng", True, "pcapng", office),
+        ("office as gzip", False, "gzip", office),
+        ("Zeek log", False, "zeek tsv", bench.scaled(ROWS)),
+    ):
+        path = bench.workload(*workload)
+        yield name, f"{path.stat().st_size / 1e6:,.0f} MB", *_against_nfpcapd(bench, path, readable)[1]
+
+
+def growth(bench):
+    yield "Ten times as large", "Command", "Once", "Ten times", "Time", "Memory"
+    for name, make in (
+        ("flood, in the same minute", bench.flood),
+        ("office headers, for ten hours", lambda times: bench.workload("hours", bench.office(), times)),
+    ):
+        for title, command in (("scan", bench.scan), ("flows", bench.flows)):
+            once, ten = (measure(command(make(times))) for times in (1, 10))
+            yield name, f"`{title}`", cost(once), cost(ten), ratio(ten, once), f"{ten.peak_mb / once.peak_mb:.1f}x"
+
+
+def start(bench):
+    yield "What", "Target", "Measured"
+    scan, usage = in_turn([bench.scan(bench.small()), [*NIDS, "--help"]], bench.repeats)
+    yield "Scan of 500 packets", "1.5 s", cost(scan)
+    yield "`nids --help`", "0.3 s", cost(usage)
+    empty = {"NUMBA_CACHE_DIR": str(bench.scratch / "compiled")}
+    yield "First scan after installing", "20 s", cost(measure(bench.scan(SAMPLES / "attacks.pcap"), empty))
+
+
+def models(bench):
+    yield "Model", "Scan of office", "Scan of a quarter of flood", "Scan of flood", "Scoring alone, on flood"
+    flood = bench.flood()
+    paths = bench.office(), bench.generated("flood", FLOOD_FLOWS // 4), flood
+    for model in ("default", "sage-transformer", "ccnn-bilstm"):
+        rates = [int(path.stem.split("-")[1]) / measure(bench.scan(path, "--model", model)).wall for path in paths]
+        rates.append(float(measure([*PROBE, "score", model, flood]).printed))
+        yield f"`{model}`", *(f"{rate:,.0f}" for rate in rates)
+
+
+def readers(bench):
+    yield "Input", "Rows/s", "Peak memory"
+    files = {kind: (bench.workload(kind, 240), bench.workload(kind, bench.scaled(ROWS))) for kind in (*LOGS, *NETFLOW)}
+    for suffix in ("csv", "parquet", "jsonl"):
+        files[f"our {suffix}"] = bench.our_table(bench.small(), suffix), bench.our_table(bench.flood(), suffix)
+    for name, paths in files.items():
+        run = measure([*PROBE, "read", *paths])
+        yield name, f"{float(run.printed):,.0f}", f"{run.peak_mb:,.0f} MB"
+
+
+def options(bench):
+    yield "Command", "office", "flood"
+    out, paths = bench.scratch, (bench.office(), bench.flood())
+    for name, command in {
+        "scan": bench.scan,
+        "scan --format json": lambda path: bench.scan(path, "--format", "json"),
+        "scan --html --evidence": lambda path: bench.scan(
+            path, "--html", out / "a.html", "--evidence", out / path.stem
+        ),
+        "scan --flows FILE.parquet": lambda path: bench.scan(path, "--flows", out / "scored.parquet"),
+        "flows --output FILE.csv": lambda path: bench.flows(path, "csv"),
+        "flows --output FILE.jsonl": lambda path: bench.flows(path, "jsonl"),
+    }.items():
+        yield f"`{name}`", *(cost(measure(command(path))) for path in paths)
+
+
+def commands(bench):
+    yield "Command, on the installed sample", "Measured"
+    for arguments in (
+        ["models"],
+        ["evaluate", SAMPLES / "manifest.csv"],
+        ["export", "--output", bench.scratch / "model.onnx"],
+        ["attack"],
+        ["train", "--out", bench.scratch / "trained"],
+    ):
+        yield f"`nids {arguments[0]}`", cost(measure([*NIDS, *arguments]))
+
+
+def training(bench):
+    yield "Network", "Flows/s", "Ratio"
+    rates = json.loads(measure([*PYTHON, "tests.benchmarks.training"]).printed)
+    for name, rate in rates.items():
+        yield name, f"{rate:,.0f}", f"{rate / next(iter(rates.values())):.2f}x"
+
+
+def cluster(bench):
+    yield "Input", "`nids scan`", "With `--cluster local`", "Added"
+    office = bench.office()
+    rotated = bench.workload("rotated", office, office.stat().st_size // 16 + 1)
+    for name, path in (("500 packets", bench.small()), ("office in 16 files", rotated)):
+        alone, spread = map(measure, [bench.scan(path), bench.scan(path, "--cluster", "local")])
+        yield name, cost(alone), cost(spread), f"{spread.wall - alone.wall:.2f} s"
+
+
+MAIN_TABLES = {table.__name__: table for table in (peers, start, growth, shapes, models, training, cluster)}
+TABLES = MAIN_TABLES | {table.__name__: table for table in (readers, options, commands)}

@@ -1,0 +1,29 @@
+"""One stage by itself, warmed up: python -m tests.benchmarks.probes read SMALL LARGE | score MODEL INPUT
+
+It prints the rows or flows a second.
+"""
+
+import sys
+import time
+
+from nidscli.features.extraction import extract_features
+from nidscli.flows.read import read_inputs
+from nidscli.scoring.model import load_model
+
+
+def read(small, large):
+    read_inputs([small])
+    start = time.perf_counter()
+    return read_inputs([large]).inputs[0].records / (time.perf_counter() - start)
+
+
+def score(model, path):
+    from nidscli.scoring.scorer import Scorer
+
+    scorer, features = Scorer(load_model(model)), extract_features(read_inputs([path]).table)
+    start = time.perf_counter()
+    return len(scorer.score(features)) / (time.perf_counter() - start)
+
+
+if __name__ == "__main__":
+    print({"read": read, "score": score}[sys.argv[1]](*sys.argv[2:]))
