@@ -16,7 +16,7 @@ _PRIOR_ROWS = 10  # a target code is drawn towards the overall mean as if by thi
 
 
 class TargetCodes(BaseModel, frozen=True):
-    codes: dict[str, float]  # the share of attacks among the training flows with each value, or else its alphabetical rank
+    codes: dict[str, float]  # the share of attacks among training flows with each value, or its alphabetical rank
     unseen: float
 
 
