@@ -14,7 +14,7 @@ from nidscli.scoring.model import load_model
 def read(small, large):
     read_inputs([small])
     start = time.perf_counter()
-    return read_inputs([large]).inputs[0].records / (time.perf_counter() - start)
+    return sum(account.records for account in read_inputs([large]).inputs) / (time.perf_counter() - start)
 
 
 def score(model, path):
