@@ -25,7 +25,7 @@ class Config(GraphSettings, frozen=True, allow_inf_nan=False):
     simulated: float = Field(1.5, ge=0)  # scenes of simulated traffic for each of real traffic
 
     # Adapting a model, with --from
-    rehearsal: float = Field(0.4, ge=0)  # how firmly it is held to its parent's answers on simulated traffic
+    rehearsal: float = Field(1.2, ge=0)  # how firmly it is held to its parent's answers on simulated traffic
     rehearsed_scenes: int = Field(1500, ge=1)
 
     # The network
