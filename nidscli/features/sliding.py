@@ -13,7 +13,7 @@ _NO_JITTER = 160  # the code of a window too short to have one
 
 
 @subroutine
-def _log_code(value: float) -> int:
+def _log_code(value: float | np.float32) -> int:
     shifted = np.float32(max(np.float32(value), np.float32(0)) + np.float32(1))
     return min((int(shifted.view(np.int32)) >> 20) - (127 << 3), 255)
 
