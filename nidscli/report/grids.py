@@ -26,7 +26,9 @@ def print_grid(console: Console, grid: Grid) -> None:
     too_wide = sum(max(map(len, column)) + 2 for column in zip(grid.header, *grid.rows, strict=False)) > console.width
     for number, heading in enumerate(map(printable, grid.header)):
         is_text = number < grid.text_columns
-        lines = textwrap.fill(heading, _NARROW_HEADING) if too_wide else heading  # headings give way before names do
+        # Headings give way before names do, and the further the more columns there are.
+        room = min(_NARROW_HEADING, console.width // len(grid.header) - 2)
+        lines = textwrap.fill(heading, max(room, 1), break_long_words=False) if too_wide else heading
         table.add_column(lines, justify="left" if is_text else "right", no_wrap=not is_text, overflow="fold")
     for row in grid.rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
