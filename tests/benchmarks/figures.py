@@ -118,6 +118,10 @@ def commands(bench):
         ["train", "--out", bench.scratch / "trained"],
     ):
         yield f"`nids {arguments[0]}`", cost(measure([*NIDS, *arguments]))
+    adapt = ["train", "--from", "default", "--benign", bench.office(), "--out", bench.scratch / "site"]
+    yield "`nids train --from default --benign`, on office", cost(measure([*NIDS, *adapt]))
+    flood = bench.generated("flood", FLOOD_FLOWS // 10)
+    yield "`nids attack`, on 100,000 flows of flood", cost(measure([*NIDS, "attack", flood]))
 
 
 def training(bench):
