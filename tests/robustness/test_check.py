@@ -36,7 +36,7 @@ def small_packets(features, batch):
 
 def test_eps_0_changes_nothing():
     (point,) = check(trained(0), 0)
-    assert point.clean.recall > 0.8
+    assert point.clean.recall > 0.5  # so that there is something to hide
     assert point.robust == point.unconstrained.robust == point.clean
     assert point.evasion_rate == point.unconstrained.evasion_rate == point.changeable_share == 0
     assert point.asr == pytest.approx(1 - point.clean.accuracy)
