@@ -13,6 +13,7 @@ from nidscli.networks.config import Config
 from nidscli.networks.encoder import Encoder
 
 _CONTAMINATION = 0.04  # the share of benign training flows that Anomal-E flags
+_MARGIN = 1e-3  # flows of one pair of hosts tie, and those that tie at the limit are ordinary
 _RIDGE = 1e-2  # of the mean variance, added to each component's, so that an idle one cannot decide alone
 
 
@@ -76,6 +77,7 @@ class AnomalE(HostNetwork):
         self.centre.copy_(benign.mean(0))
         self.whitening.copy_(components * (variances + _RIDGE * variances.mean() + 1e-6).rsqrt())
         self.limit.copy_(self._strangeness(benign).kthvalue(max(1, round(len(benign) * (1 - _CONTAMINATION)))).values)
+        self.limit += _MARGIN
         self.class_prior.copy_((counts / counts.sum()).log())
 
     def classify(self, x: Tensor, batch: Batch) -> Output:

@@ -120,7 +120,7 @@ ARCHITECTURES = {
         summary="A baseline of AH-EAT: self-supervised E-GraphSAGE and an outlier detector; it names no class",
         network="host_baselines:AnomalE",
         defaults={"layers": 1, "pretrain_steps": 300, "steps": 0, "balance": "none"},
-        paper={**_HOST_PAPER, "layers": 1},
+        paper={**_HOST_PAPER, "layers": 1, "learning_rate": 1e-3},  # faster, and its ReLUs die
     ),
     "mlp": Architecture(
         summary="A baseline of the hybrid: no graph",

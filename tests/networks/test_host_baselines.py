@@ -36,3 +36,10 @@ def test_anomal_e_needs_benign_flows_and_takes_no_supervised_steps():
         anomal_e_on(replace(GRAPH, labels=np.ones(len(GRAPH), int)))
     with pytest.raises(NidsError, match="no supervised stage"):
         untrained(GRAPH, "anomal-e", steps=10)
+
+
+def test_anomal_e_does_not_flag_benign_flows_that_all_look_alike():
+    flows = replace(GRAPH.flows, src=np.zeros(len(GRAPH), int), dst=np.ones(len(GRAPH), int))
+    network = untrained(GRAPH, "anomal-e", paper=True, width=16, pretrain_steps=2)
+    fit(network, [replace(GRAPH, flows=flows)], [], network.config)
+    assert (output_of(network, flows).attack_logit < 0).all()

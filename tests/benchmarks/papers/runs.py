@@ -21,7 +21,7 @@ from nidscli.robustness.worst_case import Settings
 from nidscli.scoring.decision import Decision
 from nidscli.training import baselines
 from nidscli.training.dataset import read_data, split_dataset
-from nidscli.training.experiment import build_graphs, fit_inputs, inner_statistics, new_network, predict, train_network
+from nidscli.training.experiment import build_graphs, fit_inputs, inner_statistics, predict, train_network
 from nidscli.training.metrics import measure
 from nidscli.training.splits import Role
 
@@ -43,15 +43,13 @@ class Data:
 @dataclass(frozen=True)
 class Run:
     data: Data
-    arch: str  # or "majority" or "trees"
+    arch: str  # or "majority"
     settings: dict = field(default_factory=dict)
     attacked: bool = False
 
     @property
     def config(self):
-        return (
-            configure(**self.settings) if self.arch in ("majority", "trees") else configure(self.arch, **self.settings)
-        )
+        return configure(**self.settings) if self.arch == "majority" else configure(self.arch, **self.settings)
 
     @property
     def key(self):
@@ -96,8 +94,6 @@ def _figures(dataset, run):
     graphs, more = build_graphs(dataset, fit_inputs(dataset, config)), {}
     if run.arch == "majority":
         predictions = baselines.majority_class(graphs)
-    elif run.arch == "trees":
-        predictions = baselines.trees(new_network(graphs.train, graphs.inputs, len(graphs.classes), config), graphs)
     else:
         network, _ = train_network(graphs, config)
         predictions = predict(network, graphs.test, dataset.classes, decision)

@@ -18,7 +18,7 @@ KDD = Data("NSL-KDD", "nsl-kdd/KDDTrain+.txt.gz", test="nsl-kdd/KDDTest+.txt.gz"
 SEEDS = range(5)
 NO_SURROUNDINGS = {"without": tuple(feature.name for feature in SURROUNDINGS)}
 HOST_BUDGET = {"steps": 300, "batch_flows": 2048, "window_flows": 2048, "checks": 2}
-FLOW_BUDGET = {"steps": 300, "batch_flows": 1024, "window_flows": 1024, "checks": 1}
+FLOW_BUDGET = {"steps": 200, "batch_flows": 1024, "window_flows": 1024, "checks": 1}
 CNN_BUDGET = {"steps": 500, "batch_flows": 256, "checks": 1}
 
 COARSE = {"Accuracy": "coarse_accuracy", "Macro F1": "coarse_macro_f1", "Recall": "coarse_recall"}
@@ -77,13 +77,13 @@ def targets(results):
         ("sage-transformer", UNSW_POOLED, "stratified", {"coarse_macro_f1": 0.993}),
         ("ccnn-bilstm", KDD, "KDDTrain+, KDDTest+", {"fine_accuracy": 0.85}),
     ):
-        figures = [results.of(Run(data, model)) for model in (arch, "trees", "majority")]
+        figures = [results.of(Run(data, model)) for model in (arch, "majority")]
         for name, goal in wanted.items():
             title, measured = name.replace("_", " ").replace("f1", "F1"), [f"{of[name]:.4f}" for of in figures]
             rows.append(
                 [f"`{arch}`", f"{data.name}, {split}", title, str(goal), *measured, f"{figures[0]['seconds']:.0f}"]
             )
-    header = ["Detector", "Data and split", "Figure", "Goal", "Measured", "Trees", "Majority", "CPU seconds"]
+    header = ["Detector", "Data and split", "Figure", "Goal", "Measured", "Majority", "CPU seconds"]
     return {"targets": markdown(header, rows)}
 
 
@@ -130,8 +130,8 @@ def _flow_runs(data, budget):
 
 
 def hybrid(results):
-    data, columns = replace(UNSW_POOLED, binary=True), COARSE | FALSE_ALARMS
-    single, brief = _flow_runs(data, FLOW_BUDGET), FLOW_BUDGET | {"steps": 120}
+    data, columns = replace(UNSW_POOLED, share=0.5, binary=True), COARSE | FALSE_ALARMS
+    single, brief = _flow_runs(data, FLOW_BUDGET), FLOW_BUDGET | {"steps": 100}
     runs = single | {title: seeded(single[title]) for title in ("GraphSAGE", "Transformer", "Hybrid", "Ours")}
 
     def changed(title, **settings):
