@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+# The tests run side by side, and torch's threads spin while they wait for a core.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("quick")
 
@@ -11,7 +14,7 @@ settings.load_profile("quick")
 @pytest.fixture(scope="session")
 def shared():
     """The folder of real captures and datasets, which is not part of the project."""
-    folder = Path(os.environ.get("NIDS_DATA", Path(__file__).parents[2] / "shared"))
+    folder = Path(os.environ.get("NIDS_DATA", Path(__file__).parents[2] / "shared")).absolute()
     if not (folder / "formats").is_dir():
         pytest.skip(f"no real data in {folder}; set NIDS_DATA")
     return folder
