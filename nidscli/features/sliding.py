@@ -90,7 +90,10 @@ def window_bounds(
 @kernel
 def follows_mark(groups: np.ndarray, times: np.ndarray, marked: np.ndarray, reach: int) -> np.ndarray:
     """Whether an unmarked flow comes within `reach` after a marked one of its group. Flows are in time order."""
-    latest, follows = np.full(groups.max() + 1, -(1 << 62), np.int64), np.zeros(len(groups), np.uint8)
+    last_group = 0
+    for group in groups:  # a cached kernel that calls groups.max() imports SciPy, which takes a tenth of a second
+        last_group = group if group > last_group else last_group
+    latest, follows = np.full(last_group + 1, -(1 << 62), np.int64), np.zeros(len(groups), np.uint8)
     for row in range(len(groups)):
         if marked[row]:
             latest[groups[row]] = times[row]
