@@ -134,8 +134,8 @@ def _flags_from_states(fields: Fields) -> None:
         for state in fields.keys() & {"zeek_history", "zeek_state", "argus_state"}:
             fields.fill(flags, fields[state] // (1 << shift) % 256)
         if f"{direction}_syn_packets" in fields:
-            seen = (np.sign(fields[f"{direction}_{name}_packets"]) * (1 << bit) for bit, name in enumerate(FLAG_NAMES))
-            fields.fill(flags, np.sum([np.nan_to_num(bits) for bits in seen], axis=0))
+            seen = ((fields[f"{direction}_{name}_packets"] > 0) * (1 << bit) for bit, name in enumerate(FLAG_NAMES))
+            fields.fill(flags, np.sum(list(seen), axis=0))
         if "zeek_state" in fields:
             _set_flags(fields, flags, PSH | ACK, fields[f"{direction}_payload_bytes"] > 0)
 

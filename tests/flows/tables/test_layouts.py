@@ -215,6 +215,12 @@ def test_nfstream_set_to_count_ip_bytes(tmp_path):
     assert only_row(tmp_path, delimited([nfstream_row(FLOW, src2dst_bytes=6 * 40)]))["src2dst_bytes"] == 240
 
 
+def test_a_negative_count_of_a_flag_sets_no_flag(tmp_path):
+    counts = {f"dst2src_{flag}_packets": 0 for flag in ("fin", "psh")} | {"dst2src_syn_packets": 1}
+    row = nfstream_row(FLOW, **counts, dst2src_ack_packets=-1)
+    assert only_row(tmp_path, delimited([row]))["dst2src_tcp_flags"] == SYN
+
+
 def test_nf_before_version_3(tmp_path):
     row = nf_row(Flow(packets=(1, 0), bytes=(44, 0)), FLOW_DURATION_MILLISECONDS=4293498, TCP_FLAGS=2, Label=1)
     row = without(row, "FLOW_START_MILLISECONDS", "FLOW_END_MILLISECONDS", "CLIENT_TCP_FLAGS", "SERVER_TCP_FLAGS")
