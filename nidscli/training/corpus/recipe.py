@@ -21,7 +21,7 @@ _SETTINGS = {
     "without": ("from_high_port",),  # it tells an operating system, and crafted packets in a lab
     "hide_packets": 0.0,  # the scenes already do
     "balance": "none",  # and they are weighted
-    # Heavy noise did more for other networks than any other setting: it leaves no narrow cue worth learning.
+    # Heavy noise leaves no narrow cue worth learning, and only the broad ones carry over to other networks.
     "noise": 0.7,
     "flag_scale": 0.35,
     "label_smoothing": 0.005,
