@@ -1,5 +1,6 @@
 """`nids scan`"""
 
+from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -107,27 +108,31 @@ def scan(
     model_files = Path(model).iterdir() if Path(model).is_dir() else ()
     check_outputs([*inputs, allow, column_map, *model_files], files=[output, flows, html], added_to=[evidence])
 
-    from nidscli.findings.finding import SEVERITIES
-    from nidscli.findings.pipeline import ScanSettings, scan_inputs
     from nidscli.flows.accounting import ReadOptions
     from nidscli.flows.addresses import PRIVATE_NETWORKS
-    from nidscli.report.document import FINDINGS_ON_A_PAGE, build_document
+    from nidscli.flows.read import open_inputs
 
     shown = top or (_TOP_IN_A_TABLE if chosen_format == "table" else None)
-    settings = ScanSettings(
-        reading=ReadOptions(meter=meter, input_format=input_format, column_map=column_map, keep_packets=bool(evidence)),
-        model=model,
-        device=device,
-        threshold=threshold,
-        home=home or PRIVATE_NETWORKS,
-        allow=allow,
-        since=start,
-        until=end,
-        top=FINDINGS_ON_A_PAGE if html and shown and not top else shown,
-    )
-    with workers_of(cluster) as workers, show_progress() as progress:
-        settings = replace(settings, reading=replace(settings.reading, workers=workers))
-        result = scan_inputs(inputs, settings, progress, collect=partial(_collect, evidence, top, progress))
+    reading = ReadOptions(meter=meter, input_format=input_format, column_map=column_map, keep_packets=bool(evidence))
+    with workers_of(cluster) as workers, ExitStack() as stack:
+        read = open_inputs(inputs, replace(reading, hash_inputs=True, workers=workers))
+        # Another core hashes while Numba and the rest load.
+        progress = stack.enter_context(show_progress())
+        from nidscli.findings.finding import SEVERITIES
+        from nidscli.findings.pipeline import ScanSettings, scan_inputs
+        from nidscli.report.document import FINDINGS_ON_A_PAGE, build_document
+
+        settings = ScanSettings(
+            model=model,
+            device=device,
+            threshold=threshold,
+            home=home or PRIVATE_NETWORKS,
+            allow=allow,
+            since=start,
+            until=end,
+            top=FINDINGS_ON_A_PAGE if html and shown and not top else shown,
+        )
+        result = scan_inputs(read, settings, progress, collect=partial(_collect, evidence, top, progress))
         if flows:
             from nidscli.report.scored_flows import scored_flows
 

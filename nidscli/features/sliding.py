@@ -36,20 +36,36 @@ def log_code(values: np.ndarray) -> np.ndarray:
     return codes
 
 
-@kernel
 def number_keys(keys: np.ndarray) -> np.ndarray:
     """Equal keys get equal numbers, counted from 0 in order of appearance."""
+    return _number_keys(keys, 0)
+
+
+def join_keys(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """`number_keys` for the pairs of two non-negative 32-bit columns."""
+    # The column with the most values leads, unless they are too sparse to index by.
+    ends = [end if (end := int(column.max(initial=0)) + 1) <= 2 * len(column) else 0 for column in (one, other)]
+    major, minor = (one, other) if ends[0] >= ends[1] else (other, one)
+    return _number_keys(major.astype(np.int64) << 32 | minor.astype(np.uint32), max(ends))
+
+
+@kernel
+def _number_keys(keys: np.ndarray, majors: int) -> np.ndarray:
+    """The first key with each upper half below `majors` has a slot of its own, which spares a flood the hash table."""
     bits = 4
     while 1 << bits < 2 * len(keys):
         bits += 1
-    first_row = np.zeros(1 << bits, np.int32)  # one more than the row; 0 is a free slot
+    first_row = np.zeros((1 << bits) + majors, np.int32)  # one more than the row; 0 is a free slot
     numbers = np.empty(len(keys), np.int32)
     count = 0
     for row in range(len(keys)):
-        mixed = np.uint64(keys[row]) * np.uint64(0x9E3779B97F4A7C15)
-        slot = np.int64((mixed ^ mixed >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93) >> np.uint64(64 - bits))
-        while first_row[slot] and keys[first_row[slot] - 1] != keys[row]:
-            slot = slot + 1 & (1 << bits) - 1
+        major = keys[row] >> 32
+        slot = (1 << bits) + major
+        if not 0 <= major < majors or (first_row[slot] and keys[first_row[slot] - 1] != keys[row]):
+            mixed = np.uint64(keys[row]) * np.uint64(0x9E3779B97F4A7C15)
+            slot = np.int64((mixed ^ mixed >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93) >> np.uint64(64 - bits))
+            while first_row[slot] and keys[first_row[slot] - 1] != keys[row]:
+                slot = slot + 1 & (1 << bits) - 1
         if first_row[slot]:
             numbers[row] = numbers[first_row[slot] - 1]
         else:

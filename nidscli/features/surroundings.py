@@ -19,6 +19,7 @@ from nidscli.features.sliding import (
     code_tally,
     follows_mark,
     gather,
+    join_keys,
     log_code,
     number_keys,
     order_by_group,
@@ -36,11 +37,6 @@ _SUMS = {"gap": GAP, "jitter": JITTER} | dict.fromkeys(_TOTALS, TOTAL) | dict.fr
 _LOOKUP_MS = 1_000
 _FLOWS_WORTH_THREADS = 20_000
 _MOST_THREADS = 4  # each holds some 60 bytes a flow
-
-
-def join_keys(major: np.ndarray, minor: np.ndarray) -> np.ndarray:
-    """A number for each distinct pair of two non-negative 32-bit columns."""
-    return number_keys(major.astype(np.int64) << 32 | minor)
 
 
 def service_keys(table: FlowTable) -> np.ndarray:

@@ -12,7 +12,8 @@ import numpy as np
 
 from nidscli.features.extraction import Features
 from nidscli.features.facts import has_fact
-from nidscli.features.surroundings import join_keys, known_hosts, service_keys
+from nidscli.features.sliding import join_keys
+from nidscli.features.surroundings import known_hosts, service_keys
 from nidscli.flows.table import FIRST_SEEN, LAST_SEEN
 from nidscli.scoring.decision import Calibration, Decision
 from nidscli.scoring.scores import Scores
@@ -35,7 +36,7 @@ LEAST_EVIDENCE = {
     "botnet": (8, 25),
     "tunnel": (8, 10),
     "webattack": (8, 100),
-    "lateral": (8, 15),
+    "lateral": (8, 10),
 }
 
 
@@ -108,13 +109,13 @@ def _weigh_leads(
     # A channel's flows share a class, but for a scan's one probe of a service that is also used or attacked.
     own = scores.attack_class[rows]
     probe = np.isin(classes, ["scan"])[own] & (votes[np.arange(len(rows)), own] >= _SURE)
-    kind = np.where(probe, own, _vote(2 * channel + probe, votes))
+    kind = np.where(probe, own, _vote(2 * channel + probe, own, votes))
     family, wide = _families(classes)[kind], np.isin(classes, (*FLOODS, "scan"))[kind]
     lead = join_keys(np.where(wide, _centre(family, client, server), join_keys(client, server)), family)
     strength = np.log(_mean(lead, np.exp(_PEAK * logit(scores.score[rows])))) / _PEAK
     # A few suspects among many like flows that passed are more likely noise than an attack.
     dilution = _mean(lead, np.bincount(channels)[channel] / np.bincount(channel)[channel])
-    return _vote(lead, votes), strength - np.log(dilution)
+    return _vote(lead, own, votes), strength - np.log(dilution)
 
 
 def _mean(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -122,12 +123,17 @@ def _mean(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
     return (np.bincount(groups, values) / np.maximum(np.bincount(groups), 1))[groups]
 
 
-def _vote(groups: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """For each row, the likeliest class of its group."""
-    best, winner = np.zeros(groups.max() + 1), np.zeros(groups.max() + 1, np.int8)
-    numbers = groups.astype(np.intp)  # or else bincount would, for each class
+def _vote(groups: np.ndarray, own: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """For each row, the likeliest class of its group. Only groups whose rows' `own` classes differ need a count."""
+    winner, divided = np.zeros(groups.max() + 1, np.int8), np.zeros(groups.max() + 1, bool)
+    winner[groups] = own
+    divided[groups[winner[groups] != own]] = True
+    if not (counted := divided[groups]).any():
+        return own
+    numbers, probabilities = groups[counted].astype(np.intp), probabilities.compress(counted, axis=0)
+    best = np.zeros(len(winner))
     for index in range(probabilities.shape[1]):
-        total = np.bincount(numbers, probabilities[:, index])
+        total = np.bincount(numbers, probabilities[:, index], len(winner))
         winner[total > best] = index
         np.maximum(best, total, out=best)
     return winner[groups]

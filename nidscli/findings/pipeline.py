@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
@@ -18,10 +18,9 @@ from nidscli.findings.grouping import find_incidents
 from nidscli.findings.result import Scan
 from nidscli.findings.traffic import HostLoad, Traffic
 from nidscli.findings.triage import triage
-from nidscli.flows.accounting import Reading, ReadOptions
 from nidscli.flows.addresses import PRIVATE_NETWORKS, in_networks
 from nidscli.flows.content_order import has_times, in_content_order
-from nidscli.flows.read import read_inputs
+from nidscli.flows.read import Reader
 from nidscli.flows.streams import Source
 from nidscli.flows.table import FIRST_SEEN, LAST_SEEN, MISSING
 from nidscli.progress import Progress, no_progress
@@ -31,12 +30,9 @@ if TYPE_CHECKING:
     from nidscli.scoring.runtime import Device
     from nidscli.scoring.scorer import Scorer
 
-Reader = Callable[[Sequence[str], ReadOptions, Progress], Reading]
-
 
 @dataclass(frozen=True, kw_only=True)
 class ScanSettings:
-    reading: ReadOptions = ReadOptions()  # noqa: RUF009 - it is frozen
     model: str = "default"
     device: "Device" = "auto"
     threshold: float | None = None  # for every class; None keeps the model's own
@@ -48,10 +44,9 @@ class ScanSettings:
 
 
 def scan_inputs(
-    paths: Sequence[str],
+    read: Reader,
     settings: ScanSettings,
     progress: Progress = no_progress,
-    read: Reader = read_inputs,
     collect: Callable[[Scan], Sequence[Source]] = lambda scan: scan.captures,
 ) -> Scan:
     """`collect` runs once the findings are known, and gives the captures in which their top edges are to be named.
@@ -61,7 +56,6 @@ def scan_inputs(
     model = load_model(settings.model)
     description = model.description
     rules = read_rules(settings.allow, description.classes) if settings.allow else []
-    options = replace(settings.reading, hash_inputs=True, keep_own_columns=description.inputs.own is not None)
 
     with ThreadPoolExecutor(1) as background:
         starting = background.submit(_start_scorer, model, settings.device)
@@ -71,7 +65,7 @@ def scan_inputs(
                 starting.result()  # a model that cannot run should not cost the wait for a long capture
             progress(step, done, total)
 
-        reading = read(paths, options, progress_unless_failed)
+        reading = read(description.inputs.own is not None, progress_unless_failed)
         progress("Measuring each flow's surroundings", 0, None)
         table, inputs, captures = reading.table, reading.inputs, reading.captures
         # Rows without times are put in the order that training and evaluation give them.

@@ -55,8 +55,8 @@ def _hosts(count: int) -> str:
 
 
 def _median(values: np.ndarray) -> float | None:
-    known = values[values >= 0]
-    return float(np.median(known)) if len(known) else None
+    known = np.sort(values[values >= 0])  # np.median is many times slower on a flood's equal values
+    return float(known[(len(known) - 1) // 2] + known[len(known) // 2]) / 2 if len(known) else None
 
 
 def _durations(traffic: Traffic) -> np.ndarray:

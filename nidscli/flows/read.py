@@ -3,7 +3,7 @@
 Each reader is imported when an input needs it, since a small scan has no time for the others.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache, partial
@@ -27,6 +27,7 @@ _EXPORT_FORMATS = ("netflow", "ipfix")
 _NFSTREAM_BYTES = 1 << 26  # larger captures hold more packets than nfstream can meter in a second
 
 Input = tuple[InputAccount, Source]
+Reader = Callable[[bool, Progress], Reading]  # given whether to keep a dataset's own columns
 
 
 def input_formats() -> tuple[str, ...]:
@@ -43,6 +44,11 @@ def read_inputs(
     progress: Progress = no_progress,
 ) -> Reading:
     """Files, folders and "-" as one table in time order. Raises InputError only if none of them could be read."""
+    return open_inputs(paths, options)(options.keep_own_columns, progress)
+
+
+def open_inputs(paths: Sequence[str], options: ReadOptions) -> Reader:
+    """`read_inputs` in two steps. Hashing, the longest part of a scan, begins with the first."""
     forced = options.input_format
     if forced and forced not in CAPTURE_FORMATS and forced not in input_formats():
         raise NidsError(f"unknown input format {forced!r}; choose from {', '.join(input_formats())}")
@@ -53,7 +59,10 @@ def read_inputs(
     inputs = [(account, source) for account, source in found if source]
     if options.hash_inputs:
         hash_files([(account, source) for account, source in inputs if source.size is not None], options.workers)
+    return lambda own, progress: _read(accounts, inputs, replace(options, keep_own_columns=own), progress)
 
+
+def _read(accounts: list[InputAccount], inputs: list[Input], options: ReadOptions, progress: Progress) -> Reading:
     run = _Run(options, progress)
     for account, source in inputs:
         try:

@@ -17,6 +17,9 @@ class Config(GraphSettings, frozen=True, allow_inf_nan=False):
     categories: Literal["one-hot", "target", "ordinal"] = "one-hot"  # how a dataset's text columns become numbers
     hide_packets: float = Field(0.15, ge=0, le=1)  # the share of windows shown without packet statistics, as in logs
     noise: float = Field(0.0, ge=0)  # the deviation of random noise on the standardised features in training
+    flag_noise: float = Field(1.0, ge=0)  # the share of that noise which facts and signs get
+    blend: float = Field(0.0, ge=0, le=0.5)  # in training, each flow moves up to this far towards a random other one
+    signs: bool = False  # adds the features of features/signs.py, which are written for the shipped classes
     flag_scale: float = Field(0.0, ge=0)  # the least scale of a yes-or-no feature, so that a rare one does not shout
     unit_length: bool = False  # the published host networks divide each flow's features by their L2 norm
 

@@ -1,6 +1,8 @@
 """From raw inputs to standardised features. It is part of every network, and so of the exported file."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+from functools import reduce
+from operator import mul
 
 import numpy as np
 import torch
@@ -10,34 +12,56 @@ from nidscli.errors import ModelError, NidsError
 from nidscli.features.catalog import CONTEXT, DERIVED, FACTS, FLOW_FIELDS
 from nidscli.features.derived import derive
 from nidscli.features.own_columns import OwnColumns
+from nidscli.features.signs import SIGNS, ramp_matrix
 from nidscli.graphs.arrays import FlowArrays
 from nidscli.networks.inputs import Inputs, Scaler
 
 _WIDEST_RANGE = 16  # in standardised units; a rare flag would otherwise stand hundreds of deviations out
 
 
+class Signs(nn.Module):
+    """The SIGNS among `features`, from a context with these columns."""
+
+    weights: Tensor
+    offsets: Tensor
+
+    def __init__(self, features: Collection[str], context: Sequence[str]) -> None:
+        super().__init__()
+        signs = [sign for sign in SIGNS if sign.name in features]
+        self.names = tuple(sign.name for sign in signs)
+        weights, offsets = ramp_matrix(signs, context)
+        self.register_buffer("weights", torch.tensor(weights).flatten(1), persistent=False)
+        self.register_buffer("offsets", torch.tensor(offsets).flatten(), persistent=False)
+
+    def forward(self, context: Tensor) -> Tensor:
+        ramps = torch.addmm(self.offsets, context, self.weights).clamp(0, 1)
+        return reduce(mul, ramps.split(len(self.names), dim=1))
+
+
 class Encoder(nn.Module):
     mean: Tensor
     scale: Tensor
-    chosen: Tensor
+    is_flag: Tensor  # the features that are facts or signs
 
     def __init__(self, inputs: Inputs, scaler: Scaler) -> None:
         super().__init__()
         self.inputs, self.scaler = inputs, scaler
         self.features, self.width = scaler.features, len(scaler.features)
-        offered = _feature_names(inputs)
+        self.signs = Signs(self.features, inputs.context)
+        offered = _feature_names(inputs, self.signs)
         if unknown := [name for name in self.features if name not in offered]:
             raise ModelError(f"the model uses the feature {unknown[0]}, which this version of nids does not have")
         chosen = np.array([offered.index(name) for name in self.features])
-        self.register_buffer("chosen", torch.tensor(chosen), persistent=False)
         self.register_buffer("mean", torch.tensor(scaler.mean), persistent=False)
         self.register_buffer("scale", torch.tensor(scaler.scale), persistent=False)
+        flags = [*(fact.name for fact in FACTS), *self.signs.names]
+        self.register_buffer("is_flag", torch.tensor(np.isin(self.features, flags)), persistent=False)
         # Copying runs of neighbouring columns is several times as fast as picking each one.
         runs = np.split(chosen, np.flatnonzero(np.diff(chosen) != 1) + 1)
         self.runs = [slice(int(run[0]), int(run[-1]) + 1) for run in runs]
 
     def forward(self, flow: Tensor, context: Tensor, own: Tensor | None = None) -> Tensor:
-        x = torch.cat([derive(flow), context] if own is None else [derive(flow), context, own], dim=1)
+        x = _all_features(self.signs, flow, context, own)
         x = torch.cat([x[:, run] for run in self.runs], dim=1) if len(self.runs) > 1 else x[:, self.runs[0]]
         return x.sub_(self.mean).div_(self.scale)
 
@@ -51,19 +75,22 @@ def fit_scaler(
     parts: Iterable[tuple[FlowArrays, np.ndarray]],
     without: Collection[str] = (),
     flag_scale: float = 0.0,
+    with_signs: bool = False,
 ) -> Scaler:
     """From training flows, each part with a weight for each of its flows."""
-    names = _feature_names(inputs)
+    left_out = {*without, *(feature.name for feature in (*DERIVED, *CONTEXT) if feature.topic in without)}
+    usable = [sign.name for sign in SIGNS if all(left_out.isdisjoint(ramp.weights) for ramp in sign.ramps)]
+    signs = Signs(usable if with_signs else (), inputs.context)
+    names = _feature_names(inputs, signs)
     total, sums, squares = 0.0, np.zeros(len(names)), np.zeros(len(names))
     low, high = np.full(len(names), np.inf), np.full(len(names), -np.inf)
     for flows, weights in parts:
-        own = [] if flows.own is None else [flows.own]
-        x = np.hstack([derive(torch.as_tensor(flows.flow)).numpy(), flows.context, *own], dtype=np.float64)
+        arrays = (flows.flow, flows.context) if flows.own is None else (flows.flow, flows.context, flows.own)
+        x = _all_features(signs, *(torch.as_tensor(array, dtype=torch.float32) for array in arrays)).double().numpy()
         total += float(weights.sum())
         sums += np.einsum("f,fc->c", weights, x)  # unlike BLAS, it gives the same bits on any number of threads
         squares += np.einsum("f,fc,fc->c", weights, x, x)
         low, high = np.minimum(low, x.min(0, initial=np.inf)), np.maximum(high, x.max(0, initial=-np.inf))
-    left_out = {*without, *(feature.name for feature in (*DERIVED, *CONTEXT) if feature.topic in without)}
     kept = np.flatnonzero((high > low) & [name not in left_out for name in names])
     if not len(kept):
         raise NidsError("no feature varies among the training flows, so there is nothing to learn from")
@@ -73,5 +100,11 @@ def fit_scaler(
     return Scaler(features=tuple(names[i] for i in kept), mean=mean[kept].tolist(), scale=scale[kept].tolist())
 
 
-def _feature_names(inputs: Inputs) -> tuple[str, ...]:
-    return (*(feature.name for feature in DERIVED), *inputs.context, *(inputs.own.features if inputs.own else ()))
+def _feature_names(inputs: Inputs, signs: Signs) -> tuple[str, ...]:
+    own = inputs.own.features if inputs.own else ()
+    return (*(feature.name for feature in DERIVED), *inputs.context, *own, *signs.names)
+
+
+def _all_features(signs: Signs, flow: Tensor, context: Tensor, own: Tensor | None = None) -> Tensor:
+    parts = [derive(flow), context] if own is None else [derive(flow), context, own]
+    return torch.cat([*parts, signs(context)] if signs.names else parts, dim=1)

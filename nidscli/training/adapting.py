@@ -26,6 +26,8 @@ _SETTINGS = {
     "average": 0.0,
     "balance": "weights",
     "label_smoothing": 0.0,
+    "blend": 0.0,
+    "flag_noise": 1.0,
     "batch_flows": 1024,
     "epochs": 10,
     "min_steps": 300,

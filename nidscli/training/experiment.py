@@ -79,7 +79,8 @@ def new_network(graphs: Sequence[LabelledGraph], inputs: Inputs, classes: int, c
     """Untrained, with its scaler fitted on the labelled flows of `graphs`."""
     pieces = (graph.take(rows) for graph in graphs for rows in windows(len(graph), config))
     labelled = (piece.take(piece.labels != UNLABELLED) for piece in pieces)
-    scaler = fit_scaler(inputs, ((piece.flows, piece.weights) for piece in labelled), config.without, config.flag_scale)
+    parts = ((piece.flows, piece.weights) for piece in labelled)
+    scaler = fit_scaler(inputs, parts, config.without, config.flag_scale, config.signs)
     network = build_network(config, inputs, scaler, classes)
     if config.ramps:
         sample = sample_classes(graphs, _PREPARING_FLOWS // (1 + classes), classes)

@@ -96,8 +96,10 @@ def step_loss(
         x = augment(x, item)
     if adversarial:
         x = _perturb(network.eval(), x, item, config)
+    if config.blend:
+        x = x.lerp(x[torch.randperm(len(x), device=x.device)], config.blend * torch.rand_like(x[:, :1]))
     if config.noise:
-        x = x.add(torch.randn_like(x), alpha=config.noise)
+        x = x.addcmul(torch.randn_like(x), torch.where(network.encoder.is_flag, config.flag_noise, 1) * config.noise)
     network.train()
     with mixed_precision(network, config.mixed_precision):
         output = network.classify_perturbed(x, item.batch) if adversarial else network.classify(x, item.batch)

@@ -18,6 +18,14 @@ def test_keys_are_numbered_in_order_of_appearance(count):
     assert sliding.number_keys(keys).tolist() == [seen.setdefault(key, len(seen)) for key in keys]
 
 
+@pytest.mark.parametrize("ends", [(1, 1), (300, 3), (3, 300), (300, 2**31), (2**31, 2**31), (40, 40)])
+def test_pairs_are_numbered_alike_whichever_column_is_dense(ends):
+    rng, seen = np.random.default_rng(0), {}
+    one, other = (rng.choice(rng.integers(end, size=200, dtype=np.int32), 500) for end in ends)
+    expected = [seen.setdefault(pair, len(seen)) for pair in zip(one, other, strict=True)]
+    assert sliding.join_keys(one, other).tolist() == expected
+
+
 def test_the_counting_sort_is_stable():
     groups = np.random.default_rng(0).integers(0, 30, 200, np.int32) * np.int32(2)
     sizes = np.bincount(groups)

@@ -15,7 +15,7 @@ from nidscli.flows.accounting import ReadOptions
 from nidscli.flows.captures.evidence import write_evidence
 from nidscli.flows.labelled import read_labelled
 from nidscli.flows.netflow.templates import ELEMENTS
-from nidscli.flows.read import read_inputs
+from nidscli.flows.read import open_inputs, read_inputs
 from nidscli.flows.write import write_flows
 from nidscli.report.document import build_document
 from nidscli.report.formats import WRITERS
@@ -105,11 +105,12 @@ def check_input(path, thorough, options=READING):
     if thorough:
         for format in ("csv", "jsonl", "parquet"):
             write_flows(table, io.BytesIO(), format)
-        _report(path, ScanSettings(reading=options, threshold=0))
+        _report(path, options, ScanSettings(threshold=0))
 
 
-def _report(path, settings):
-    document = build_document(scan_inputs([str(path)], settings, collect=lambda scan: []))
+def _report(path, options, settings):
+    read = open_inputs([str(path)], replace(options, hash_inputs=True))
+    document = build_document(scan_inputs(read, settings, collect=lambda scan: []))
     scan_page(document)
     for write in WRITERS.values():
         write(document, io.StringIO())
@@ -134,7 +135,7 @@ def check_description(path, thorough):
     folder = Path(shutil.copytree(bundled.MODELS / "default", path.with_name("model"), dirs_exist_ok=True))
     shutil.copyfile(path, folder / DESCRIPTION)
     (capture,) = captures.write(path.parent, captures.pcap(PACKETS))
-    _report(capture, ScanSettings(reading=READING, model=str(folder), threshold=0 if thorough else None))
+    _report(capture, READING, ScanSettings(model=str(folder), threshold=0 if thorough else None))
 
 
 TARGETS = {

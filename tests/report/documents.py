@@ -4,6 +4,8 @@ from functools import cache
 
 from nidscli.bundled import SAMPLES
 from nidscli.findings.pipeline import ScanSettings, scan_inputs
+from nidscli.flows.accounting import ReadOptions
+from nidscli.flows.read import open_inputs
 from nidscli.report.document import build_document
 
 HOSTILE = '=cmd|"/c calc";@SUM(1)\x1b[2J\x9b31m\r\n\u202e[red]</code><img src=x onerror=document.title=1>{{7*7}}'
@@ -11,7 +13,8 @@ HOSTILE = '=cmd|"/c calc";@SUM(1)\x1b[2J\x9b31m\r\n\u202e[red]</code><img src=x 
 
 @cache
 def _sample(model):
-    return build_document(scan_inputs([str(SAMPLES / "attacks.pcap")], ScanSettings(model=str(model))))
+    read = open_inputs([str(SAMPLES / "attacks.pcap")], ReadOptions(hash_inputs=True))
+    return build_document(scan_inputs(read, ScanSettings(model=str(model))))
 
 
 def sample_document(model):

@@ -45,10 +45,23 @@ def stop_at(step):
     return progress
 
 
-@pytest.mark.parametrize("settings", [{"eps": 0.05}, {"hierarchy": False, "average": 0.9}, {"attention": False}])
+@pytest.mark.parametrize(
+    "settings", [{"eps": 0.05}, {"hierarchy": False, "average": 0.9}, {"attention": False, "signs": True, "blend": 0.3}]
+)
 def test_it_learns(table, settings):
     config = quick(**settings)
     assert scores_of(*graphs_of(table, config), config).fine.macro_f1 > 0.95
+
+
+def test_facts_and_signs_get_their_share_of_the_noise(graphs, monkeypatch):
+    config = quick(signs=True, noise=2.0, flag_noise=0.25)
+    network, seen = new_network(graphs.train, graphs.inputs, 2, config), []
+    item, classify = next(TrainingBatches(graphs.train, config, CPU).starting_at(0)), network.classify
+    monkeypatch.setattr(network, "classify", lambda x, batch: seen.append(x) or classify(x, batch))
+    step_loss(network, item, config, adversarial=False)
+    noise = dict(zip(network.encoder.features, (seen[0] - network.encode(item.batch)).std(0).tolist(), strict=True))
+    names = ("log_src2dst_bytes", "channel_flows_1h", "failed", "sign_repeats")
+    assert [noise[name] for name in names] == pytest.approx([2, 2, 0.5, 0.5], rel=0.25)
 
 
 def test_a_seed_repeats_the_result(graphs):

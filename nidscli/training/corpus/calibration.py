@@ -12,7 +12,8 @@ from nidscli.flows.table import BENIGN, UNKNOWN
 from nidscli.scoring.decision import Calibration, Decision
 from nidscli.training.corpus.judging import Scored
 
-ALARM_BUDGET = 0.02  # the share of benign captures that may give a finding
+ALARM_BUDGET = 0.016  # the share of benign captures that may give a finding
+_LEAST_CONFIDENCE = 0.3  # of a finding, however much of that budget is left
 _HIGHEST_THRESHOLD = 0.999
 _FEWEST_OF_A_KIND = 5  # true and false incidents, below which a fit would be noise
 _UNCALIBRATED_THRESHOLD = 0.9
@@ -49,8 +50,7 @@ def calibrate(scored: Sequence[Scored], classes: Sequence[str]) -> Decision:
     np.maximum.at(worst, numbers.astype(int), slope * evidence + intercepts[kinds.astype(int)])
     alarms = np.sort(worst[[item.capture.attack_class is None for item in scored]])[::-1]
     allowed = int(ALARM_BUDGET * len(alarms))
-    # Never report what is more likely false than true.
-    cut = max(alarms[allowed] + 1e-3 if len(alarms) else 0, float(logit(np.array(0.5))))
+    cut = max(alarms[allowed] + 1e-3 if len(alarms) else 0, float(logit(np.array(_LEAST_CONFIDENCE))))
     thresholds = expit((cut - intercepts) / slope).clip(SUSPECT, _HIGHEST_THRESHOLD)
     return Decision(
         thresholds=dict(zip(classes, (np.ceil(thresholds * 1e4) / 1e4).tolist(), strict=True)),

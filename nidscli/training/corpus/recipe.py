@@ -22,7 +22,10 @@ _SETTINGS = {
     "hide_packets": 0.0,  # the scenes already do
     "balance": "none",  # and they are weighted
     # Heavy noise leaves no narrow cue worth learning, and only the broad ones carry over to other networks.
-    "noise": 0.7,
+    "noise": 0.9,
+    "flag_noise": 0.63,
+    "blend": 0.3,
+    "signs": True,
     "flag_scale": 0.35,
     "label_smoothing": 0.005,
     "most_degree": 8,

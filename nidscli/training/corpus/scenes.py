@@ -31,8 +31,9 @@ _MOST_FLOWS = 4000  # of one piece
 _SAMPLED_ATTACKS, _SAMPLED_OTHERS = 10, 20  # flows of one piece in the graph
 _COUNTED = {"scan", "dos", "ddos"}  # still plain to see in one direction, or in sampled packets
 _FOLLOW_A_SCAN = {"bruteforce", "webattack", "lateral", "dos", "botnet"}
+_GOES_OUT = {"botnet": 1, "tunnel": 1, "bruteforce": 0.25, "webattack": 0.25}  # of those that cross the border
 _SCAN_PIECE, _COVER_PIECE = 8, 9
-_REAL_WEIGHT = 5  # of a scene around a real capture, against a simulated one
+_REAL_WEIGHT = 10  # of a scene around a real capture, against a simulated one
 _ATTACK_WEIGHT, _BACKDROP_WEIGHT = 2.5, 0.5  # of a piece, against the benign piece that a scene is built around
 _PIECE = "piece"  # the column that tells, through every change, where a flow came from
 
@@ -115,7 +116,7 @@ class Composer:
         if attack in ("bruteforce", "webattack", "botnet", "dos", "ddos") and self.chance(0.12):
             table = variants.move_port(table, rows, int(self.between(1024, 32_000)))
         if attack != "lateral" and self.chance(0.3):
-            end = "dst_ip" if attack in ("botnet", "tunnel") or self.chance(0.5) else "src_ip"
+            end = "dst_ip" if self.chance(_GOES_OUT.get(attack, 0.5)) else "src_ip"
             table = variants.make_public(table, table[end][rows], rng)
         return table
 

@@ -6,7 +6,7 @@ from nidscli.compiled import kernel
 from nidscli.flows.table import ACK, FIN, PSH, RST, SYN
 
 # How a conversation opens. For all but TCP, only ANSWERED and IGNORED differ.
-ANSWERED, IGNORED, REFUSED, HALF_OPEN, MIDSTREAM = range(5)
+ANSWERED, IGNORED, REFUSED, HALF_OPEN, MIDSTREAM, ACKNOWLEDGED = range(6)
 LEFT_OPEN, CLOSED, RESET = range(3)  # and how it ends
 SETTINGS = (
     "tcp",
@@ -63,6 +63,8 @@ def play(settings: np.ndarray, acts: np.ndarray, seed: int) -> tuple[np.ndarray,
                 _send(client, now, 40 + options, int(probe_flags), 1.0, 1.0)
             if opening == REFUSED:
                 _send(server, now + rtt, 40.0, RST | ACK, 1.0, 1.0)
+            elif opening == ACKNOWLEDGED:  # no opening at all, but a keep-alive
+                _send(server, now + rtt, 40.0, ACK, 1.0, 1.0)
             elif opening != IGNORED:
                 _send(server, now + rtt, 40 + options, SYN | ACK, 1.0, 1.0)
                 _send(

@@ -29,19 +29,23 @@ def test_the_threshold_spends_the_alarm_budget_and_no_more(seed):
     items = beacons(rng.normal(1, 2, BENIGN_CAPTURES), None) + beacons(rng.normal(6, 2, 100), "botnet")
     decision = calibrate(items, CLASSES)
     counts = tally([judge(item, CLASSES, decision) for item in items])
-    assert 0 <= int(ALARM_BUDGET * BENIGN_CAPTURES) - counts.alarmed <= 1 and counts.caught > 50
+    assert 0 <= int(ALARM_BUDGET * BENIGN_CAPTURES) - counts.alarmed <= 1 and counts.caught > 40
 
 
-def test_nothing_is_reported_that_is_more_likely_false_than_true():
+@pytest.mark.parametrize(("quiet_captures", "confidence"), [(20, 0.3), (0, 0.5)])
+def test_an_unspent_budget_lowers_no_threshold_below_the_least_confidence(quiet_captures, confidence):
     rng = np.random.default_rng(0)
     alarms_beside_attacks = [
         replace(item, capture=replace(item.capture, attack_class="scan"))
         for item in beacons(rng.normal(2, 1, 50), None)
     ]
-    decision = calibrate(alarms_beside_attacks + beacons(rng.normal(5, 1, 50), "botnet"), CLASSES)
+    quiet = beacons([-5] * quiet_captures, None)
+    decision = calibrate(alarms_beside_attacks + quiet + beacons(rng.normal(5, 1, 50), "botnet"), CLASSES)
     line, threshold = decision.calibration["botnet"], decision.thresholds["botnet"]
-    assert expit(line.slope * np.log(threshold / (1 - threshold)) + line.intercept) == pytest.approx(0.5, abs=0.01)
-    assert expit(3) < threshold < expit(4)
+    assert expit(line.slope * np.log(threshold / (1 - threshold)) + line.intercept) == pytest.approx(
+        confidence, abs=0.01
+    )
+    assert expit(2.5) < threshold < expit(4)
 
 
 @pytest.mark.parametrize("false_alarms", [0, 2])

@@ -5,6 +5,7 @@ from nidscli.training.simulator.attacks import floods, implants, intrusions, pro
 _HOW_OFTEN = {
     probing.port_scan: 2,
     probing.sweep: 3,
+    probing.worm: 1,
     floods.flood: 1,
     floods.one_flow_flood: 2,
     floods.http_flood: 1,
@@ -20,6 +21,7 @@ _HOW_OFTEN = {
     implants.polling_implant: 2,
     implants.remote_shell: 1,
     implants.dead_controller: 1,
+    implants.controller_list: 1,
     implants.generated_domains: 1,
     implants.spam: 1,
     implants.dns_tunnel: 3,

@@ -15,7 +15,8 @@ def _controller(s: Stage) -> tuple[int, int]:
 def beacon(s: Stage) -> None:
     """A new connection for each check-in, and now and then a task."""
     (server, port), n = _controller(s), s.whole(8, 1000)
-    start = s.every(s.pick(1, 2, 3, 5, 5, 10, 30, 60, s.between(0.05, 180)) * SECOND, n, s.pick(0.005, 0.05, 0.2, 0.5))
+    gap = s.pick(1, 2, 3, 5, 5, 10, 30, 60, s.between(1, 180), s.between(0.03, 0.5))  # the last: an operator is typing
+    start = s.every(gap * SECOND, n, s.pick(0.005, 0.05, 0.2, 0.5))
     task, spread = s.some(s.between(0.01, 0.15), n), s.pick(0, 0, 0.03, 0.1)
     up = s.around(s.between(170, 900), spread, n) + np.roll(task, 1) * s.around(1200, 1.5, n)
     down = s.around(s.between(90, 1500), spread, n) + task * s.around(1500, 2, n)
@@ -65,6 +66,19 @@ def dead_controller(s: Stage) -> None:
     s.talk(start, s.host, s.peer(1), s.whole(1024, 30_000), label="botnet", opening=fate, tries=s.whole(1, 5))
 
 
+def controller_list(s: Stage) -> None:
+    """A built-in list of bare addresses, tried in turn with the same report; some of them are dead."""
+    count, n = s.whole(3, 25), s.whole(12, 300)
+    turn = np.arange(n) // s.whole(1, 8) % count
+    ports = s.rng.choice([80, 80, 443, 443, 8080, 8080, s.whole(440, 10_000)], count)[turn]
+    fate = np.where(s.some(s.rng.uniform(0.1, 0.7), count), s.rng.choice([IGNORED, REFUSED], count), ANSWERED)[turn]
+    report = Act(1, s.around(s.between(300, 5000), 0.04, n), s.around(s.between(120, 1500), s.pick(0.02, 0.5), n))
+    start = s.every(s.between(2, 300) * SECOND, n, s.pick(0.1, 0.6))
+    s.talk(
+        start, s.host, s.outside(count)[turn], ports, report, label="botnet", opening=fate, linger=s.between(1, 60_000)
+    )
+
+
 def generated_domains(s: Stage) -> None:
     n = s.whole(80, 2000)
     question = s.around(s.between(30, 50), s.pick(0.005, 0.03, 0.08), n)
@@ -72,11 +86,12 @@ def generated_domains(s: Stage) -> None:
     s.talk(
         s.at_random(s.between(20, 1500), n, s.between(0.2, 1.5)),
         s.host,
-        s.peer(0.5),
+        np.resize([s.peer(0.5) for _ in range(s.pick(1, 1, 2))], n),
         53,
         nothing_there,
         label="botnet",
         protocol=UDP,
+        opening=np.where(s.some(s.pick(0, 0, 0.5, 0.9), n), IGNORED, ANSWERED),
     )
 
 
@@ -99,7 +114,7 @@ def spam(s: Stage) -> None:
 def dns_tunnel(s: Stage) -> None:
     server, question = s.peer(0.4), s.between(52, 260)
     answer, gap, spread = (
-        question + s.pick(16 + 200 * (question < 75), s.between(40, 1100)),
+        question + s.pick(s.between(4, 30) + 200 * (question < 75), s.between(40, 1100)),
         s.between(2, 3000),
         s.pick(0.01, 0.1, 0.5),
     )
@@ -109,6 +124,7 @@ def dns_tunnel(s: Stage) -> None:
         return
     n = s.whole(10, 2000)
     size, start = np.minimum(s.around(question, spread, n), 290), s.at_random(gap, n, s.pick(0.1, 1))
+    size = np.where(s.some(s.pick(0, 0, 0.3, 0.6), n), s.between(40, 70), size)  # polls with nothing to send
     fate = s.pick(*[ANSWERED] * 7, IGNORED)
     s.talk(
         start, s.host, server, 53, Act(1, size, size + answer - question), label="tunnel", protocol=UDP, opening=fate

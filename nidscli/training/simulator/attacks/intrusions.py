@@ -9,6 +9,10 @@ from nidscli.training.simulator.stage import SECOND, Act, Stage
 _LOGIN_PORTS = (3306, 5432, 1433, 6379, 1521, 27017, 5900, 88, 389)
 
 
+def _attacker_and_target(s: Stage) -> tuple[int, int]:
+    return s.pick((s.host, s.peer(0.1)), (s.host, s.peer(0)), (s.peer(1), s.host))
+
+
 def _failed_login(s: Stage) -> tuple[int, tuple[Act, ...]]:
     """A port, and the few tries that its service allows a connection."""
     tries, wait = s.pick(1, 1, 3, s.whole(1, 6)), s.pick(5, s.between(5, 3500), 2500)
@@ -41,7 +45,7 @@ def password_guessing(s: Stage) -> None:
     tasks, web = s.pick(1, 1, 4, 16), port in (80, 8080)
     n, gap = s.whole(40 if web else 6, 1000), s.between(3, 900 if web else 8000)
     start = np.repeat(s.every(gap, n, s.pick(0.03, 0.3, 0.9)), tasks)[:n] + s.rng.uniform(0, s.pick(5, gap), n)
-    source, target = s.pick((s.host, s.peer(0.2)), (s.host, s.peer(0)), (s.peer(1), s.host))
+    source, target = _attacker_and_target(s)
     if not web and n > 20 and s.chance(0.2):  # spraying
         target = np.resize(s.inside(s.whole(5, n // 2)), n)
     s.talk(start, source, target, port, *acts, label="bruteforce", closing=s.pick(CLOSED, CLOSED, RESET))
@@ -66,7 +70,7 @@ def web_scanner(s: Stage) -> None:
     up = s.around(s.between(120, 700), s.between(0.03, 0.3), n)
     down = np.where(hit, s.around(2500, 1, n), s.around(s.between(300, 3000), 0.03, n))
     requests = Act(np.ceil(rounds * s.rng.uniform(s.pick(0.1, 1), 1, n)), up, down, 0.1 * (rounds > 1), pause)
-    source, target = s.pick((s.host, s.peer(0.2)), (s.host, s.peer(0)), (s.peer(1), s.host))
+    source, target = _attacker_and_target(s)
     start = s.at_random(s.between(3, 300) if rounds == 1 else rounds * pause / s.whole(1, 10), n, 0.7)
     s.talk(start, source, target, port, *((s.tls(),) if port == 443 else ()), requests, label="webattack")
 

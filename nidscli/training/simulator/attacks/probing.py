@@ -64,6 +64,13 @@ def port_scan(s: Stage) -> None:
     _probe(s, start, sources, np.resize(targets, n), ports, udp=s.chance(0.15))
 
 
+def worm(s: Stage) -> None:
+    """Random addresses on the internet, on the one or two ports that it can break into, often slowly."""
+    n, ports = s.whole(30, 2000), s.pick((23, 23, 23, 2323), (23,), (22,), (445,), (3389,), (5555,), (1433,), (8080,))
+    start = s.at_random(s.between(1, 3000), n, s.between(0.2, 2))
+    _probe(s, start, s.host, s.outside(n), s.rng.choice(ports, n), udp=False)
+
+
 def sweep(s: Stage) -> None:
     count = s.whole(9, 1500)
     targets = s.outside(count) if s.chance(0.25) else np.sort(s.inside(count))

@@ -2,8 +2,17 @@
 
 import numpy as np
 
-from nidscli.flows.table import TCP, UDP
-from nidscli.training.simulator.conversation import ANSWERED, CLOSED, IGNORED, LEFT_OPEN, MIDSTREAM, REFUSED, RESET
+from nidscli.flows.table import ACK, FIN, RST, TCP, UDP
+from nidscli.training.simulator.conversation import (
+    ACKNOWLEDGED,
+    ANSWERED,
+    CLOSED,
+    IGNORED,
+    LEFT_OPEN,
+    MIDSTREAM,
+    REFUSED,
+    RESET,
+)
 from nidscli.training.simulator.stage import HOUR, MINUTE, SECOND, Act, Stage, Values
 
 
@@ -92,10 +101,10 @@ def forwarder(s: Stage) -> None:
 def peer_to_peer(s: Stage) -> None:
     n = s.whole(30, 2000)
     start, peers = s.at_random(s.between(10, 1000), n, 1.5), s.outside(n)
-    peers = s.rng.choice(peers[: n // s.pick(1, 1, 3)], n)
+    peers = s.rng.choice(peers[: n // s.pick(1, 1, 3, 8)], n)
     usual = s.pick(6881, 6881, 51413, 4662, 8333, s.whole(1024, 32_000))
     ports = np.where(peers % 100 < s.pick(10, 30, 95), usual, 1025 + peers % 64_000)
-    fate = np.where(s.some(s.rng.uniform(0.2, 0.92), n), s.rng.choice([IGNORED, IGNORED, REFUSED], n), ANSWERED)
+    fate = np.where(s.some(s.rng.uniform(0.2, 1), n), s.rng.choice([IGNORED, IGNORED, REFUSED], n), ANSWERED)
     dht, incoming, own_port = s.some(s.rng.uniform(-0.2, 1.1), n), s.some(s.pick(0, 0.3), n), s.whole(6881, 60_000)
     query = Act(np.ceil(s.around(1, 0.7, dht.sum())), s.between(20, 110), s.between(60, 320), 0.15, 5 * SECOND)
     silent = np.where(fate[dht] == ANSWERED, ANSWERED, IGNORED)
@@ -140,6 +149,22 @@ def late_start(s: Stage) -> None:
         rounds, s.around(30, 1.5, n) * s.some(0.8, n) + 1, s.around(40, 1.5, n) * s.some(0.5, n), 0.3, 10 * SECOND
     )
     s.talk(start, s.host, s.popular(s.outside(n), n), 443, tail, opening=MIDSTREAM, closing=s.rng.integers(3, size=n))
+
+
+def idle_connections(s: Stage) -> None:
+    """A packet or two of connections that are older than the capture: keep-alives, and goodbyes that nobody hears."""
+    n = s.whole(8, 300)
+    start = s.at_random(s.between(0.2, 2000), n)
+    if s.chance(0.6):
+        servers, ports = s.popular(s.outside(n), n), s.rng.choice([80, 443], n)
+    else:
+        servers, ports = np.full(n, s.peer(0.3)), s.whole(1024, 60_000) + np.arange(n)
+    flags, fate = s.pick(
+        (ACK, ACKNOWLEDGED), (FIN | ACK, IGNORED), (FIN | ACK, s.pick(ACKNOWLEDGED, REFUSED)), (RST | ACK, IGNORED)
+    )
+    s.talk(
+        start, s.host, servers, ports, opening=fate, probe_flags=flags, options=s.pick(0, 1, 12), tries=s.whole(1, 6)
+    )
 
 
 def any_application(s: Stage) -> None:

@@ -42,7 +42,11 @@ def monitoring(s: Stage) -> None:
 def industrial_polling(s: Stage) -> None:
     controllers, port = s.inside(s.whole(1, 20)), s.pick(502, 502, 102, 2404, 20000, 44818, 4840, s.whole(1024, 20_000))
     poll = Act(1, s.between(10, 60), s.between(11, 250), s.pick(0, 0.3), s.between(20, 10 * SECOND), s.pick(0.01, 0.5))
-    if s.chance(0.5):
+    if s.chance(0.15):  # over UDP, where each end sends from a new port to the other's fixed one
+        start = s.every(s.between(20, 2000), s.whole(30, 600), s.pick(0.02, 0.9))
+        for sender, receiver, size in ((s.host, controllers[0], poll.up), (controllers[0], s.host, poll.down)):
+            s.talk(start, sender, receiver, port, Act(1, size, 0, s.pick(0, 0.7)), protocol=UDP)
+    elif s.chance(0.5):
         duration = s.between(20 * SECOND, 2 * HOUR)
         for controller in controllers[:6]:
             s.hold(duration, s.host, controller, port, poll)
@@ -81,6 +85,19 @@ def update_polling(s: Stage) -> None:
     s.talk(start, s.host, s.rng.choice(s.outside(s.whole(1, 5)), n), port, *acts, linger=s.pick(0, 5, 30, 60) * SECOND)
     if s.chance(0.85):
         lookups(s, start - 30, s.host, s.resolver)
+
+
+def fleet(s: Stage) -> None:
+    """An agent on every desk that reports to one server. From a single host, the same calls would be a beacon."""
+    clients, server, gap = s.inside(s.whole(12, 200)), s.peer(0.5), s.pick(5, 10, 15, 30, 60, 60, 120) * SECOND
+    start, callers = _rounds_of(s, clients, gap, s.whole(3, 3000 // len(clients)))
+    port, spread = s.pick(443, 443, 443, 80, 8080, 8443, s.whole(1024, 10_000)), s.pick(0, 0.03, 0.3)
+    report = Act(s.whole(1, 3), s.between(150, 2000), s.between(90, 1500), spread)
+    if s.chance(0.25):  # over one connection each
+        beat = Act(s.whole(10, 100), report.up, report.down, spread, gap / 4, 0.05)
+        s.talk(start[: len(clients)], clients, server, port, beat)
+    else:
+        s.talk(start, callers, server, port, *((s.tls(),) if port in (443, 8443) else ()), report)
 
 
 def chatty_device(s: Stage) -> None:

@@ -1,0 +1,146 @@
+"""Signs: what an analyst looks for, as features. Each is a product of ramps over the CONTEXT, and runs from 0 to 1.
+
+A network that trains under heavy noise cannot resolve a question of 60 bytes from one of 100, since packet sizes span
+far more than that. A sign stretches the narrow range that matters for one service, and is 0 elsewhere. It decides
+nothing: the network weighs it like any other feature. Its name, like any other, never changes its meaning.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import log2
+
+import numpy as np
+
+_MOST_RAMPS = 3
+
+
+@dataclass(frozen=True)
+class Ramp:
+    """0 where a weighted sum of features is at `start`, and 1 where it is at `end`, which may be the lower."""
+
+    weights: dict[str, float]
+    start: float
+    end: float
+
+
+@dataclass(frozen=True)
+class Sign:
+    name: str
+    meaning: str
+    ramps: tuple[Ramp, ...]
+
+
+def _any_of(*facts: str) -> Ramp:
+    return Ramp(dict.fromkeys(facts, 1), 0, 1)
+
+
+def _none_of(*facts: str) -> Ramp:
+    return Ramp(dict.fromkeys(facts, 1), 1, 0)
+
+
+def _count(name: str, start: float, end: float) -> Ramp:
+    return Ramp({name: 1}, 8 * log2(1 + start), 8 * log2(1 + end))
+
+
+def _ratio(above: str, below: str, start: float, end: float) -> Ramp:
+    return Ramp({above: 1, below: -1}, 8 * log2(start), 8 * log2(end))
+
+
+def _share(name: str, start: float = 0, end: float = 1) -> Ramp:
+    return Ramp({name: 1}, 255 * start, 255 * end)
+
+
+_DNS, _WEB = _any_of("to_dns"), _any_of("to_web", "to_tls")
+_ODD_PORT = _any_of("to_registered_port", "to_system_port")
+_LOGIN = _any_of("to_shell", "to_desktop", "to_ftp", "to_mail", "to_database", "to_smb", "to_directory")
+_INSIDE = Ramp({"client_private": 1, "server_private": 1}, 1, 2)
+_REPEATED, _ALIKE = _count("channel_flows_1h", 3, 128), _share("channel_alike_1h")
+_UNNAMED = _share("channel_named_1h", 1, 0)
+_MEASURED_DNS = Ramp({"to_dns": 1, "split_unknown": -1}, 0, 1)  # half of a total says nothing of the question
+_LONG_QUESTIONS = _count("channel_sent_size_1m", 65, 150)
+_SWEEPING, _SWEEP_FAILS = _count("outreach_servers_1h", 3, 128), _share("outreach_failed_12h")
+_MANY_PACKETS = _ratio("channel_packets_1h", "channel_flows_1h", 4, 64)
+_LASTING = _count("channel_duration_1h", 3_000, 60_000)
+_RPC = _count("pair_rpc_1m", 0, 1)
+_NOT_BULK = _count("channel_sent_size_1m", 1000, 250)
+
+SIGNS = tuple(
+    Sign(f"sign_{name}", meaning, tuple(ramps))
+    for name, meaning, *ramps in (
+        ("long_questions", "DNS questions are long", _MEASURED_DNS, _LONG_QUESTIONS),
+        ("many_questions", "many DNS questions go to one server", _DNS, _count("channel_packets_1h", 8, 1000)),
+        (
+            "many_long_questions",
+            "many long DNS questions",
+            _MEASURED_DNS,
+            _LONG_QUESTIONS,
+            _count("channel_packets_1h", 3, 64),
+        ),
+        ("heavy_answers", "much comes back in each DNS flow", _DNS, _count("channel_received_1h", 130, 2000)),
+        ("idle_questions", "DNS questions lead to no connection", _DNS, _REPEATED, _UNNAMED),
+        ("dns_session", "DNS keeps to one socket", _DNS, _ratio("channel_packets_1h", "channel_flows_1h", 2, 128)),
+        ("odd_pings", "ICMP of changing sizes", _any_of("icmp"), _none_of("mirrored", "even_sizes"), _MANY_PACKETS),
+        ("repeats", "one exchange is repeated", _REPEATED, _ALIKE),
+        ("rhythm", "flows keep a rhythm", _REPEATED, Ramp({"channel_jitter_1h": 1}, 110, 30)),
+        ("repeated_logins", "one exchange is repeated with a service that logs in", _REPEATED, _ALIKE, _LOGIN),
+        ("many_logins", "many connections to a service that logs in", _count("channel_flows_1m", 2, 32), _LOGIN),
+        ("unnamed_calls", "web requests are repeated with no lookup", _REPEATED, _UNNAMED, _WEB),
+        ("odd_repeats", "one exchange is repeated on an odd port", _REPEATED, _ALIKE, _ODD_PORT),
+        ("sweep", "many hosts are tried in vain", _SWEEPING, _SWEEP_FAILS),
+        ("login_sweep", "many hosts are tried in vain for a login", _SWEEPING, _SWEEP_FAILS, _LOGIN),
+        ("port_scan", "many ports are tried in vain", _count("pair_ports_12h", 3, 128), _share("pair_failed_12h")),
+        (
+            "failed_opening",
+            "a connection fails, among calls to many hosts",
+            _any_of("failed"),
+            _any_of("client_syn"),
+            _count("client_servers_1m", 3, 128),
+        ),
+        ("midstream", "the connection is older than the capture", _any_of("tcp"), _none_of("client_syn", "no_flags")),
+        (
+            "long_dialogue",
+            "many short commands in one connection to a service that logs in",
+            _any_of("to_ftp", "to_mail", "to_database"),
+            _ratio("channel_packets_1h", "channel_flows_1h", 16, 512),
+            _count("channel_sent_size_1m", 200, 80),
+        ),
+        ("web_session", "a web connection stays busy", _WEB, _MANY_PACKETS, _LASTING),
+        ("odd_session", "a connection to an odd port stays busy", _ODD_PORT, _MANY_PACKETS, _LASTING),
+        ("inside_web_session", "a web connection to a neighbour stays open", _INSIDE, _WEB, _LASTING),
+        ("remote_calls", "RPC between neighbours", _INSIDE, _RPC),
+        ("remote_calls_and_shares", "RPC and SMB between neighbours", _INSIDE, _RPC, _count("pair_smb_1m", 0, 1)),
+        ("pipe_talk", "many small SMB messages", _any_of("to_smb"), _MANY_PACKETS, _NOT_BULK),
+        (
+            "peers",
+            "the client calls many hosts, each on its own port",
+            _count("client_servers_1m", 3, 64),
+            _count("client_ports_1m", 3, 32),
+            _count("pair_ports_12h", 8, 2),
+        ),
+        (
+            "looked_up",
+            "repeated calls follow a lookup",
+            _REPEATED,
+            _share("channel_named_1h", 0, 0.5),
+            _none_of("to_dns"),
+        ),
+        (
+            "popular",
+            "many clients use the service, and are answered",
+            _count("service_clients_1h", 2, 32),
+            _share("service_failed_1m", 1, 0),
+        ),
+    )
+)
+
+
+def ramp_matrix(signs: Sequence[Sign], context: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Weights [context, ramps, signs] and offsets that give every ramp, unclipped. A spare ramp is always 1."""
+    weights = np.zeros((len(context), _MOST_RAMPS, len(signs)), np.float32)
+    offsets = np.ones((_MOST_RAMPS, len(signs)), np.float32)
+    for number, sign in enumerate(signs):
+        for place, ramp in enumerate(sign.ramps):
+            offsets[place, number] = -ramp.start / (ramp.end - ramp.start)
+            for name, weight in ramp.weights.items():
+                weights[context.index(name), place, number] = weight / (ramp.end - ramp.start)
+    return weights, offsets
