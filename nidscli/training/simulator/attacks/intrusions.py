@@ -4,12 +4,12 @@ import numpy as np
 
 from nidscli.flows.table import TCP, UNKNOWN
 from nidscli.training.simulator.conversation import CLOSED, LEFT_OPEN, RESET
-from nidscli.training.simulator.stage import SECOND, Act, Stage
+from nidscli.training.simulator.stage import SECOND, Act, Stage, Values
 
 _LOGIN_PORTS = (3306, 5432, 1433, 6379, 1521, 27017, 5900, 88, 389)
 
 
-def _attacker_and_target(s: Stage) -> tuple[int, int]:
+def _attacker_and_target(s: Stage) -> tuple[Values, Values]:
     return s.pick((s.host, s.peer(0.1)), (s.host, s.peer(0)), (s.peer(1), s.host))
 
 
