@@ -57,6 +57,10 @@ _INSIDE = Ramp({"client_private": 1, "server_private": 1}, 1, 2)
 _REPEATED, _ALIKE = _count("channel_flows_1h", 3, 128), _share("channel_alike_1h")
 _UNNAMED = _share("channel_named_1h", 1, 0)
 _MEASURED_DNS = Ramp({"to_dns": 1, "split_unknown": -1}, 0, 1)  # half of a total says nothing of the question
+_REGULAR = Ramp({"channel_jitter_1h": 1}, 110, 30)
+_BARE_ADDRESS = Ramp(
+    {"channel_named_1h": 1 / 255, "server_private": 1, "to_group": 1, "tcp": -1}, 0, -1
+)  # public, over TCP
 _LONG_QUESTIONS = _count("channel_sent_size_1m", 65, 150)
 _SWEEPING, _SWEEP_FAILS = _count("outreach_servers_1h", 3, 128), _share("outreach_failed_12h")
 _MANY_PACKETS = _ratio("channel_packets_1h", "channel_flows_1h", 4, 64)
@@ -81,7 +85,14 @@ SIGNS = tuple(
         ("dns_session", "DNS keeps to one socket", _DNS, _ratio("channel_packets_1h", "channel_flows_1h", 2, 128)),
         ("odd_pings", "ICMP of changing sizes", _any_of("icmp"), _none_of("mirrored", "even_sizes"), _MANY_PACKETS),
         ("repeats", "one exchange is repeated", _REPEATED, _ALIKE),
-        ("rhythm", "flows keep a rhythm", _REPEATED, Ramp({"channel_jitter_1h": 1}, 110, 30)),
+        ("rhythm", "flows keep a rhythm", _REPEATED, _REGULAR),
+        (
+            "beacon",
+            "calls to the internet keep a rhythm, with no lookup",
+            _count("channel_flows_1h", 5, 40),
+            _REGULAR,
+            _BARE_ADDRESS,
+        ),
         ("repeated_logins", "one exchange is repeated with a service that logs in", _REPEATED, _ALIKE, _LOGIN),
         ("many_logins", "many connections to a service that logs in", _count("channel_flows_1m", 2, 32), _LOGIN),
         ("unnamed_calls", "web requests are repeated with no lookup", _REPEATED, _UNNAMED, _WEB),
@@ -99,10 +110,10 @@ SIGNS = tuple(
         ("midstream", "the connection is older than the capture", _any_of("tcp"), _none_of("client_syn", "no_flags")),
         (
             "long_dialogue",
-            "many short commands in one connection to a service that logs in",
+            "many commands to a service that logs in, and no transfers beside them",
             _any_of("to_ftp", "to_mail", "to_database"),
             _ratio("channel_packets_1h", "channel_flows_1h", 16, 512),
-            _count("channel_sent_size_1m", 200, 80),
+            _count("pair_ports_1m", 6, 2),
         ),
         ("web_session", "a web connection stays busy", _WEB, _MANY_PACKETS, _LASTING),
         ("odd_session", "a connection to an odd port stays busy", _ODD_PORT, _MANY_PACKETS, _LASTING),

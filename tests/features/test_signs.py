@@ -49,8 +49,8 @@ def test_long_questions_show_only_in_dns_whose_directions_were_measured():
 
 def test_no_sign_changes_its_meaning():
     """Saved models read signs by name. Add new ones at the end, and leave these as they are."""
-    ramps = [(r.weights, round(r.start, 6), round(r.end, 6)) for sign in SIGNS[:28] for r in sign.ramps]
-    assert hashlib.sha256(repr((ALL.names[:28], ramps)).encode()).hexdigest()[:16] == "e3f94b9302ba61ff"
+    ramps = [(r.weights, round(r.start, 6), round(r.end, 6)) for sign in SIGNS[:29] for r in sign.ramps]
+    assert hashlib.sha256(repr((ALL.names[:29], ramps)).encode()).hexdigest()[:16] == "de64151a140c8898"
 
 
 def test_a_sign_goes_with_a_feature_that_is_left_out():

@@ -17,7 +17,7 @@ _HOW_OFTEN = {
     intrusions.guessing_in_one_connection: 1,
     intrusions.web_scanner: 2,
     intrusions.remote_execution: 3,
-    implants.beacon: 3,
+    implants.beacon: 4,
     implants.polling_implant: 2,
     implants.remote_shell: 1,
     implants.dead_controller: 1,

@@ -15,7 +15,9 @@ def _controller(s: Stage) -> tuple[int, int]:
 def beacon(s: Stage) -> None:
     """A new connection for each check-in, and now and then a task."""
     (server, port), n = _controller(s), s.whole(8, 1000)
-    gap = s.pick(1, 2, 3, 5, 5, 10, 30, 60, s.between(1, 180), s.between(0.03, 0.5))  # the last: an operator is typing
+    gap = s.pick(2, 3, 5, 5, 10, 15, 30, 30, 60, 60, s.between(1, 180))
+    if s.chance(0.1):  # an operator is typing; towards a neighbour, such a rate is a dashboard's
+        server, gap = s.peer(1), s.between(0.03, 1)
     start = s.every(gap * SECOND, n, s.pick(0.005, 0.05, 0.2, 0.5))
     task, spread = s.some(s.between(0.01, 0.15), n), s.pick(0, 0, 0.03, 0.1)
     up = s.around(s.between(170, 900), spread, n) + np.roll(task, 1) * s.around(1200, 1.5, n)

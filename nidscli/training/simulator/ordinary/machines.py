@@ -120,11 +120,17 @@ def chatty_device(s: Stage) -> None:
 
 def control_app(s: Stage) -> None:
     """An app or dashboard that asks a neighbour the same few questions over and over."""
-    kinds, n = s.whole(2, 8), s.whole(10, 500)
+    kinds, n = s.whole(1, 8), s.whole(10, 500)
     kind = s.popular(np.arange(kinds + 1), n) % kinds
-    question = Act(1, s.around(s.between(150, 600), 0.3, kinds)[kind], s.around(s.between(200, 2000), 0.9, kinds)[kind])
+    question = Act(1, s.around(s.between(150, 900), 0.3, kinds)[kind], s.around(s.between(120, 2000), 0.9, kinds)[kind])
     port = s.pick(80, 80, 8080, 49_152, s.whole(1024, 10_000))
-    s.talk(s.at_random(s.between(100, 5000), n, s.between(0.4, 1.5)), s.host, s.peer(0), port, question)
+    s.talk(
+        s.at_random(s.between(40, 5000 if kinds > 1 else 1000), n, s.between(0.2, 1.5)),
+        s.host,
+        s.peer(0),
+        port,
+        question,
+    )
 
 
 def discovery(s: Stage) -> None:

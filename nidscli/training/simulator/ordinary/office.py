@@ -122,8 +122,8 @@ def troubleshooting(s: Stage) -> None:
     target, story = s.peer(0.6), s.rng.integers(3)
     if story == 0:
         size = s.pick(32, 56, 56, 72, s.between(8, 1400))
-        ping = Act(s.whole(2, 1500), size, size, 0, s.pick(SECOND, SECOND, 200, 5 * SECOND), 0.01)
-        apart = s.chance(0.3)  # some exporters give each echo a record of its own
+        ping = Act(s.whole(2, 1500), size, size, 0, s.pick(SECOND, SECOND, s.between(40, 200), 5 * SECOND), 0.01)
+        apart = s.chance(0.45)  # some exporters give each echo a record of its own
         start, ping = (s.every(float(ping.pause), int(ping.rounds), 0.01), Act(1, size, size)) if apart else (0, ping)
         s.talk(start, s.host, target, 0, ping, protocol=ICMP, opening=s.pick(ANSWERED, ANSWERED, IGNORED))
     elif story == 1:
