@@ -8,7 +8,9 @@ import select
 import stat
 import tempfile
 import weakref
-from collections.abc import Callable, Iterator
+from array import array
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -45,12 +47,16 @@ class _Stored(io.RawIOBase):
 
     def __init__(self, path: str, size: int | None, read_at: Callable[[memoryview, int], int]) -> None:
         self.path, self.size, self.read_at, self.position = path, size, read_at, 0
+        self.gaps: deque[range] = deque()  # to be left out, in order
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        view = memoryview(buffer).cast("B")[: None if self.size is None else self.size - self.position]
+        while self.gaps and self.gaps[0].start == self.position:
+            self.position = self.gaps.popleft().stop
+        end = self.gaps[0].start if self.gaps else self.size
+        view = memoryview(buffer).cast("B")[: None if end is None else end - self.position]
         filled = 0
         try:
             # A pipe gives what it has, but a peek must see the whole head.
@@ -122,7 +128,9 @@ class Source:
         self._identity: tuple[int, int] | None = None
         self.size: int | None = None  # None for a pipe
         self._pipe: _Pipe | None = None
-        self.period_ns: tuple[int, int] | None = None  # of a capture that has been metered: its first and last time
+        # Once a capture is metered, four numbers for each run of frames: where the bytes that may be left out for it
+        # begin and end, and its earliest and latest time.
+        self.stretches = array("q")
         try:
             if path == STANDARD_INPUT:
                 self._pipe = _Pipe(io.FileIO(0, closefd=False), keep_bytes, hashed)
@@ -186,12 +194,13 @@ class Source:
             status = os.fstat(file.fileno())
             if self._identity and (status.st_dev, status.st_ino) != self._identity:
                 raise InputError(self.path, "it was replaced while it was being read")
-            yield _Stored(self.path, self.size, lambda view, _: file.readinto(view))
+            yield _Stored(self.path, self.size, lambda view, position: os.preadv(file.fileno(), [view], position))
 
     @contextmanager
-    def open(self) -> Iterator[Stream]:
+    def open(self, gaps: Iterable[range] = ()) -> Iterator[Stream]:
         """The decompressed content. Damage raises InputError; `read1` and `readinto1` first give all before it."""
         with self._stored() as stored, ExitStack() as stack:
+            stored.gaps.extend(gaps)
             content = stream = Stream(stored, HEAD_BYTES)
             if compression := detect_compression(stream.peek(10)):
                 # Ctrl-C could not end a thread that waits on a pipe.

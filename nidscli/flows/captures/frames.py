@@ -119,6 +119,7 @@ class _Parser:
         self.interfaces = np.zeros(8, _INTERFACE)
         self.dropped: dict[tuple[int, int], int] = {}  # by section and interface
         self.sections = 0
+        self.passed_over = 0  # records other than packets
 
     def take(self, data: np.ndarray, at: int) -> tuple[np.ndarray, int]:
         """The frames from `at` on, up to a batch, and the offset of what follows them."""
@@ -129,7 +130,7 @@ class _Parser:
                 filled += count
                 if filled == BATCH_FRAMES or not (length := self._pass_over(data[at:].data)):
                     break
-                at += length
+                at, self.passed_over = at + length, self.passed_over + 1
         except _DamageError as damage:
             self.damage = str(damage)
         return frames[:filled], at
@@ -240,8 +241,13 @@ def _chunks(stream: Stream, size: int) -> Iterator[np.ndarray]:
         yield buffer[:filled]
 
 
-def read_frames(stream: Stream, account: InputAccount, chunk_bytes: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Batches of bytes, each with its FRAMEs. Whatever goes unread is put in `account`."""
+def read_frames(
+    stream: Stream, account: InputAccount, chunk_bytes: int
+) -> Iterator[tuple[np.ndarray, np.ndarray, range]]:
+    """Batches of bytes, each with its FRAMEs. Whatever goes unread is put in `account`.
+
+    The range is the batch's place in the file if it holds nothing but packets, so that a later pass may leave it out.
+    """
     parser, rest, offset, problem = _Parser(account), np.zeros(0, np.uint8), 0, None
     try:
         for chunk in _chunks(stream, chunk_bytes):
@@ -252,10 +258,12 @@ def read_frames(stream: Stream, account: InputAccount, chunk_bytes: int) -> Iter
                 data = np.concatenate([rest, chunk[_HEADROOM:]])
             at, full = 0, True
             while full:
+                start, passed_over = offset + at, parser.passed_over
                 frames, at = parser.take(data, at)
                 full = len(frames) == BATCH_FRAMES
                 if len(frames):
-                    yield data, frames
+                    plain = parser.passed_over == passed_over and not stream.compression
+                    yield data, frames, range(start, offset + at) if plain else range(0)
             rest, offset = data[at:], offset + at
             if parser.damage:
                 problem = f"it is damaged at byte {offset:,} ({parser.damage})"

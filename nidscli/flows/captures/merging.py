@@ -25,7 +25,7 @@ class Piece:
     frames: np.ndarray  # FRAMEs to be decoded; `sequence` counts from the start of the run until it is merged
     length: int  # frames in the run, which is more than that if a worker has dealt with some
     clock_ns: int  # how far the capture has come
-    period_ns: tuple[int, int]  # the earliest and latest time so far
+    stretch: tuple[int, int, int, int]  # for Source.stretches
     stored_bytes: int
     arrivals: np.ndarray | None = None  # from a worker: packets that are ready for the meter
     tally: Tally | None = None  # and what became of their frames
@@ -36,24 +36,22 @@ class Piece:
 Pieces = Generator[Piece, None, None]
 
 
-def read_pieces(source: Source, account: InputAccount) -> Pieces:
-    position = time_ns = latest_ns = 0
-    earliest_ns = 1 << 63
+def read_pieces(source: Source, account: InputAccount, gaps: Sequence[range] = ()) -> Pieces:
+    position = time_ns = 0
     try:
-        with source.open() as stream:
-            for data, frames in frame_reader.read_frames(stream, account, frame_reader.CHUNK_BYTES):
+        with source.open(gaps) as stream:
+            for data, frames, place in frame_reader.read_frames(stream, account, frame_reader.CHUNK_BYTES):
                 times, frames["sequence"] = frames["time_ns"], np.arange(len(frames))
                 if late := np.count_nonzero(times[1:] < times[:-1]) + (times[0] < time_ns):
                     account.repaired[OUT_OF_ORDER] += int(late)
                 stored_bytes, position, time_ns = stream.position - position, stream.position, times[-1]
                 clock_ns = int(times[-8:].min())  # the earliest of a few, because one may be wrong
-                earliest_ns, latest_ns = min(earliest_ns, int(times.min())), max(latest_ns, int(times.max()))
                 yield Piece(
                     data=data,
                     frames=frames,
                     length=len(frames),
                     clock_ns=clock_ns,
-                    period_ns=(earliest_ns, latest_ns),
+                    stretch=(place.start, place.stop, int(times.min()), int(times.max())),
                     stored_bytes=stored_bytes,
                 )
     except InputError as error:
@@ -61,11 +59,16 @@ def read_pieces(source: Source, account: InputAccount) -> Pieces:
 
 
 def merge_captures(
-    sources: Sequence[Source], accounts: Sequence[InputAccount], step: str, progress: Progress
+    sources: Sequence[Source],
+    accounts: Sequence[InputAccount],
+    step: str,
+    progress: Progress,
+    gaps: Callable[[Source], Sequence[range]] = lambda source: (),
 ) -> Pieces:
-    return merge(
-        schedule(sources), lambda number: read_pieces(sources[number], accounts[number]), sources, step, progress
-    )
+    def read(number: int) -> Pieces:
+        return read_pieces(sources[number], accounts[number], gaps(sources[number]))
+
+    return merge(schedule(sources), read, sources, step, progress)
 
 
 def schedule(sources: Sequence[Source]) -> list[tuple[int, int]]:
@@ -108,6 +111,6 @@ def merge(
 
 def _start_ns(source: Source) -> int:
     with suppress(InputError), source.open() as stream:  # the real pass reports what is wrong
-        for _, frames in frame_reader.read_frames(stream, InputAccount(path=source.path), HEAD_BYTES):
+        for _, frames, _ in frame_reader.read_frames(stream, InputAccount(path=source.path), HEAD_BYTES):
             return int(frames["time_ns"].min())
     return 0

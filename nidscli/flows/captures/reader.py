@@ -76,7 +76,7 @@ def _meter(
         pieces = join_parts(sources, accounts, workers, meter, step, progress)
     else:
         pieces = merge_captures(sources, accounts, step, progress)
-    with closing(read_packets(_noting_periods(pieces, sources), accounts)) as batches:
+    with closing(read_packets(_noting_stretches(pieces, sources), accounts)) as batches:
         for batch in batches:
             meter.add(meter.conversations.arrivals(batch))
             if exports:
@@ -89,10 +89,12 @@ def _meter(
     return flows
 
 
-def _noting_periods(pieces: Pieces, sources: Sequence[Source]) -> Pieces:
+def _noting_stretches(pieces: Pieces, sources: Sequence[Source]) -> Pieces:
+    for source in sources:
+        del source.stretches[:]
     with closing(pieces):
         for piece in pieces:
-            sources[piece.input].period_ns = piece.period_ns
+            sources[piece.input].stretches.extend(piece.stretch)
             yield piece
 
 

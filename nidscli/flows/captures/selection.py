@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Sequence
 from contextlib import closing
+from functools import partial
 
 import numpy as np
 
@@ -32,9 +33,9 @@ def select_packets(
     ports = np.zeros(1 << 16, bool)  # a quick test that most other packets fail, whichever way they go
     ports[table["src_port"][rows] ^ table["dst_port"][rows]] = True
     edges = _edges(table[FIRST_SEEN][rows], table[LAST_SEEN][rows])
-    captures = [source for source in captures if not source.period_ns or _meets(edges, *source.period_ns)]
+    captures = [source for source in captures if not source.stretches or _wanted(edges, source).any()]
     accounts = [InputAccount(path=source.path) for source in captures]
-    pieces = _during(merge_captures(captures, accounts, step, progress), edges)
+    pieces = _during(merge_captures(captures, accounts, step, progress, partial(_gaps, edges)), edges)
     with closing(read_packets(pieces, accounts)) as batches:
         for batch in batches:
             batch = batch.select(ports.take(batch.packets["src_port"] ^ batch.packets["dst_port"]))
@@ -56,9 +57,16 @@ def _edges(first_ms: np.ndarray, last_ms: np.ndarray) -> np.ndarray:
     return np.sort(np.concatenate([starts[:1], ends[breaks], starts[breaks + 1], ends[-1:]]))
 
 
-def _meets(edges: np.ndarray, first_ns: int, last_ns: int) -> bool:
-    low, high = np.searchsorted(edges, [first_ns, last_ns], side="right")
-    return bool(low < high or low & 1)
+def _wanted(edges: np.ndarray, source: Source) -> np.ndarray:
+    """For each of a capture's stretches, whether one of the flows lasts during it."""
+    low, high = np.searchsorted(edges, np.reshape(source.stretches, (-1, 4))[:, 2:].T, side="right")
+    return (low < high) | (low & 1 == 1)
+
+
+def _gaps(edges: np.ndarray, source: Source) -> list[range]:
+    """The bytes that need not be read again."""
+    unwanted = np.reshape(source.stretches, (-1, 4))[~_wanted(edges, source), :2]
+    return [range(start, stop) for start, stop in unwanted.tolist() if start < stop]
 
 
 def _during(pieces: Pieces, edges: np.ndarray) -> Pieces:

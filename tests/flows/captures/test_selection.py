@@ -1,10 +1,14 @@
+import gzip
+import os
 from pathlib import Path
 
 import numpy as np
+import pytest
 
+from nidscli.flows.captures import frames
 from nidscli.flows.captures.selection import select_packets
 from nidscli.progress import no_progress
-from tests.flows.captures.builders import SECOND, pcap, read, tcp
+from tests.flows.captures.builders import SECOND, pcap, pcapng, read, tcp
 
 
 def test_captures_from_other_times_are_not_opened_again(tmp_path):
@@ -14,3 +18,19 @@ def test_captures_from_other_times_are_not_opened_again(tmp_path):
         Path(source.path).unlink()
     found = select_packets(reading.captures, reading.table, np.array([1]), "", no_progress)
     assert np.concatenate([rows for _, rows in found]).tolist() == [1] * 4
+
+
+def joined(packets):
+    """Two files end to end, of different byte orders: the second one's header must not be left out."""
+    return pcap(packets[:1000]) + pcap(packets[1000:], order=">")
+
+
+@pytest.mark.parametrize("write", [pcap, pcapng, joined, lambda packets: gzip.compress(pcap(packets))])
+def test_stretches_from_other_times_are_not_read_again(tmp_path, monkeypatch, write):
+    monkeypatch.setattr(frames, "CHUNK_BYTES", 20_000)
+    content = write([(at * SECOND, tcp(1024 + at // 50, payload=bytes(1000))) for at in range(3000)])
+    reading, counts, preadv = read(tmp_path, content), [], os.preadv
+    monkeypatch.setattr(os, "preadv", lambda *place: counts.append(preadv(*place)) or counts[-1])
+    found = select_packets(reading.captures, reading.table, np.array([3, 41, 59]), "", no_progress)
+    assert np.concatenate([rows for _, rows in found]).tolist() == [3] * 50 + [41] * 50 + [59] * 50
+    assert 0 < sum(counts) < 400_000
