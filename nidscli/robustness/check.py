@@ -15,6 +15,7 @@ from nidscli.progress import Progress, no_progress
 from nidscli.robustness.batches import batches, first_rows
 from nidscli.robustness.moves import add_to_fields, as_sampled, totals
 from nidscli.robustness.results import CurvePoint, Outcome, Room, View, rate
+from nidscli.robustness.search import random_noise
 from nidscli.robustness.spaces import Ball, ProtocolSpace
 from nidscli.robustness.truth import Truth
 from nidscli.robustness.worst_case import METHODS, Judge, Settings, WorstCase
@@ -32,13 +33,14 @@ class _Reached:
     changeable: np.ndarray
     own_best: np.ndarray  # additions to FLOW_FIELDS; see WorstCase
     joint_best: np.ndarray
+    scattered: np.ndarray  # a random change of each flow
     room: dict[str, list[np.ndarray]] = field(default_factory=lambda: defaultdict(list))  # [before, most added]
 
     @classmethod
     def nothing(cls, flows: int) -> "_Reached":
         constrained, unconstrained = ({method: np.zeros(flows, bool) for method in METHODS} for _ in range(2))
-        own_best, joint_best = np.zeros((2, flows, len(FLOW_FIELDS)), np.float32)
-        return cls(constrained, unconstrained, np.zeros(flows, bool), own_best, joint_best)
+        own_best, joint_best, scattered = np.zeros((3, flows, len(FLOW_FIELDS)), np.float32)
+        return cls(constrained, unconstrained, np.zeros(flows, bool), own_best, joint_best, scattered)
 
 
 def check_within_eps(
@@ -102,8 +104,14 @@ def _attack(
     bound.run(space, settings, generator)
     for method in METHODS:
         reached.constrained[method][rows] = bound.overturned[method].cpu().numpy()
-    reached.own_best[rows] = (bound.own_best - batch.flow).nan_to_num().cpu().numpy()
-    reached.joint_best[rows] = (bound.joint_best - batch.flow).nan_to_num().cpu().numpy()
+    scattered = random_noise(space, generator).flow
+    assert scattered is not None
+    for change, flow in (
+        (reached.own_best, bound.own_best),
+        (reached.joint_best, bound.joint_best),
+        (reached.scattered, scattered),
+    ):
+        change[rows] = (flow - batch.flow).nan_to_num().cpu().numpy()
 
     alone = [space.realise(point) for point in space.single_changes()]
     reached.changeable[rows] = torch.stack([(at.x != x).any(1) for at in alone]).any(0).cpu().numpy()
@@ -119,9 +127,11 @@ def _confirm(
 ) -> np.ndarray:
     """The detected flows that the real pipeline misses once the changes are in the table.
 
-    The surroundings now follow the changes. That can undo an evasion, or make one that the methods did not see.
+    The surroundings now follow the changes. That can undo an evasion, or make one that the methods did not see:
+    flows that are changed at random stop being alike, which no gradient shows.
     """
     hidden = _missed_after(judge, parts, reached.own_best, detected)
+    hidden |= _missed_after(judge, parts, reached.scattered, detected & ~hidden)
     return hidden | _missed_after(judge, parts, reached.joint_best, found & ~hidden)
 
 
