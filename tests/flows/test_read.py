@@ -18,7 +18,7 @@ CAPTURE = pcap(traffic(200))
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(b"", "empty"), (gzip.compress(b""), "empty"), (b"\x7fELF" + bytes(range(256)), "not a capture")],
+    [(b"", "empty"), (gzip.compress(b"", mtime=0), "empty"), (b"\x7fELF" + bytes(range(256)), "not a capture")],
 )
 def test_a_file_that_is_no_input(tmp_path, content, cause):
     with pytest.raises(InputError, match=cause):
