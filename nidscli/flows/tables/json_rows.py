@@ -141,7 +141,7 @@ def _read_slowly(block: bytes, types: dict[Member, pa.DataType]) -> Batch:
             kinds = {str: pa.string(), bool: pa.bool_(), list: pa.list_(pa.float64())}
             types[member] = kinds.get(type(example), pa.float64())
         columns["/".join(member)] = from_texts([_text(value) for value in values])
-    example = f"{excerpt(bad[0].decode())} is not a JSON object" if bad else ""
+    example = f"{excerpt(bad[0].decode(errors='replace'))} is not a JSON object" if bad else ""
     return Batch(columns, bad_rows=len(bad), example=example)
 
 
