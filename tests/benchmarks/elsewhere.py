@@ -13,9 +13,10 @@ from nidscli.features.extraction import extract_features
 from nidscli.findings.grouping import find_incidents
 from nidscli.flows.accounting import ReadOptions
 from nidscli.flows.read import read_inputs
-from nidscli.flows.table import BENIGN, UNKNOWN
+from nidscli.flows.table import BENIGN
 from nidscli.scoring.model import load_model
 from nidscli.scoring.scorer import Scorer
+from nidscli.training.corpus.variants import is_attack
 
 TABLES = {
     "IoT-23, capture 34": "iot-23/CTU-IoT-Malware-Capture-34-1.conn.log.labeled.gz",
@@ -36,7 +37,7 @@ def main(folder, model="default"):
     for name, file in TABLES.items():
         features = extract_features(read_inputs([str(Path(folder, file))], ReadOptions()).table)
         labels, description = features.table.labels, scorer.description
-        attack, flagged, findings = ~np.isin(labels, [BENIGN, UNKNOWN]), np.zeros(len(labels), bool), {}
+        attack, flagged, findings = is_attack(features.table), np.zeros(len(labels), bool), {}
         for incident in find_incidents(features, scorer.score(features), description.classes, description.decision):
             flagged[incident.rows] = True
             findings.setdefault(attack[incident.rows].mean() >= 0.5, Counter())[incident.attack_class] += 1

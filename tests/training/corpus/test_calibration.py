@@ -32,8 +32,8 @@ def test_the_threshold_spends_the_alarm_budget_and_no_more(seed):
     assert 0 <= int(ALARM_BUDGET * BENIGN_CAPTURES) - counts.alarmed <= 1 and counts.caught > 40
 
 
-@pytest.mark.parametrize(("quiet_captures", "confidence"), [(20, 0.3), (0, 0.5)])
-def test_an_unspent_budget_lowers_no_threshold_below_the_least_confidence(quiet_captures, confidence):
+@pytest.mark.parametrize(("quiet_captures", "confidence", "least_logit"), [(20, 0.3, 2.5), (0, 0.5, 3)])
+def test_an_unspent_budget_lowers_no_threshold_below_the_least_confidence(quiet_captures, confidence, least_logit):
     rng = np.random.default_rng(0)
     alarms_beside_attacks = [
         replace(item, capture=replace(item.capture, attack_class="scan"))
@@ -45,7 +45,7 @@ def test_an_unspent_budget_lowers_no_threshold_below_the_least_confidence(quiet_
     assert expit(line.slope * np.log(threshold / (1 - threshold)) + line.intercept) == pytest.approx(
         confidence, abs=0.01
     )
-    assert expit(2.5) < threshold < expit(4)
+    assert expit(least_logit) < threshold < expit(4)
 
 
 @pytest.mark.parametrize("false_alarms", [0, 2])
