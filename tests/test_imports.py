@@ -8,7 +8,19 @@ from pathlib import Path
 import nidscli
 
 PACKAGE = Path(nidscli.__file__).parent
-ORDER = ["flows", "features", "graphs", "networks", "scoring", "findings", "robustness", "training", "report", "cli"]
+ORDER = [
+    "protocols",
+    "flows",
+    "features",
+    "graphs",
+    "networks",
+    "scoring",
+    "findings",
+    "robustness",
+    "training",
+    "report",
+    "cli",
+]
 LONGEST_FILE = 400
 
 

@@ -34,7 +34,7 @@ class Feature:
 
 
 @dataclass(frozen=True)
-class Surrounding(Feature):
+class ContextFeature(Feature):
     group: str  # the flows that it looks at: a key of GROUPS
     reach: str  # how far it looks, before and after the flow's start: a key of REACH_MS
     measure: str  # a key of MEASURES
@@ -74,7 +74,7 @@ DERIVED = (
 )
 
 FLAG_NAMES = ("fin", "syn", "rst", "psh", "ack")
-FACTS = (
+BOOLEAN_FEATURES = (
     *(Feature(name, "service", f"the protocol is {name}") for name in ("tcp", "udp", "icmp")),
     Feature("icmp_echo", "service", "began with an echo request or reply"),
     Feature("icmp_error", "service", "began with an ICMP error"),
@@ -174,8 +174,8 @@ _PLAN = {
     "client_in": {"1h": "flows"},
 }
 _COMPANY_GROUPS = ("callback", "server_out", "client_in")
-SURROUNDINGS = tuple(
-    Surrounding(
+CONTEXT_FEATURES = tuple(
+    ContextFeature(
         f"{group}_{measure}_{reach}",
         "company" if group in _COMPANY_GROUPS else MEASURES[measure][0],
         f"{GROUPS[group]} within {reach}: {MEASURES[measure][1]}",
@@ -188,4 +188,4 @@ SURROUNDINGS = tuple(
     for measure in measures.split()
 )
 
-CONTEXT: tuple[Feature, ...] = (*FACTS, *SURROUNDINGS)
+CONTEXT_INPUT: tuple[Feature, ...] = (*BOOLEAN_FEATURES, *CONTEXT_FEATURES)

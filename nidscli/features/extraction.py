@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nidscli.features.catalog import CONTEXT, FACTS, FLOW_FIELDS
-from nidscli.features.facts import flow_facts
+from nidscli.features.booleans import boolean_features
+from nidscli.features.catalog import BOOLEAN_FEATURES, CONTEXT_INPUT, FLOW_FIELDS
+from nidscli.features.context import measure_context
 from nidscli.features.orientation import began_at_server, turn
-from nidscli.features.surroundings import measure_surroundings
 from nidscli.flows.table import FlowTable
 
 Rows = np.ndarray | slice
@@ -19,8 +19,8 @@ class Features:
 
     table: FlowTable  # turned, so that each source is the client
     turned: np.ndarray
-    facts: np.ndarray  # [8, flows]
-    surroundings: np.ndarray  # [SURROUNDINGS, flows]
+    booleans: np.ndarray  # [8, flows]
+    context_codes: np.ndarray  # [CONTEXT_FEATURES, flows]
 
     def __len__(self) -> int:
         return len(self.turned)
@@ -29,8 +29,8 @@ class Features:
         return Features(
             table=self.table.take(rows),
             turned=self.turned[rows],
-            facts=self.facts[:, rows],
-            surroundings=self.surroundings[:, rows],
+            booleans=self.booleans[:, rows],
+            context_codes=self.context_codes[:, rows],
         )
 
     def flow(self, rows: Rows = slice(None)) -> np.ndarray:
@@ -46,11 +46,13 @@ class Features:
         return np.ascontiguousarray(fields.T)
 
     def context(self, rows: Rows = slice(None)) -> np.ndarray:
-        """The CONTEXT: facts as 0 or 1, then the codes of the surroundings."""
-        facts = np.ascontiguousarray(self.facts[:, rows].T)
-        context = np.empty((len(facts), len(CONTEXT)), np.uint8)
-        context[:, : len(FACTS)] = np.unpackbits(facts, axis=1, count=len(FACTS), bitorder="little")
-        context[:, len(FACTS) :] = self.surroundings[:, rows].T
+        """The CONTEXT_INPUT: booleans as 0 or 1, then the codes of the context features."""
+        booleans = np.ascontiguousarray(self.booleans[:, rows].T)
+        context = np.empty((len(booleans), len(CONTEXT_INPUT)), np.uint8)
+        context[:, : len(BOOLEAN_FEATURES)] = np.unpackbits(
+            booleans, axis=1, count=len(BOOLEAN_FEATURES), bitorder="little"
+        )
+        context[:, len(BOOLEAN_FEATURES) :] = self.context_codes[:, rows].T
         return context.astype(np.float32)
 
 
@@ -58,5 +60,5 @@ def extract_features(table: FlowTable) -> Features:
     """The features of a table in time order."""
     turned = began_at_server(table)
     table = turn(table, turned)
-    facts = flow_facts(table)
-    return Features(table=table, turned=turned, facts=facts, surroundings=measure_surroundings(table, facts))
+    booleans = boolean_features(table)
+    return Features(table=table, turned=turned, booleans=booleans, context_codes=measure_context(table, booleans))

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nidscli.features.booleans import is_set
+from nidscli.features.context import known_hosts, service_keys
 from nidscli.features.extraction import Features
-from nidscli.features.facts import has_fact
 from nidscli.features.sliding import join_keys
-from nidscli.features.surroundings import known_hosts, service_keys
 from nidscli.flows.table import FIRST_SEEN, LAST_SEEN
 from nidscli.scoring.decision import Calibration, Decision
 from nidscli.scoring.scores import Scores
@@ -207,6 +207,6 @@ def _describe(
         sources=sources,
         targets=targets,
         confidence=float(1 / (1 + np.exp(-(calibration.slope * evidence + calibration.intercept)))),
-        reflected=name == "ddos" and bool(has_fact(features.facts[:, own], "from_service_port").mean() > 0.5),
+        reflected=name == "ddos" and bool(is_set(features.booleans[:, own], "from_service_port").mean() > 0.5),
         evidence=evidence,
     )

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from nidscli.features.facts import subnets
+from nidscli.features.booleans import subnets
 from nidscli.findings.finding import Driver
 from nidscli.findings.kinds import service_name
 from nidscli.findings.traffic import Traffic, protocol_name, tally

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from nidscli.features.booleans import is_set
 from nidscli.features.extraction import Features
-from nidscli.features.facts import has_fact
 from nidscli.findings.grouping import Incident
 from nidscli.flows.addresses import unpack_address
 from nidscli.flows.table import (
@@ -69,7 +69,7 @@ class Traffic:
         return np.full(len(self), missing_value(dtype), dtype)
 
     def share(self, fact: str) -> float:
-        return float(has_fact(self._facts, fact).mean())
+        return float(is_set(self._facts, fact).mean())
 
     def total(self, *names: str) -> int:
         return sum(int(self[name].clip(0).sum()) for name in names)
@@ -79,7 +79,7 @@ class Traffic:
 
     @cached_property
     def _facts(self) -> np.ndarray:
-        return self.features.facts[:, self.rows]
+        return self.features.booleans[:, self.rows]
 
     @cached_property
     def period(self) -> tuple[int, int]:

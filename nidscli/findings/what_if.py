@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from nidscli.features.catalog import CONTEXT, FLOW_FIELDS, TOPICS
+from nidscli.features.catalog import CONTEXT_INPUT, FLOW_FIELDS, TOPICS
 from nidscli.features.extraction import Features
 from nidscli.findings.reasons import OWN_COLUMNS
 from nidscli.graphs.arrays import FlowArrays, pack
@@ -18,7 +18,7 @@ from nidscli.scoring.scorer import Scorer, typical_flows
 # The worst findings get the larger sample, so the work stays small however many there are.
 _WORST, _LARGE_SAMPLE, _SMALL_SAMPLE = 32, 128, 8
 _BATCH_FLOWS = 2048
-_TOPIC_OF = {feature.name: feature.topic for feature in (*FLOW_FIELDS, *CONTEXT)}
+_TOPIC_OF = {feature.name: feature.topic for feature in (*FLOW_FIELDS, *CONTEXT_INPUT)}
 
 
 def topic_drops(scorer: Scorer, features: Features, findings: Sequence[np.ndarray]) -> list[dict[str, float]]:

@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nidscli.arrow import distinct, from_numpy, from_texts, scalar
 from nidscli.flows.addresses import is_ipv4
 from nidscli.flows.table import COLUMNS, DIRECTIONS, MISSING, FlowTable
-from nidscli.flows.tables.arrays import distinct, from_numpy, from_texts, scalar
 from nidscli.flows.tables.layout import FORMAT_VERSION, FORMAT_VERSION_KEY, NAME_FIELDS
 from nidscli.flows.tables.two_way import BYTES_ESTIMATED, ESTIMATED, PACKETS_ESTIMATED
 from nidscli.text import spreadsheet_text

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from nidscli.errors import ModelError, NidsError
-from nidscli.features.catalog import CONTEXT, DERIVED, FACTS, FLOW_FIELDS
+from nidscli.features.catalog import BOOLEAN_FEATURES, CONTEXT_INPUT, DERIVED, FLOW_FIELDS
 from nidscli.features.derived import derive
+from nidscli.features.indicators import INDICATORS, ramp_matrix
 from nidscli.features.own_columns import OwnColumns
-from nidscli.features.signs import SIGNS, ramp_matrix
 from nidscli.graphs.arrays import FlowArrays
 from nidscli.networks.inputs import Inputs, Scaler
 
@@ -20,14 +20,14 @@ _WIDEST_RANGE = 16  # in standardised units; a rare flag would otherwise stand h
 
 
 class Signs(nn.Module):
-    """The SIGNS among `features`, from a context with these columns."""
+    """The INDICATORS among `features`, from a context with these columns."""
 
     weights: Tensor
     offsets: Tensor
 
     def __init__(self, features: Collection[str], context: Sequence[str]) -> None:
         super().__init__()
-        signs = [sign for sign in SIGNS if sign.name in features]
+        signs = [sign for sign in INDICATORS if sign.name in features]
         self.names = tuple(sign.name for sign in signs)
         weights, offsets = ramp_matrix(signs, context)
         self.register_buffer("weights", torch.tensor(weights).flatten(1), persistent=False)
@@ -54,7 +54,7 @@ class Encoder(nn.Module):
         chosen = np.array([offered.index(name) for name in self.features])
         self.register_buffer("mean", torch.tensor(scaler.mean), persistent=False)
         self.register_buffer("scale", torch.tensor(scaler.scale), persistent=False)
-        flags = [*(fact.name for fact in FACTS), *self.signs.names]
+        flags = [*(fact.name for fact in BOOLEAN_FEATURES), *self.signs.names]
         self.register_buffer("is_flag", torch.tensor(np.isin(self.features, flags)), persistent=False)
         # Copying runs of neighbouring columns is several times as fast as picking each one.
         runs = np.split(chosen, np.flatnonzero(np.diff(chosen) != 1) + 1)
@@ -67,7 +67,7 @@ class Encoder(nn.Module):
 
 
 def current_inputs(own: OwnColumns | None = None) -> Inputs:
-    return Inputs(flow=tuple(f.name for f in FLOW_FIELDS), context=tuple(f.name for f in CONTEXT), own=own)
+    return Inputs(flow=tuple(f.name for f in FLOW_FIELDS), context=tuple(f.name for f in CONTEXT_INPUT), own=own)
 
 
 def fit_scaler(
@@ -78,8 +78,8 @@ def fit_scaler(
     with_signs: bool = False,
 ) -> Scaler:
     """From training flows, each part with a weight for each of its flows."""
-    left_out = {*without, *(feature.name for feature in (*DERIVED, *CONTEXT) if feature.topic in without)}
-    usable = [sign.name for sign in SIGNS if all(left_out.isdisjoint(ramp.weights) for ramp in sign.ramps)]
+    left_out = {*without, *(feature.name for feature in (*DERIVED, *CONTEXT_INPUT) if feature.topic in without)}
+    usable = [sign.name for sign in INDICATORS if all(left_out.isdisjoint(ramp.weights) for ramp in sign.ramps)]
     signs = Signs(usable if with_signs else (), inputs.context)
     names = _feature_names(inputs, signs)
     total, sums, squares = 0.0, np.zeros(len(names)), np.zeros(len(names))
@@ -96,7 +96,7 @@ def fit_scaler(
         raise NidsError("no feature varies among the training flows, so there is nothing to learn from")
     mean = sums / total
     scale = np.maximum(np.sqrt(np.maximum(squares / total - mean**2, 0)), (high - low) / _WIDEST_RANGE)
-    scale = np.maximum(scale, flag_scale * np.isin(names, [fact.name for fact in FACTS]))
+    scale = np.maximum(scale, flag_scale * np.isin(names, [fact.name for fact in BOOLEAN_FEATURES]))
     return Scaler(features=tuple(names[i] for i in kept), mean=mean[kept].tolist(), scale=scale[kept].tolist())
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel, PositiveFloat, model_validator
 
 from nidscli.errors import ModelError
-from nidscli.features.catalog import CONTEXT, FLOW_FIELDS
+from nidscli.features.catalog import CONTEXT_INPUT, FLOW_FIELDS
 from nidscli.features.extraction import Features
 from nidscli.features.own_columns import OwnColumns
 from nidscli.flows.table import FlowTable
@@ -15,7 +15,7 @@ from nidscli.graphs.arrays import FlowArrays
 from nidscli.text import listing
 
 _FLOW_NAMES = tuple(field.name for field in FLOW_FIELDS)
-_CONTEXT_NAMES = tuple(feature.name for feature in CONTEXT)
+_CONTEXT_NAMES = tuple(feature.name for feature in CONTEXT_INPUT)
 
 
 class Inputs(BaseModel, frozen=True):

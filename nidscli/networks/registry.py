@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from nidscli.errors import NidsError
-from nidscli.features.catalog import CONTEXT
+from nidscli.features.catalog import CONTEXT_INPUT
 from nidscli.networks.config import Config
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class Architecture:
 # The papers read a flow's own columns: nothing of its surroundings, its addresses or its ports.
 _PROTOCOLS = ("tcp", "udp", "icmp")
 _PUBLISHED = {
-    "without": tuple(f.name for f in CONTEXT if f.topic != "handshake" and f.name not in _PROTOCOLS),
+    "without": tuple(f.name for f in CONTEXT_INPUT if f.topic != "handshake" and f.name not in _PROTOCOLS),
     "hide_packets": 0.0,
     "ramps": 0,
     "disguise": 0.0,

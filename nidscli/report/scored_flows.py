@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from nidscli.arrow import from_numpy, from_texts
 from nidscli.findings.result import Scan, flows_as_read
 from nidscli.flows.table import BENIGN, FlowTable
-from nidscli.flows.tables.arrays import from_numpy, from_texts
 from nidscli.flows.write import Added
 
 

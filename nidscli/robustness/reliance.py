@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 import torch
 
-from nidscli.features.catalog import CONTEXT, DERIVED
+from nidscli.features.catalog import CONTEXT_INPUT, DERIVED
 from nidscli.features.extraction import Features
+from nidscli.features.indicators import INDICATORS
 from nidscli.features.own_columns import PREFIX
-from nidscli.features.signs import SIGNS
 from nidscli.flows.table import BENIGN
 from nidscli.networks.base import Batch, Network
 from nidscli.robustness.batches import batches
@@ -20,8 +20,8 @@ from nidscli.robustness.truth import Truth
 from nidscli.robustness.worst_case import Judge
 from nidscli.scoring.decision import Decision
 
-_MEANINGS = {feature.name: feature.meaning for feature in (*DERIVED, *CONTEXT)}
-_MEANINGS |= {sign.name: sign.meaning for sign in SIGNS}
+_MEANINGS = {feature.name: feature.meaning for feature in (*DERIVED, *CONTEXT_INPUT)}
+_MEANINGS |= {sign.name: sign.meaning for sign in INDICATORS}
 # Not the server's own measurements, nor the marks of what a source gives.
 _NOT_THE_SENDERS = ("log_dst2src", "server_", "has_")
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from nidscli.errors import NidsError
-from nidscli.features.catalog import CONTEXT, DERIVED, TOPICS
+from nidscli.features.catalog import CONTEXT_INPUT, DERIVED, TOPICS
 from nidscli.features.own_columns import fit_own_columns
 from nidscli.flows.content_order import has_times
 from nidscli.flows.table import concatenate
@@ -47,7 +47,7 @@ class Graphs:
 def fit_inputs(dataset: Dataset, config: Config) -> Inputs:
     """The common features, and such own columns as every table has."""
     shared = set.intersection(*(set(part.features.table.own) for part in dataset.parts))
-    known = {*shared, *TOPICS, *(feature.name for feature in (*DERIVED, *CONTEXT))}
+    known = {*shared, *TOPICS, *(feature.name for feature in (*DERIVED, *CONTEXT_INPUT))}
     if unknown := [name for name in config.without if name not in known]:
         raise NidsError(f"the setting `without` names {unknown[0]}, which is no feature, topic or own column in use")
     if not shared - set(config.without):

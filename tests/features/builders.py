@@ -5,7 +5,7 @@ from ipaddress import ip_address
 
 import numpy as np
 
-from nidscli.features.catalog import CONTEXT
+from nidscli.features.catalog import CONTEXT_INPUT
 from nidscli.flows.addresses import pack_address
 from nidscli.flows.table import ACK, FIN, FIRST_SEEN, LAST_SEEN, PSH, RST, SYN, TCP, UDP, FlowTable
 from tests.findings.builders import START_MS
@@ -46,4 +46,4 @@ def without(table, *names):
 
 
 def by_name(features):
-    return dict(zip((feature.name for feature in CONTEXT), features.context().astype(int).T, strict=True))
+    return dict(zip((feature.name for feature in CONTEXT_INPUT), features.context().astype(int).T, strict=True))

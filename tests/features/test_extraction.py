@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from nidscli.features.catalog import CONTEXT, DERIVED, FLOW_FIELDS, TOPICS
+from nidscli.features.catalog import CONTEXT_INPUT, DERIVED, FLOW_FIELDS, TOPICS
 from nidscli.features.derived import derive
 from nidscli.features.extraction import extract_features
 from nidscli.features.services import SERVICE_PORTS
@@ -51,7 +51,7 @@ def meanings():
     features = extract_features(varied_table())
     values = np.hstack([derive(torch.as_tensor(features.flow())).numpy(), features.context()], dtype=np.float64)
     sums = np.stack([values.sum(0), np.arange(len(values)) @ values], axis=1).round(2)
-    return dict(zip((feature.name for feature in (*DERIVED, *CONTEXT)), sums.tolist(), strict=True))
+    return dict(zip((feature.name for feature in (*DERIVED, *CONTEXT_INPUT)), sums.tolist(), strict=True))
 
 
 def test_no_name_changes_its_meaning():
@@ -63,7 +63,7 @@ def test_no_name_changes_its_meaning():
 
 
 def test_names_are_distinct_and_topics_known():
-    features = (*FLOW_FIELDS, *DERIVED, *CONTEXT)
+    features = (*FLOW_FIELDS, *DERIVED, *CONTEXT_INPUT)
     assert len({feature.name for feature in features}) == len(features)
     assert {feature.topic for feature in features} == set(TOPICS)
 
@@ -90,14 +90,14 @@ def test_sampled_counts_are_scaled_up_once(scaled, packets):
 @pytest.mark.parametrize("column", list(random_table(0).columns))
 def test_any_one_column_may_be_missing(column):
     features = extract_features(without(random_table(0), column))
-    assert features.context().shape == (150, len(CONTEXT)) and features.surroundings.any()
+    assert features.context().shape == (150, len(CONTEXT_INPUT)) and features.context_codes.any()
     assert derive(torch.as_tensor(features.flow())).isfinite().all()
 
 
 @pytest.mark.parametrize("table", [FlowTable(columns={}), random_table(0).take(slice(0))], ids=["bare", "emptied"])
 def test_no_flows_give_no_rows(table):
     features = extract_features(table)
-    assert features.flow().shape == (0, len(FLOW_FIELDS)) and features.context().shape == (0, len(CONTEXT))
+    assert features.flow().shape == (0, len(FLOW_FIELDS)) and features.context().shape == (0, len(CONTEXT_INPUT))
 
 
 def test_rows_are_the_same_however_they_are_asked_for():

@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from nidscli.features.catalog import CONTEXT, FLOW_FIELDS
+from nidscli.features.catalog import CONTEXT_INPUT, FLOW_FIELDS
 from nidscli.graphs.arrays import GraphSettings
 from nidscli.networks.inputs import Inputs, Scaler
 from nidscli.scoring.decision import Decision
@@ -15,7 +15,7 @@ CLASSES = {"scan": {"client_private": 10}, "ddos": {"bias": 5}, "tunnel": {"to_d
 
 
 def write_rule_model(folder, attack=ATTACK, classes=CLASSES):
-    inputs = Inputs(flow=[field.name for field in FLOW_FIELDS], context=[feature.name for feature in CONTEXT])
+    inputs = Inputs(flow=[field.name for field in FLOW_FIELDS], context=[feature.name for feature in CONTEXT_INPUT])
 
     def linear(name, rules):
         weights = np.array([[rule.get(feature, 0) for rule in rules] for feature in inputs.context], np.float32)

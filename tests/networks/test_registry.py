@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from nidscli.errors import NidsError
-from nidscli.features.catalog import SURROUNDINGS
+from nidscli.features.catalog import CONTEXT_FEATURES
 from nidscli.graphs.arrays import pack
 from nidscli.networks.registry import ARCHITECTURES, configure
 from nidscli.scoring.decision import Decision
@@ -65,7 +65,7 @@ def test_a_setting_that_the_architecture_cannot_follow_is_refused(settings):
 def test_a_published_form_sees_no_surroundings_whatever_else_is_left_out():
     features = untrained(GRAPH, "ah-eat", paper=True, without=["byte_balance"]).encoder.features
     assert "packet_balance" in features
-    assert not {"byte_balance", *(feature.name for feature in SURROUNDINGS)} & set(features)
+    assert not {"byte_balance", *(feature.name for feature in CONTEXT_FEATURES)} & set(features)
 
 
 def test_the_published_hybrid_numbers_text_values_alphabetically():

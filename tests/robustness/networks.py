@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import torch
 
-from nidscli.features.catalog import SURROUNDINGS
+from nidscli.features.catalog import CONTEXT_FEATURES
 from nidscli.features.extraction import extract_features
 from nidscli.features.own_columns import fit_own_columns
 from nidscli.flows.table import BENIGN
@@ -43,7 +43,7 @@ def trained(eps):
     """A network that has only each flow's own measurements to go by."""
     table = traffic_table(1200, seed=1)
     settings = {"eps": eps, "adversarial_share": 1, "pgd_steps": 1, "steps": 120, "checks": 1, "learning_rate": 0.02}
-    network, *_ = untrained(table, arch="mlp", without=tuple(feature.name for feature in SURROUNDINGS), **settings)
+    network, *_ = untrained(table, arch="mlp", without=tuple(feature.name for feature in CONTEXT_FEATURES), **settings)
     fit(network, [graph_of(table)[1]], [], network.config)
     return network
 

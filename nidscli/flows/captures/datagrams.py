@@ -7,7 +7,7 @@ from nidscli.flows.captures.decode import Batch, decode
 from nidscli.flows.captures.frames import FRAME, SECOND_NS
 from nidscli.flows.captures.layers import LINK, RAW_IP
 from nidscli.flows.captures.numbering import Numbering
-from nidscli.flows.captures.octets import append_bytes, u32
+from nidscli.octets import append_bytes, u32
 
 # A datagram waits this long for its missing fragments.
 WAIT_NS = 60 * SECOND_NS

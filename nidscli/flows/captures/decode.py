@@ -23,8 +23,8 @@ from nidscli.flows.captures.layers import (
     type_or_length,
     unwrap,
 )
-from nidscli.flows.captures.octets import u8, u16, u32
 from nidscli.flows.table import ICMP, ICMPV6, MISSING, TCP, UDP
+from nidscli.octets import u8, u16, u32
 
 MAX_TUNNEL_DEPTH = 16
 MAX_LAYERS = 128

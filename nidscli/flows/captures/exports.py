@@ -9,9 +9,9 @@ from nidscli.compiled import kernel
 from nidscli.flows.accounting import InputAccount
 from nidscli.flows.captures.decode import EXPORT_LIKE, Batch
 from nidscli.flows.captures.meter import MILLISECOND_NS
-from nidscli.flows.captures.octets import u16
 from nidscli.flows.captures.tally import OUT_OF_ORDER
 from nidscli.flows.netflow.messages import NOT_EXPORT, SFLOW, SFLOW_REFUSAL, Datagrams, export_kind
+from nidscli.octets import u16
 
 if TYPE_CHECKING:
     from nidscli.flows.netflow.reader import NetflowReader

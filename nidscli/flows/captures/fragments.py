@@ -15,7 +15,7 @@ from nidscli.flows.captures.decode import (
     Batch,
 )
 from nidscli.flows.captures.layers import CUT_TRANSPORT, DONE, TOO_DEEP
-from nidscli.flows.captures.octets import gather_bytes
+from nidscli.octets import gather_bytes
 
 WAITING_BYTES = 1 << 26  # past this, the oldest datagrams are given up as they are
 ROUND_FRAMES = 1 << 12  # fragments are sorted out in rounds, since a round has a fixed cost

@@ -9,8 +9,8 @@ from nidscli.compiled import int64, lean_kernel
 from nidscli.errors import InputError
 from nidscli.flows.accounting import InputAccount
 from nidscli.flows.captures.formats import BYTE_ORDER_MARK, PCAP_KINDS, SECTION_BLOCK, PcapKind, detect
-from nidscli.flows.captures.octets import gather_bytes, ordered_u32
 from nidscli.flows.streams import Stream
+from nidscli.octets import gather_bytes, ordered_u32
 
 MAX_RECORD_BYTES = 1 << 24
 MAX_INTERFACES = 1 << 16  # in one section

@@ -6,7 +6,7 @@ A layer is an ethertype, LINK plus a tcpdump.org link type, or one of the names 
 import numpy as np
 
 from nidscli.compiled import subroutine
-from nidscli.flows.captures.octets import little_u16, u8, u16, u32
+from nidscli.octets import little_u16, u8, u16, u32
 
 IPV4, IPV6, MPLS, BRIDGED = 0x0800, 0x86DD, 0x8847, 0x6558
 LINK = 0x10000

@@ -6,7 +6,7 @@ import numpy as np
 
 from nidscli.compiled import lean_kernel
 from nidscli.flows.captures.formats import BYTE_ORDER_MARK, SECTION_BLOCK
-from nidscli.flows.captures.octets import append_bytes
+from nidscli.octets import append_bytes
 
 _BLOCK_HEADER = 28
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nidscli.compiled import lean_kernel, subroutine
-from nidscli.flows.captures.octets import u8, u16, u32
+from nidscli.octets import u8, u16, u32
 
 NOT_EXPORT, SFLOW, V5, V9, IPFIX = 0, -1, 5, 9, 10
 V5_HEADER, V9_HEADER, IPFIX_HEADER, SET_HEADER, V5_RECORD = 24, 20, 16, 4, 48

@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from nidscli.arrow import to_numpy
 from nidscli.errors import InputError
 from nidscli.files import scratch_folder
 from nidscli.flows.accounting import InputAccount
@@ -34,7 +35,6 @@ from nidscli.flows.netflow.fields import (
 from nidscli.flows.netflow.framing import read_blocks
 from nidscli.flows.streams import Stream
 from nidscli.flows.table import FIRST_SEEN, ICMP, ICMPV6, LAST_SEEN, MISSING, FlowTable, concatenate
-from nidscli.flows.tables.arrays import to_numpy
 from nidscli.flows.tables.cells import each_distinct
 from nidscli.flows.tables.layout import Layout
 from nidscli.flows.tables.rows import pack_addresses

@@ -9,8 +9,8 @@ from functools import lru_cache
 import numpy as np
 
 from nidscli.compiled import lean_kernel, subroutine
-from nidscli.flows.captures.octets import u8, u16
 from nidscli.flows.netflow.messages import FIRST_DATA_SET, IPFIX, V9
+from nidscli.octets import u8, u16
 
 MAX_FIELDS = 1024
 VARIABLE = 65_535  # a length that each record states for itself

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nidscli.flows.tables.arrays import distinct, to_numpy
+from nidscli.arrow import distinct, to_numpy
 
 BLANK, BAD = math.nan, math.inf  # a cell that is empty, and one that cannot be read
 BLANK_TEXTS = ("", "-", "(empty)", "NaN", "nan", "NA", "N/A", "n/a", "null", "NULL", "None", "<none>")

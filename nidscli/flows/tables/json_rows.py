@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
+from nidscli.arrow import from_numpy, from_texts
 from nidscli.flows.streams import Stream
-from nidscli.flows.tables.arrays import from_numpy, from_texts
 from nidscli.flows.tables.layout import Layout, key
 from nidscli.flows.tables.sources import (
     MAX_COLUMNS,

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pyarrow as pa
 
-from nidscli.flows.tables.arrays import distinct
+from nidscli.arrow import distinct
 from nidscli.flows.tables.cells import BAD, numbers
 from nidscli.flows.tables.layout import (
     ADDRESS_FIELDS,

@@ -10,11 +10,11 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from nidscli.arrow import distinct, from_numpy
 from nidscli.flows.accounting import InputAccount
 from nidscli.flows.table import ICMP, ICMPV6
 from nidscli.flows.tables import layout as kinds
 from nidscli.flows.tables import words
-from nidscli.flows.tables.arrays import distinct, from_numpy
 from nidscli.flows.tables.cells import BAD, BLANK, BLANK_TEXTS, each_distinct, number, numbers
 from nidscli.flows.tables.layout import Layout, key, tidy
 from nidscli.flows.tables.own import OwnColumn, is_own, left_out

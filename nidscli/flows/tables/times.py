@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nidscli.arrow import distinct, to_numpy
 from nidscli.errors import InputError
-from nidscli.flows.tables.arrays import distinct, to_numpy
 from nidscli.flows.tables.cells import BAD, BLANK, BLANK_TEXTS, cast, number, numbers
 from nidscli.flows.tables.layout import MILLISECONDS, Layout
 

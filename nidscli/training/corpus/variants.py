@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from nidscli.features.context import service_keys
 from nidscli.features.orientation import turn
 from nidscli.features.sliding import join_keys
-from nidscli.features.surroundings import service_keys
 from nidscli.flows.addresses import PRIVATE_NETWORKS, in_networks, is_ipv4
 from nidscli.flows.table import (
     ACK,

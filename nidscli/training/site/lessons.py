@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nidscli.features.context import known_hosts, service_keys
 from nidscli.features.extraction import Features, extract_features
 from nidscli.features.sliding import join_keys
-from nidscli.features.surroundings import known_hosts, service_keys
 from nidscli.findings.grouping import logit
 from nidscli.flows.table import FIRST_SEEN
 from nidscli.networks.base import BENIGN_LABEL, UNLABELLED

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nidscli.features.catalog import CONTEXT
+from nidscli.features.catalog import CONTEXT_INPUT
 from nidscli.files import atomic_file
 from nidscli.flows.accounting import ReadOptions
 from nidscli.flows.table import BENIGN, UNKNOWN
@@ -55,7 +55,7 @@ class Run:
     def key(self):
         """It changes with the data, the settings and the list of features, but not with the code."""
         config = self.config
-        seen = [feature.name for feature in CONTEXT if feature.name not in config.without]
+        seen = [feature.name for feature in CONTEXT_INPUT if feature.name not in config.without]
         settings = config.model_dump_json(exclude_defaults=True, exclude={"without"})
         return hashlib.sha256(repr((self.data, self.arch, settings, seen, self.attacked)).encode()).hexdigest()[:16]
 

@@ -5,7 +5,7 @@ from statistics import fmean, stdev
 
 from scipy.stats import ttest_rel
 
-from nidscli.features.catalog import SURROUNDINGS
+from nidscli.features.catalog import CONTEXT_FEATURES
 from tests.benchmarks.papers.runs import Data, Run
 
 TON = Data("ToN-IoT", "ton-iot/train_test_network.csv.gz")
@@ -16,7 +16,7 @@ CIC = Data("CIC-IDS2017 sample", "cic-ids2017/cleaned_53col_sample.csv.gz")
 KDD = Data("NSL-KDD", "nsl-kdd/KDDTrain+.txt.gz", test="nsl-kdd/KDDTest+.txt.gz")
 
 SEEDS = range(5)
-NO_SURROUNDINGS = {"without": tuple(feature.name for feature in SURROUNDINGS)}
+NO_SURROUNDINGS = {"without": tuple(feature.name for feature in CONTEXT_FEATURES)}
 HOST_BUDGET = {"steps": 300, "batch_flows": 2048, "window_flows": 2048, "checks": 2}
 FLOW_BUDGET = {"steps": 200, "batch_flows": 1024, "window_flows": 1024, "checks": 1}
 CNN_BUDGET = {"steps": 500, "batch_flows": 256, "checks": 1}

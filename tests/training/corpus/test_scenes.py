@@ -2,7 +2,7 @@ from functools import cache
 
 import numpy as np
 
-from nidscli.features.catalog import CONTEXT, FLOW_FIELDS
+from nidscli.features.catalog import CONTEXT_INPUT, FLOW_FIELDS
 from nidscli.networks.base import BENIGN_LABEL, UNLABELLED
 from nidscli.training.corpus.scenes import Composer, compose
 from tests.findings.builders import port_scan, table_of
@@ -18,7 +18,7 @@ def scenes(seed, simulated=1):
 def test_scenes_are_small_weighted_graphs_of_every_class():
     for graph in scenes(0):
         assert 0 < len(graph) < 200 and (graph.weights > 0).all()
-        assert graph.flows.flow.shape[1] == len(FLOW_FIELDS) and graph.flows.context.shape[1] == len(CONTEXT)
+        assert graph.flows.flow.shape[1] == len(FLOW_FIELDS) and graph.flows.context.shape[1] == len(CONTEXT_INPUT)
     # Simulated attacks of a class that the model lacks are company, and never taught as benign.
     assert {label for graph in scenes(0) for label in graph.labels} == {UNLABELLED, BENIGN_LABEL, 1, 2}
     assert len(scenes(0)) == 2 * len(scenes(0, simulated=0))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nidscli.features import surroundings
-from nidscli.features.catalog import REACH_MS, SURROUNDINGS
+from nidscli.features.catalog import CONTEXT_FEATURES, REACH_MS
 from nidscli.features.extraction import extract_features
 from nidscli.features.sliding import log_code
 from nidscli.flows.table import FIRST_SEEN, LAST_SEEN, MISSING
@@ -15,7 +15,7 @@ class SlowWay:
     """Each feature from its definition, one flow at a time."""
 
     def __init__(self, features):
-        table, facts = features.table, by_name(features)
+        table, booleans = features.table, by_name(features)
         self.client, self.server, self.times = table["src_ip"], table["dst_ip"], table[FIRST_SEEN]
         self.service = table["protocol"].astype(int) * 100_000 + table["dst_port"]
         sent, received = (log_code(table[f"{side}_bytes"]).astype(int) for side in ("src2dst", "dst2src"))
@@ -27,17 +27,17 @@ class SlowWay:
             "ports": table["dst_port"],
             "client_ports": table["src_port"],
         }
-        self.totals = {name: facts[f"to_{name}"] for name in ("dns", "smb", "rpc", "directory", "tls")} | {
+        self.totals = {name: booleans[f"to_{name}"] for name in ("dns", "smb", "rpc", "directory", "tls")} | {
             "packets": table["src2dst_packets"],
             "open": np.minimum(table.duration_ms, 120_000) // 100,
-            "rpc_sent": np.minimum(table["src2dst_bytes"] // 64, 255) * facts["to_rpc"],
+            "rpc_sent": np.minimum(table["src2dst_bytes"] // 64, 255) * booleans["to_rpc"],
         }
-        dns, wait = facts["to_dns"] == 1, self.times - self.times[:, None]
+        dns, wait = booleans["to_dns"] == 1, self.times - self.times[:, None]
         leads_to = np.triu((self.client == self.client[:, None]) & (wait <= 1000) & dns[:, None] & ~dns)
         self.means = {
-            "failed": 255 * facts["failed"],
-            "empty": 255 * facts["empty"],
-            "reflected": 255 * facts["from_service_port"],
+            "failed": 255 * booleans["failed"],
+            "empty": 255 * booleans["empty"],
+            "reflected": 255 * booleans["from_service_port"],
             "named": 255 * (leads_to.any(0) | leads_to.any(1)),
             "sent": sent,
             "received": received,
@@ -89,7 +89,7 @@ def code(value):
 def test_every_feature_is_what_its_definition_gives(seed):
     features = extract_features(random_table(seed, 300))
     slow = SlowWay(features)
-    for feature, codes in zip(SURROUNDINGS, features.surroundings, strict=True):
+    for feature, codes in zip(CONTEXT_FEATURES, features.context_codes, strict=True):
         expected = np.minimum([slow.value(row, feature) for row in range(len(features))], 255)
         np.testing.assert_allclose(codes, expected, atol=0.52, err_msg=feature.name)
         assert len(set(codes)) > 1, f"the table does not exercise {feature.name}"
@@ -113,9 +113,9 @@ def test_the_clock_does_not_matter(shift):
 
 def test_threads_do_not_matter(monkeypatch):
     table = random_table(0, 5000)
-    alone = extract_features(table).surroundings
+    alone = extract_features(table).context_codes
     monkeypatch.setattr(surroundings, "_FLOWS_WORTH_THREADS", 0)
-    assert np.array_equal(extract_features(table).surroundings, alone)
+    assert np.array_equal(extract_features(table).context_codes, alone)
 
 
 def test_without_times_all_flows_are_within_reach():
@@ -129,7 +129,7 @@ def test_without_times_all_flows_are_within_reach():
 def test_without_addresses_there_are_no_surroundings():
     table = replace(without(random_table(0), "src_ip", "dst_ip"), hosts=np.zeros((0, 2), np.uint64))
     features = extract_features(table)
-    assert not features.surroundings.any() and by_name(features)["tcp"].any()
+    assert not features.context_codes.any() and by_name(features)["tcp"].any()
 
 
 def test_flows_that_lack_an_address_share_no_host():

@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 import torch
 
-from nidscli.features.catalog import CONTEXT, FACTS
+from nidscli.features.catalog import BOOLEAN_FEATURES, CONTEXT_INPUT
 from nidscli.features.extraction import extract_features
-from nidscli.features.signs import SIGNS
+from nidscli.features.indicators import INDICATORS
 from nidscli.flows.table import UDP
 from nidscli.networks.encoder import Signs
 from tests.findings.builders import flow, table_of
 from tests.networks.detectors import labelled_graph, untrained
 
-NAMES = [feature.name for feature in CONTEXT]
-ALL = Signs([sign.name for sign in SIGNS], NAMES)
+NAMES = [feature.name for feature in CONTEXT_INPUT]
+ALL = Signs([indicator.name for indicator in INDICATORS], NAMES)
 
 
 def signs_of(table):
@@ -26,16 +26,16 @@ def questions(size, port=53):
     return table_of([flow("10.0.0.5", "10.0.0.1", port, at, protocol=UDP, **sizes) for at in range(100)])
 
 
-def test_a_sign_is_the_product_of_its_ramps():
+def test_an_indicator_is_the_product_of_its_ramps():
     context = np.random.default_rng(0).integers(0, 160, (4000, len(NAMES)))
-    context[:, : len(FACTS)] = context[:, : len(FACTS)] < 50
+    context[:, : len(BOOLEAN_FEATURES)] = context[:, : len(BOOLEAN_FEATURES)] < 50
     columns = dict(zip(NAMES, context.T, strict=True))
 
     def ramp_at(ramp):
         total = sum(weight * columns[name] for name, weight in ramp.weights.items())
         return ((total - ramp.start) / (ramp.end - ramp.start)).clip(0, 1)
 
-    expected = np.stack([np.prod(list(map(ramp_at, sign.ramps)), axis=0) for sign in SIGNS], axis=1)
+    expected = np.stack([np.prod(list(map(ramp_at, indicator.ramps)), axis=0) for indicator in INDICATORS], axis=1)
     assert expected.any(0).all()
     assert ALL(torch.as_tensor(context).float()).numpy() == pytest.approx(expected, abs=1e-5)
 
@@ -47,15 +47,15 @@ def test_long_questions_show_only_in_dns_whose_directions_were_measured():
         assert signs_of(table)["sign_many_long_questions"] == pytest.approx(0, abs=1e-6)
 
 
-def test_no_sign_changes_its_meaning():
-    """Saved models read signs by name. Add new ones at the end, and leave these as they are."""
-    ramps = [(r.weights, round(r.start, 6), round(r.end, 6)) for sign in SIGNS[:29] for r in sign.ramps]
+def test_no_indicators_changes_its_meaning():
+    """Saved models read indicators by name. Add new ones at the end, and leave these as they are."""
+    ramps = [(r.weights, round(r.start, 6), round(r.end, 6)) for indicator in INDICATORS[:29] for r in indicator.ramps]
     assert hashlib.sha256(repr((ALL.names[:29], ramps)).encode()).hexdigest()[:16] == "de64151a140c8898"
 
 
-def test_a_sign_goes_with_a_feature_that_is_left_out():
+def test_an_indicator_goes_with_a_feature_that_is_left_out():
     def features(**settings):
         return untrained(labelled_graph(), "ah-eat", **settings).encoder.features
 
-    assert "sign_repeats" in features(signs=True)
-    assert "sign_repeats" not in {*features(), *features(signs=True, without=["similarity"])}
+    assert "sign_repeats" in features(indicators=True)
+    assert "sign_repeats" not in {*features(), *features(indicators=True, without=["similarity"])}

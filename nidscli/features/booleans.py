@@ -1,17 +1,17 @@
-"""What is simply true or false of one flow: the FACTS of the catalog."""
+"""What is simply true or false of one flow: the BOOLEAN_FEATURES of the catalog."""
 
 from ipaddress import ip_network
 
 import numpy as np
 
-from nidscli.features.catalog import FACTS, FLAG_NAMES
+from nidscli.features.catalog import BOOLEAN_FEATURES, FLAG_NAMES
 from nidscli.features.services import SERVER_PORT, SERVICE, server_likeness, service_of
 from nidscli.flows.addresses import PRIVATE_NETWORKS, in_networks, is_ipv4
 from nidscli.flows.table import FIRST_SEEN, ICMP, ICMPV6, MISSING, PSH, SYN, TCP, UDP, FlowTable
 
 _GROUP_NETWORKS = tuple(map(ip_network, ("224.0.0.0/4", "255.255.255.255/32", "ff00::/8")))
 _LARGEST_BARE_TCP = 64  # an IPv4 SYN with every usual option
-_BIT = {fact.name: bit for bit, fact in enumerate(FACTS)}
+_BIT = {feature.name: bit for bit, feature in enumerate(BOOLEAN_FEATURES)}
 
 
 def subnets(hosts: np.ndarray) -> np.ndarray:
@@ -19,22 +19,22 @@ def subnets(hosts: np.ndarray) -> np.ndarray:
     return np.where(is_ipv4(hosts), hosts[:, 1] >> np.uint64(8), hosts[:, 0]).view(np.int64)
 
 
-def has_fact(facts: np.ndarray, name: str) -> np.ndarray:
+def is_set(booleans: np.ndarray, name: str) -> np.ndarray:
     byte, bit = divmod(_BIT[name], 8)
-    return facts[byte] >> bit & 1
+    return booleans[byte] >> bit & 1
 
 
-def flow_facts(table: FlowTable) -> np.ndarray:
-    """Bytes of shape [8, flows], with one bit for each fact."""
+def boolean_features(table: FlowTable) -> np.ndarray:
+    """Bytes of shape [8, flows], with one bit for each feature."""
     packed = np.zeros((8, len(table)), np.uint8)
-    for describe in (_service_facts, _location_facts, _outcome_facts):
+    for describe in (_service_booleans, _location_booleans, _outcome_booleans):
         for name, truth in describe(table).items():
             byte, bit = divmod(_BIT[name], 8)
             packed[byte] |= truth.view(np.uint8) << bit
     return packed
 
 
-def _service_facts(table: FlowTable) -> dict[str, np.ndarray]:
+def _service_booleans(table: FlowTable) -> dict[str, np.ndarray]:
     protocol, kind = table["protocol"], table["icmp_type"]
     icmp4, icmp6 = protocol == ICMP, protocol == ICMPV6
     service = service_of(table["dst_port"])
@@ -54,7 +54,7 @@ def _service_facts(table: FlowTable) -> dict[str, np.ndarray]:
     }
 
 
-def _location_facts(table: FlowTable) -> dict[str, np.ndarray]:
+def _location_booleans(table: FlowTable) -> dict[str, np.ndarray]:
     hosts, client, server = table.hosts, table["src_ip"], table["dst_ip"]
     if not len(hosts):
         return {}
@@ -72,7 +72,7 @@ def _location_facts(table: FlowTable) -> dict[str, np.ndarray]:
     }
 
 
-def _outcome_facts(table: FlowTable) -> dict[str, np.ndarray]:
+def _outcome_booleans(table: FlowTable) -> dict[str, np.ndarray]:
     tcp = table["protocol"] == TCP
     sent, received = table["src2dst_tcp_flags"], table["dst2src_tcp_flags"]
     flags = {"client": np.where(tcp & (sent > 0), sent, 0), "server": np.where(tcp & (received > 0), received, 0)}

@@ -1,7 +1,7 @@
-"""Signs: what an analyst looks for, as features. Each is a product of ramps over the CONTEXT, and runs from 0 to 1.
+"""Indicators: what an analyst looks for, as features. Each is a product of ramps over the CONTEXT_INPUT, and runs from 0 to 1.
 
 A network that trains under heavy noise cannot resolve a question of 60 bytes from one of 100, since packet sizes span
-far more than that. A sign stretches the narrow range that matters for one service, and is 0 elsewhere. It decides
+far more than that. An indicator stretches the narrow range that matters for one service, and is 0 elsewhere. It decides
 nothing: the network weighs it like any other feature. Its name, like any other, never changes its meaning.
 """
 
@@ -24,18 +24,18 @@ class Ramp:
 
 
 @dataclass(frozen=True)
-class Sign:
+class Indicator:
     name: str
     meaning: str
     ramps: tuple[Ramp, ...]
 
 
-def _any_of(*facts: str) -> Ramp:
-    return Ramp(dict.fromkeys(facts, 1), 0, 1)
+def _any_of(*booleans: str) -> Ramp:
+    return Ramp(dict.fromkeys(booleans, 1), 0, 1)
 
 
-def _none_of(*facts: str) -> Ramp:
-    return Ramp(dict.fromkeys(facts, 1), 1, 0)
+def _none_of(*booleans: str) -> Ramp:
+    return Ramp(dict.fromkeys(booleans, 1), 1, 0)
 
 
 def _count(name: str, start: float, end: float) -> Ramp:
@@ -68,8 +68,8 @@ _LASTING = _count("channel_duration_1h", 3_000, 60_000)
 _RPC = _count("pair_rpc_1m", 0, 1)
 _NOT_BULK = _count("channel_sent_size_1m", 1000, 250)
 
-SIGNS = tuple(
-    Sign(f"sign_{name}", meaning, tuple(ramps))
+INDICATORS = tuple(
+    Indicator(f"sign_{name}", meaning, tuple(ramps))
     for name, meaning, *ramps in (
         ("long_questions", "DNS questions are long", _MEASURED_DNS, _LONG_QUESTIONS),
         ("many_questions", "many DNS questions go to one server", _DNS, _count("channel_packets_1h", 8, 1000)),
@@ -145,12 +145,12 @@ SIGNS = tuple(
 )
 
 
-def ramp_matrix(signs: Sequence[Sign], context: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Weights [context, ramps, signs] and offsets that give every ramp, unclipped. A spare ramp is always 1."""
-    weights = np.zeros((len(context), _MOST_RAMPS, len(signs)), np.float32)
-    offsets = np.ones((_MOST_RAMPS, len(signs)), np.float32)
-    for number, sign in enumerate(signs):
-        for place, ramp in enumerate(sign.ramps):
+def ramp_matrix(indicators: Sequence[Indicator], context: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Weights [context, ramps, indicators] and offsets that give every ramp, unclipped. A spare ramp is always 1."""
+    weights = np.zeros((len(context), _MOST_RAMPS, len(indicators)), np.float32)
+    offsets = np.ones((_MOST_RAMPS, len(indicators)), np.float32)
+    for number, indicator in enumerate(indicators):
+        for place, ramp in enumerate(indicator.ramps):
             offsets[place, number] = -ramp.start / (ramp.end - ramp.start)
             for name, weight in ramp.weights.items():
                 weights[context.index(name), place, number] = weight / (ramp.end - ramp.start)

@@ -1,4 +1,4 @@
-"""What goes on around each flow, from seconds to a day before and after it: the SURROUNDINGS of the catalog."""
+"""What goes on around each flow, from seconds to a day before and after it: the CONTEXT_FEATURES of the catalog."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from nidscli.features.catalog import REACH_MS, SURROUNDINGS
-from nidscli.features.facts import has_fact, subnets
+from nidscli.features.booleans import is_set, subnets
+from nidscli.features.catalog import CONTEXT_FEATURES, REACH_MS
 from nidscli.features.sliding import (
     GAP,
     JITTER,
@@ -65,17 +65,17 @@ class Group:
         return log_code(np.diff(self.times, prepend=self.times[:1])).astype(np.int32)
 
 
-def measure_surroundings(table: FlowTable, facts: np.ndarray) -> np.ndarray:
-    """One-byte codes of shape [SURROUNDINGS, flows], for a table in time order whose sources are the clients."""
-    codes = np.zeros((len(SURROUNDINGS), len(table)), np.uint8)
+def measure_context(table: FlowTable, booleans: np.ndarray) -> np.ndarray:
+    """One-byte codes of shape [CONTEXT_FEATURES, flows], for a table in time order whose sources are the clients."""
+    codes = np.zeros((len(CONTEXT_FEATURES), len(table)), np.uint8)
     if not len(table) or not len(table.hosts):
         return codes
     client, server, times = known_hosts(table, "src_ip"), known_hosts(table, "dst_ip"), table[FIRST_SEEN]
-    service, values = service_keys(table), _flow_values(table, facts, client, server)
+    service, values = service_keys(table), _flow_values(table, booleans, client, server)
 
     def fill(name: str, group: Group, counted: Group | None = None) -> None:
         reach = None
-        for index, feature in enumerate(SURROUNDINGS):
+        for index, feature in enumerate(CONTEXT_FEATURES):
             if feature.group == name:
                 if feature.reach != reach:
                     reach = feature.reach
@@ -118,7 +118,9 @@ def known_hosts(table: FlowTable, end: str) -> np.ndarray:
     return np.where(missing, len(table.hosts) + np.cumsum(missing, dtype=np.int32), hosts) if missing.any() else hosts
 
 
-def _flow_values(table: FlowTable, facts: np.ndarray, client: np.ndarray, server: np.ndarray) -> dict[str, np.ndarray]:
+def _flow_values(
+    table: FlowTable, booleans: np.ndarray, client: np.ndarray, server: np.ndarray
+) -> dict[str, np.ndarray]:
     packets, duration = table["src2dst_packets"], table.duration_ms
     sent, received = log_code(table["src2dst_bytes"]), log_code(table["dst2src_bytes"])
     shape = (sent >> 1).astype(np.int32) << 9 | (received >> 1).astype(np.int32) << 2 | table["protocol"] & 3
@@ -135,11 +137,11 @@ def _flow_values(table: FlowTable, facts: np.ndarray, client: np.ndarray, server
         "received": received,
         "sent_size": log_code(table["src2dst_bytes"] / np.maximum(packets, 1)),
         "duration": log_code(duration),
-        "rpc_sent": np.clip(table["src2dst_bytes"] >> 6, 0, 255).astype(np.uint8) * has_fact(facts, "to_rpc"),
-        "named": _named(client, table[FIRST_SEEN], has_fact(facts, "to_dns")),
-        "reflected": has_fact(facts, "from_service_port"),
-        **{name: has_fact(facts, name) for name in ("failed", "empty")},
-        **{name: has_fact(facts, f"to_{name}") for name in ("dns", "smb", "rpc", "directory", "tls")},
+        "rpc_sent": np.clip(table["src2dst_bytes"] >> 6, 0, 255).astype(np.uint8) * is_set(booleans, "to_rpc"),
+        "named": _named(client, table[FIRST_SEEN], is_set(booleans, "to_dns")),
+        "reflected": is_set(booleans, "from_service_port"),
+        **{name: is_set(booleans, name) for name in ("failed", "empty")},
+        **{name: is_set(booleans, f"to_{name}") for name in ("dns", "smb", "rpc", "directory", "tls")},
     }
 
 

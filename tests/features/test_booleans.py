@@ -1,7 +1,7 @@
 import pytest
 
-from nidscli.features.catalog import FACTS
-from nidscli.features.facts import flow_facts, has_fact
+from nidscli.features.booleans import boolean_features, is_set
+from nidscli.features.catalog import BOOLEAN_FEATURES
 from nidscli.flows.table import ACK, ICMP, ICMPV6, RST, SYN, UDP
 from tests.features.builders import without
 from tests.findings.builders import PROBE, flow, table_of
@@ -11,8 +11,8 @@ ACCEPTED = REFUSED | {"dst2src_bytes": 60, "dst2src_tcp_flags": SYN | ACK}
 
 
 def facts_of(source="10.0.0.1", target="10.0.0.2", port=443, lacking=(), **columns):
-    packed = flow_facts(without(table_of([flow(source, target, port, **columns)]), *lacking))
-    return {fact.name for fact in FACTS if has_fact(packed, fact.name)[0]}
+    packed = boolean_features(without(table_of([flow(source, target, port, **columns)]), *lacking))
+    return {feature.name for feature in BOOLEAN_FEATURES if is_set(packed, feature.name)[0]}
 
 
 def test_all_the_facts_of_a_plain_session():
@@ -36,8 +36,8 @@ def test_a_port_is_of_one_kind(port, service):
     ids=["ignored", "refused", "accepted", "used"],
 )
 def test_how_a_connection_fared(columns, outcome, lacking):
-    facts = facts_of(lacking=lacking, **columns)
-    assert facts & {"unanswered", "failed", "empty"} == outcome and ("no_flags" in facts) == bool(lacking)
+    booleans = facts_of(lacking=lacking, **columns)
+    assert booleans & {"unanswered", "failed", "empty"} == outcome and ("no_flags" in booleans) == bool(lacking)
 
 
 def test_an_ipv6_header_is_not_taken_for_payload():
@@ -68,8 +68,8 @@ def test_group_addresses(target, to_group):
     [(ICMP, 8, {"icmp_echo"}), (ICMP, 3, {"icmp_error"}), (ICMP, 13, set()), (ICMPV6, 128, {"icmp_echo"})],
 )
 def test_kinds_of_icmp(protocol, kind, expected):
-    facts = facts_of(port=0, src_port=0, protocol=protocol, icmp_type=kind)
-    assert {name for name in facts if name.startswith(("icmp", "same_ports", "client_syn"))} == {"icmp", *expected}
+    booleans = facts_of(port=0, src_port=0, protocol=protocol, icmp_type=kind)
+    assert {name for name in booleans if name.startswith(("icmp", "same_ports", "client_syn"))} == {"icmp", *expected}
 
 
 @pytest.mark.parametrize(
