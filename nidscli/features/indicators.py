@@ -1,4 +1,4 @@
-"""Indicators: what an analyst looks for, as features. Each is a product of ramps over the CONTEXT_INPUT, and runs from 0 to 1.
+"""Indicators: what an analyst looks for, as features. Each is a product of ramps over other features, from 0 to 1.
 
 A network that trains under heavy noise cannot resolve a question of 60 bytes from one of 100, since packet sizes span
 far more than that. An indicator stretches the narrow range that matters for one service, and is 0 elsewhere. It decides

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nidscli.features import surroundings
+from nidscli.features import context
 from nidscli.features.catalog import CONTEXT_FEATURES, REACH_MS
 from nidscli.features.extraction import extract_features
 from nidscli.features.sliding import log_code
@@ -114,7 +114,7 @@ def test_the_clock_does_not_matter(shift):
 def test_threads_do_not_matter(monkeypatch):
     table = random_table(0, 5000)
     alone = extract_features(table).context_codes
-    monkeypatch.setattr(surroundings, "_FLOWS_WORTH_THREADS", 0)
+    monkeypatch.setattr(context, "_FLOWS_WORTH_THREADS", 0)
     assert np.array_equal(extract_features(table).context_codes, alone)
 
 
