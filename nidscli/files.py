@@ -1,21 +1,61 @@
-"""Outputs that appear whole or not at all, and scratch folders that outlive no run."""
+"""Outputs that appear whole, destroy nothing and leak nothing; and scratch folders that outlive no run."""
 
 import fcntl
 import os
-import re
 import shutil
+import stat
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from nidscli.errors import NidsError
 
 SCRATCH_PREFIX = ".nids-scratch-"
 _LOCK = ".lock"
-_CAPTURE_NAME = re.compile(r"\.(p?cap|pcapng)\d*(\.(gz|bz2|xz|zst))?$", re.IGNORECASE)
+_NO_GROUP = -1
 
 AnyPath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Output:
+    """What one option writes. `is_earlier` knows an earlier output of that option: see earlier_outputs.py."""
+
+    path: AnyPath | None  # None if the option was not given
+    is_earlier: Callable[[Path], bool] = lambda path: False  # asked of files, not of folders
+    kind: Literal["file", "folder", "added to"] = "file"  # for `atomic_file`, `atomic_folder` or `atomic_files_in`
+
+
+@dataclass(frozen=True)
+class _Audience:
+    """Who besides the owner may read all of some files."""
+
+    everybody: bool = True
+    groups: frozenset[int] = frozenset()  # or else those who are in all of these
+
+    def limited_by(self, status: os.stat_result, right: int) -> "_Audience":
+        """`right` is the bit that gives the others access: to read a file, or to enter a folder."""
+        if status.st_mode & right:
+            return self
+        group = frozenset([status.st_gid if status.st_mode & right << 3 else _NO_GROUP])
+        return _Audience(False, self.groups | group)
+
+    def permissions(self, group: int) -> int:
+        return 0o777 if self.everybody else 0o770 if self.groups == {group} else 0o700
+
+
+@dataclass(frozen=True)
+class _Guard:
+    is_earlier: Callable[[Path], bool]
+    force: bool
+    inputs: list[Path]
+    audience: _Audience
+
+
+_guards: dict[Path, _Guard] = {}  # by real path: what `guard_outputs` decided, for when the output is written
 
 
 @contextmanager
@@ -66,6 +106,8 @@ def atomic_folder(path: AnyPath) -> Iterator[Path]:
         with scratch_folder(target.parent) as scratch:
             (draft := scratch / "new").mkdir()
             yield draft
+            for part in (draft, *draft.rglob("*")):
+                _restrict(part, target)
             try:
                 if target.exists():
                     target.rename(scratch / "old")
@@ -79,41 +121,75 @@ def atomic_folder(path: AnyPath) -> Iterator[Path]:
 def atomic_files_in(path: AnyPath, inputs: Iterable[AnyPath] = ()) -> Iterator[Path]:
     """An empty folder to fill; its files join those in the folder `path` if the block ends well."""
     with _explained(path):
-        Path(path).mkdir(parents=True, exist_ok=True)
+        if not Path(path).is_dir():
+            Path(path).mkdir(parents=True, exist_ok=True)
+            _restrict(Path(path), Path(path))
         with scratch_folder(Path(path)) as scratch:
             yield scratch
             moves = {draft: Path(path) / draft.name for draft in sorted(scratch.iterdir())}
-            sources = _existing(inputs)
+            sources, guard = _existing(inputs), _guards.get(Path(path).resolve())
             for target in filter(Path.exists, moves.values()):
                 _check_not_input(target, sources)
+                if guard:
+                    _check_file(target, guard)
             for draft, target in moves.items():
                 _move(draft, target)
 
 
-def check_outputs(
+def guard_outputs(
     inputs: Iterable[AnyPath | None],
-    files: Iterable[AnyPath | None] = (),
-    folders: Iterable[AnyPath | None] = (),
-    added_to: Iterable[AnyPath | None] = (),
+    outputs: Iterable[Output],
+    *,
+    force: bool = False,
+    also_read: Iterable[AnyPath | None] = (),
 ) -> None:
-    """Fail before long work starts if an output could not be written, or would replace an input. None is skipped.
+    """Fail, before long work starts, if an output could not be written or would destroy something. None is skipped.
 
-    `folders` are for `atomic_folder`, and `added_to` for `atomic_files_in`.
+    When the outputs are written, they are made no more readable than `inputs`. `also_read` are files such as settings
+    and models, which are never replaced either, but hold no traffic.
     """
-    sources, taken = _existing(inputs), set()
-    streamless = [path for path in files if path is not None and str(path) != "-" and not _is_stream(Path(path))]
-    for kind, paths in (("file", streamless), ("folder", folders), ("added to", added_to)):
-        for path in (Path(path) for path in paths if path is not None):
-            with _explained(path):
-                if (target := Path(os.path.realpath(path))) in taken:
-                    raise NidsError(f"{path}: named for two outputs")
-                taken.add(target)
-                if target.exists():
-                    _check_not_input(path, sources)
-                    _check_replaceable(path, kind, sources)
-                nearest = next(place for place in (target, *target.parents) if place.exists())
-                with scratch_folder(target.parent if kind == "file" else nearest):
-                    pass
+    traffic, taken = _existing(inputs), set()
+    sources = traffic + _existing(also_read)
+    for output in outputs:
+        if output.path is None or (
+            output.kind == "file" and (str(output.path) == "-" or _is_stream(Path(output.path)))
+        ):
+            continue
+        path = Path(output.path)
+        with _explained(path):
+            if (target := Path(os.path.realpath(path))) in taken:
+                raise NidsError(f"{path}: named for two outputs")
+            taken.add(target)
+            _guards[target] = guard = _Guard(output.is_earlier, force, sources, _audience(traffic, target))
+            if target.exists():
+                _check_replaceable(path, output.kind, guard)
+            nearest = next(place for place in (target, *target.parents) if place.exists())
+            with scratch_folder(target.parent if output.kind == "file" else nearest):
+                pass
+
+
+def check_outputs(
+    inputs: Iterable[AnyPath | None], files: Iterable[AnyPath | None] = (), folders: Iterable[AnyPath | None] = ()
+) -> None:
+    guard_outputs(inputs, [*map(Output, files), *(Output(path, kind="folder") for path in folders)], force=True)
+
+
+def check_added(path: Path) -> None:
+    """Fail now if this file, which will join a guarded folder, may not be replaced."""
+    if path.exists():
+        _check_file(path, _guards[path.parent.resolve()])
+
+
+def _audience(inputs: list[Path], output: Path) -> _Audience:
+    """A closed folder above an input hides it too, unless the output is in that folder as well."""
+    audience, above_output = _Audience(), set(output.parents)
+    for source in inputs:
+        closed = set(source.resolve().parents) - above_output if source.is_file() or source.is_dir() else ()
+        for path in (*closed, source, *(source.rglob("*") if source.is_dir() else ())):
+            with suppress(OSError):  # its reader will say so
+                status = path.stat()
+                audience = audience.limited_by(status, stat.S_IXOTH if stat.S_ISDIR(status.st_mode) else stat.S_IROTH)
+    return audience
 
 
 def _existing(inputs: Iterable[AnyPath | None]) -> list[Path]:
@@ -127,14 +203,26 @@ def _check_not_input(path: Path, sources: list[Path]) -> None:
         raise NidsError(f"{path}: is among the inputs; write the output somewhere else")
 
 
-def _check_replaceable(path: Path, kind: str, sources: list[Path]) -> None:
-    if path.is_dir() == (kind == "file"):
-        raise NidsError(f"{path}: is {'' if kind == 'file' else 'not '}a folder")
-    if kind == "folder" and (held := [source for source in sources if path.resolve() in source.resolve().parents]):
+def _check_replaceable(path: Path, kind: str, guard: _Guard) -> None:
+    if kind == "file":
+        _check_file(path, guard)
+        return
+    _check_not_input(path, guard.inputs)
+    if not path.is_dir():
+        raise NidsError(f"{path}: is not a folder")
+    if kind == "folder" and (held := [one for one in guard.inputs if path.resolve() in one.resolve().parents]):
         raise NidsError(f"{path}: holds the input {held[0]}; write the output somewhere else")
-    # `--output *.pcap` is one slip away, and a capture cannot be made again.
-    if kind == "file" and _CAPTURE_NAME.search(path.name):
-        raise NidsError(f"{path}: is named like a capture, and will not be replaced")
+
+
+def _check_file(path: Path, guard: _Guard) -> None:
+    _check_not_input(path, guard.inputs)
+    if path.is_dir():
+        raise NidsError(f"{path}: is a folder")
+    # `--html conn.*.log` is one slip away, and evidence cannot be made again.
+    with suppress(ValueError, RecursionError, OSError):  # not even the right kind of file
+        if guard.force or not path.stat().st_size or guard.is_earlier(path):
+            return
+    raise NidsError(f"{path}: exists, and is not an earlier output of this option; choose another name, or add --force")
 
 
 def _is_stream(path: Path) -> bool:
@@ -146,7 +234,18 @@ def _is_stream(path: Path) -> bool:
 def _move(draft: Path, target: Path) -> None:
     if target.is_file():
         shutil.copymode(target, draft)  # a report that was private stays private
+    _restrict(draft, target)
     draft.replace(target)
+
+
+def _restrict(draft: Path, target: Path) -> None:
+    """Take from `draft` what permissions the inputs of `target` do not give."""
+    target = target.resolve()
+    if guard := next(filter(None, map(_guards.get, (target, *target.parents))), None):
+        status = draft.stat()
+        if (mode := stat.S_IMODE(status.st_mode)) & ~(allowed := guard.audience.permissions(status.st_gid)) & 0o777:
+            with suppress(PermissionError):  # a file system without permissions, such as FAT
+                draft.chmod(mode & allowed)
 
 
 @contextmanager

@@ -7,7 +7,12 @@ import sys
 import pytest
 
 from nidscli.errors import NidsError
-from nidscli.files import atomic_file, atomic_files_in, atomic_folder, check_outputs, scratch_folder
+from nidscli.files import Output, atomic_file, atomic_files_in, atomic_folder, guard_outputs, scratch_folder
+
+
+def check_outputs(inputs, files=(), folders=(), added_to=(), force=False):
+    kinds = {"file": files, "folder": folders, "added to": added_to}
+    guard_outputs(inputs, [Output(path, kind=kind) for kind, paths in kinds.items() for path in paths], force=force)
 
 
 def names(folder):
@@ -99,7 +104,6 @@ def test_a_living_run_keeps_its_scratch_folder(tmp_path):
         ({"files": ["folder/earlier.json"]}, "among the inputs"),
         ({"added_to": ["folder"]}, "among the inputs"),
         ({"folders": ["in"]}, "holds the input"),
-        ({"files": ["other.pcap.gz"]}, "named like a capture"),
         ({"files": ["in"]}, "is a folder"),
         ({"added_to": ["other.pcap.gz"]}, "is not a folder"),
         ({"files": ["absent/report"]}, "cannot be written: no such file"),
@@ -113,7 +117,7 @@ def test_bad_outputs_are_refused_beforehand(tmp_path, monkeypatch, outputs, mess
         (tmp_path / name).touch()
     os.link("in/log.csv", "hard-link")
     with pytest.raises(NidsError, match=message):
-        check_outputs(["in/log.csv", "folder", "missing", None], **outputs)
+        check_outputs(["in/log.csv", "folder", "missing", None], **outputs, force=True)
 
 
 def test_good_outputs_pass_and_nothing_is_made(tmp_path):
@@ -127,3 +131,35 @@ def test_a_read_only_folder_is_refused_beforehand(tmp_path):
     tmp_path.chmod(0o500)
     with pytest.raises(NidsError, match="permission denied"):
         check_outputs([], files=[tmp_path / "report"])
+
+
+def test_only_an_empty_file_or_an_earlier_output_is_replaced_unasked(tmp_path):
+    outputs = [Output(path := tmp_path / "report", lambda path: path.read_text() == "ours")]
+    for content in (b"", b"ours"):
+        path.write_bytes(content)
+        guard_outputs([], outputs)
+    for content in (b"theirs", b"\xff"):
+        path.write_bytes(content)
+        with pytest.raises(NidsError, match="add --force"):
+            guard_outputs([], outputs)
+        guard_outputs([], outputs, force=True)
+
+
+@pytest.mark.parametrize(
+    ("folder_mode", "file_mode", "expected"),
+    [(0o755, 0o644, 0o644), (0o755, 0o640, 0o640), (0o755, 0o400, 0o600), (0o700, 0o644, 0o600)],
+)
+@pytest.mark.parametrize("given", ["in", "in/capture"])
+def test_no_output_is_more_readable_than_its_inputs(tmp_path, given, folder_mode, file_mode, expected):
+    (tmp_path / "in").mkdir()
+    for name, mode in (("in/capture", file_mode), ("public", 0o644), ("report", 0o644)):
+        (tmp_path / name).touch()
+        (tmp_path / name).chmod(mode)
+    (tmp_path / "in").chmod(folder_mode)
+    report, model, packets = (tmp_path / name for name in ("report", "model", "packets"))
+    check_outputs([tmp_path / "public", tmp_path / given], [report], [model], [packets])
+    with atomic_file(report) as first, atomic_folder(model) as second, atomic_files_in(packets) as third:
+        for draft in (first, second / "file", third / "file"):
+            draft.touch()
+            draft.chmod(0o644)
+    assert {path.stat().st_mode & 0o777 for path in (report, model / "file", packets / "file")} == {expected}

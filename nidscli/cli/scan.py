@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 from typer import Option
 
+from nidscli import earlier_outputs
 from nidscli.cli import options
 from nidscli.cli.console import results, rich_results, say, show_progress, warn
 from nidscli.cli.exits import Status
 from nidscli.cli.flows import save_table, table_format, warn_of_unread, workers_of
 from nidscli.errors import NidsError
-from nidscli.files import check_outputs
+from nidscli.files import Output, check_added, guard_outputs
 from nidscli.progress import Progress
 from nidscli.text import amount
 
@@ -71,6 +72,7 @@ def scan(
     fail_on: Annotated[
         Literal["low", "medium", "high", "critical", "never"], Option(help="The least severity that gives status 1.")
     ] = "low",
+    force: Annotated[bool, Option("--force", help="Replace files that are not earlier outputs.")] = False,
     model: options.Model = "default",
     device: options.Device = "auto",
     meter: options.Meter = "auto",
@@ -106,7 +108,15 @@ def scan(
     if [str(path) for path in (output or "-", flows, html)].count("-") > 1:
         raise NidsError("only one output can go to standard output; name a file for the report with --output")
     model_files = Path(model).iterdir() if Path(model).is_dir() else ()
-    check_outputs([*inputs, allow, column_map, *model_files], files=[output, flows, html], added_to=[evidence])
+    outputs = [
+        Output(output, earlier_outputs.scan_report),
+        Output(flows, earlier_outputs.scored_flow_table),
+        Output(html, earlier_outputs.scan_page),
+        Output(evidence, earlier_outputs.evidence, "added to"),
+    ]
+    guard_outputs(inputs, outputs, force=force, also_read=[allow, column_map, *model_files])
+    if evidence:
+        check_added(evidence / "manifest.json")
 
     from nidscli.flows.accounting import ReadOptions
     from nidscli.flows.addresses import PRIVATE_NETWORKS

@@ -45,11 +45,11 @@ def fails_and_changes_nothing(folder, *arguments):
 def test_a_scan_without_room_leaves_earlier_outputs_whole(rule_model, tmp_path, option, name):
     for earlier in ("old.json", "old.html", "old.parquet", "manifest.json"):
         (tmp_path / earlier).write_text("earlier")
-    fails_and_changes_nothing(tmp_path, "scan", ATTACKS, "--model", rule_model, option, tmp_path / name)
+    fails_and_changes_nothing(tmp_path, "scan", ATTACKS, "--model", rule_model, option, tmp_path / name, "--force")
 
 
 def test_so_do_train_and_export(trained, model_copy, tmp_path):
-    (tmp_path / "old.onnx").write_text("earlier")
+    (tmp_path / "old.onnx").touch()
     fails_and_changes_nothing(tmp_path, "export", "--model", model_copy, "--output", tmp_path / "old.onnx")
     fails_and_changes_nothing(
         tmp_path, "train", trained.data, "--config", trained.config, "--out", model_copy, "--force", "--no-trees"
