@@ -37,6 +37,7 @@ def flows(
     meter: options.Meter = "auto",
     input_format: options.InputFormat = None,
     column_map: options.ColumnMap = None,
+    timezone: options.Timezone = None,
     cluster: options.Cluster = None,
     quiet: options.Quiet = False,
     debug: options.Debug = False,
@@ -57,7 +58,9 @@ def flows(
     from nidscli.flows.read import read_inputs
 
     with workers_of(cluster) as workers, show_progress() as progress:
-        read_options = ReadOptions(meter=meter, input_format=input_format, column_map=column_map, workers=workers)
+        read_options = ReadOptions(
+            meter=meter, input_format=input_format, column_map=column_map, timezone=timezone, workers=workers
+        )
         reading = read_inputs(inputs, read_options, progress)
     save_table(reading.table, output, output_format, {})
     for account in reading.inputs:

@@ -1,9 +1,11 @@
 """Options that several commands share. Nothing heavy is imported here, since `--help` loads it."""
 
+from contextlib import suppress
+from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from nidscli.cli.console import verbosity
 
@@ -14,6 +16,17 @@ def _set_quiet(value: bool) -> None:
 
 def _set_debug(value: bool) -> None:
     verbosity.debug |= value
+
+
+def _zone(name: str) -> tzinfo:
+    from zoneinfo import ZoneInfo, available_timezones
+
+    with suppress(ValueError):
+        if offset := datetime.strptime(name.upper().removeprefix("UTC") or "Z", "%z").tzinfo:
+            return offset
+    if known := next((zone for zone in available_timezones() if zone.lower() == name.lower()), None):
+        return ZoneInfo(known)
+    raise BadParameter(f"{name!r} is not a zone such as Europe/Berlin, or an offset such as +02:00")
 
 
 Inputs = Annotated[
@@ -35,6 +48,10 @@ InputFormat = Annotated[
 ColumnMap = Annotated[
     Path | None,
     Option("--column-map", metavar="FILE", help="Names the columns of an unfamiliar table."),
+]
+Timezone = Annotated[
+    tzinfo | None,
+    Option("--timezone", metavar="ZONE", parser=_zone, help="The zone of times that a log writes without one."),
 ]
 Cluster = Annotated[
     str | None,

@@ -1,14 +1,21 @@
-"""What was asked of the readers, and their account of every input: nothing is passed over in silence."""
+"""What was asked of the readers, and their account of every input.
+
+The rule: a frame, row, record or file is harmless only when it is recognised as something that cannot be traffic. All
+else is read, or makes the input incomplete. A reader need not remember the second half, since whatever it neither uses
+nor skips by name is missing from the account's balance.
+"""
 
 from collections import Counter
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from datetime import tzinfo
 from pathlib import Path
 from typing import Any, Literal
 
 from nidscli.flows.streams import Source
 from nidscli.flows.table import FlowTable
 from nidscli.flows.workers import Workers
+from nidscli.protocols.events import Events
 
 Meter = Literal["auto", "nfstream", "compiled"]
 
@@ -22,6 +29,8 @@ class ReadOptions:
     keep_packets: bool = False  # copy a long pipe to a temporary file, since evidence needs a second pass
     workers: Workers | None = None  # who reads, decodes and hashes the files, if not this process
     keep_own_columns: bool = False  # a dataset's other columns, which only experiments need
+    events: bool = True  # read what the protocols say. Without it, flows have no `service` or `server_name` either
+    timezone: tzinfo | None = None  # of times that are written without one
 
 
 class _Digest:
@@ -41,20 +50,72 @@ class InputAccount:
     format: str = "unknown"
     sha256: _Digest = _Digest()  # of the file as stored
     meter: str | None = None  # for captures: which one ran
+    units: int = 0  # the frames, rows or records that went in, counted where the input is cut into them
     packets: int = 0  # IP packets that are in flows
     fragments: int = 0  # of those, the ones that are IP fragments
     tunnelled: int = 0  # and the ones that were found inside another IP packet
     records: int = 0  # log rows or NetFlow records that are in flows
+    protocol_rows: int = 0  # log rows that tell what was said in a flow, such as those of Zeek's dns.log
     flows: int = 0  # flows that began in this input
     skipped: Counter[str] = field(default_factory=Counter)  # by reason, harmless ones (ARP) included
+    harmless: set[str] = field(default_factory=set)  # the reasons in `skipped` that lose no traffic
+    advice: dict[str, str] = field(default_factory=dict)  # a sentence for some of the other reasons
+    duplicates: int = 0  # of the skipped units, those whose traffic is counted elsewhere
     repaired: Counter[str] = field(default_factory=Counter)
+    unparsed: Counter[str] = field(default_factory=Counter)  # messages not understood, by protocol; no flow is lost
+    zone_unknown: bool = False  # its times have no zone and none was given, so they are held as if they were UTC
     problems: list[str] = field(default_factory=list)  # a sentence for each way in which traffic went unread
     notes: list[str] = field(default_factory=list)  # worth knowing, but nothing was lost
     failed: bool = False  # nothing could be read; `problems` says why
+    aside: str | None = None  # what the whole file was recognised as, if that adds no traffic
+
+    def skip(self, reason: str, count: int = 1) -> None:
+        """Count units that were recognised as something that cannot be traffic."""
+        if count:
+            self.skipped[reason] += int(count)
+            self.harmless.add(reason)
+
+    def skip_duplicates(self, reason: str, count: int) -> None:
+        """Count units whose traffic is counted elsewhere. They must not be in `packets` or `records` too."""
+        self.skip(reason, count)
+        self.duplicates += int(count)
+
+    def lose(self, reason: str, count: int = 1, advice: str = "") -> None:
+        """Count units that may be traffic and were not read. The first advice for a reason is kept."""
+        if count:
+            self.skipped[reason] += int(count)
+            if advice:
+                self.advice.setdefault(reason, advice)
+
+    def set_aside(self, what: str) -> None:
+        """The file is `what`, such as "Zeek's stats log". Beside other inputs it is harmless; alone, an error."""
+        self.aside = what
+
+    @property
+    def unaccounted(self) -> int:
+        """What went in, less what was used or counted. It is zero unless a reader has a fault."""
+        return self.units - self.packets - self.records - self.protocol_rows - self.skipped.total()
 
     @property
     def complete(self) -> bool:
-        return not self.problems
+        return not self.problems and not self._losses()
+
+    def close(self) -> None:
+        """Put the losses into words, once all reading is done."""
+        if not self.failed:
+            self.problems += [loss for loss in self._losses() if loss not in self.problems]
+
+    def _losses(self) -> list[str]:
+        if not self.units:
+            return []
+        losses = [
+            f"Not read: {reason} ({count:,}). {self.advice.get(reason, '')}".strip()
+            for reason, count in self.skipped.items()
+            if count > 0 and reason not in self.harmless
+        ]
+        if self.unaccounted > 0:
+            losses.append(f"Not read, for no known reason: {self.unaccounted:,} of {self.units:,} frames or rows.")
+        return losses
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"sha256": self.sha256}
@@ -72,4 +133,5 @@ class InputAccount:
 class Reading:
     table: FlowTable  # in time order
     inputs: list[InputAccount]
+    events: Events = field(default_factory=dict)  # each in time order, with `flow`: its row of `table`, or -1
     captures: list[Source] = field(default_factory=list)  # the inputs that were read as packets, for a second pass

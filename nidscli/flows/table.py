@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pyarrow as pa
 
+from nidscli.arrow import from_numpy
 from nidscli.flows.addresses import unique_hosts
 
 IDLE_TIMEOUT_MS = 120_000
@@ -43,6 +45,13 @@ COLUMNS: dict[str, type[np.generic]] = {
     **{f"{direction}_{statistic}": np.float32 for direction in DIRECTIONS for statistic in PACKET_STATISTICS},
 }
 
+_CODED = pa.dictionary(pa.int32(), pa.string())
+TEXT_COLUMNS: dict[str, pa.DataType] = {
+    "service": _CODED,  # what the payload showed the flow to be
+    "server_name": _CODED,  # from the flow itself, or else from the look-up that led to it
+    "uid": pa.string(),  # Zeek's uid or Suricata's flow_id
+}
+
 
 def missing_value(dtype: np.dtype) -> float | int | None:
     return np.nan if dtype.kind == "f" else MISSING if dtype.kind == "i" else None
@@ -57,6 +66,7 @@ class FlowTable:
     labels: np.ndarray | None = None  # the truth, as objects: BENIGN, UNKNOWN or a class name
     own: dict[str, np.ndarray] = field(default_factory=dict)  # a dataset's other columns: float32, or text as objects
     names: dict[str, np.ndarray] = field(default_factory=dict)  # nDPI's text columns, as objects; None where unseen
+    texts: dict[str, pa.Array] = field(default_factory=dict)  # some of TEXT_COLUMNS, in its types; null where unknown
 
     def __len__(self) -> int:
         return len(next(iter((self.columns or self.own).values()), ()))
@@ -69,6 +79,9 @@ class FlowTable:
             return self.columns[name]
         dtype = np.dtype(COLUMNS[name])
         return np.full(len(self), missing_value(dtype), dtype)
+
+    def text(self, name: str) -> pa.Array:
+        return self.texts[name] if name in self.texts else pa.nulls(len(self), TEXT_COLUMNS[name])
 
     @property
     def duration_ms(self) -> np.ndarray:
@@ -88,11 +101,16 @@ class FlowTable:
             labels=None if self.labels is None else self.labels[rows],
             own={name: column[rows] for name, column in self.own.items()},
             names={name: column[rows] for name, column in self.names.items()},
+            texts={name: _take_texts(column, rows) for name, column in self.texts.items()},
         )
 
     def with_columns(self, **columns: np.ndarray) -> "FlowTable":
         typed = {name: np.asarray(column, COLUMNS[name]) for name, column in columns.items()}
         return replace(self, columns=self.columns | typed)
+
+    def with_texts(self, **texts: pa.Array) -> "FlowTable":
+        typed = {name: column.cast(TEXT_COLUMNS[name]) for name, column in texts.items()}
+        return replace(self, texts=self.texts | typed)
 
     def in_time_order(self) -> "FlowTable":
         return self.take(self.time_order())
@@ -105,6 +123,15 @@ class FlowTable:
         leading = (FIRST_SEEN, "src_port", "dst_port", "protocol", LAST_SEEN, "src2dst_bytes", "dst2src_bytes")
         names = [*leading, *(name for name in COLUMNS if name not in (*leading, "src_ip", "dst_ip"))]
         return _sorted_rows([self.columns[name] for name in names if name in self], len(self))
+
+
+def _take_texts(column: pa.Array, rows: np.ndarray | slice) -> pa.Array:
+    if isinstance(rows, slice):
+        return column[rows] if rows.step in (None, 1) else _take_texts(column, np.arange(len(column))[rows])
+    rows = np.asarray(rows)
+    if rows.dtype == bool:
+        return column.filter(from_numpy(rows))
+    return column.take(from_numpy(np.where(rows < 0, rows + len(column), rows).astype(np.int64, copy=False)))
 
 
 def _sorted_rows(columns: Sequence[np.ndarray], length: int) -> np.ndarray:
@@ -155,6 +182,11 @@ def concatenate(tables: Sequence[FlowTable]) -> FlowTable:
         labels=np.concatenate(labels) if any(table.labels is not None for table in tables) else None,
         own=_stack([table.own for table in tables], lengths),
         names=_stack([table.names for table in tables], lengths),
+        texts={
+            name: pa.concat_arrays([table.text(name) for table in tables])
+            for name in TEXT_COLUMNS
+            if any(name in table.texts for table in tables)
+        },
     )
 
 

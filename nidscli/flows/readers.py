@@ -1,0 +1,80 @@
+"""The one interface of all readers, and the list of them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Protocol, TypeVar, cast
+
+from nidscli.flows.accounting import InputAccount, ReadOptions
+from nidscli.flows.streams import Source
+from nidscli.flows.table import FlowTable
+from nidscli.progress import Progress
+from nidscli.protocols.events import Events
+
+if TYPE_CHECKING:
+    from nidscli.flows.records import Records
+
+# The folders whose entry.py is a Reader, in the order in which they are asked and run.
+READERS = ("captures", "netflow", "tables")
+
+Input = tuple[InputAccount, Source]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Chunk:
+    """Part of what a reader found, in any order. The chunks of an input that fails later are dropped."""
+
+    account: InputAccount | None = None  # whose it is; None if several inputs made it together
+    flows: FlowTable | None = None  # metered from packets, and so final. The reader counts them in the accounts
+    records: "Records | None" = None  # as an exporter or a log gives them; joined with those of all other inputs
+    events: Events = field(default_factory=dict)
+
+
+class Shared(Protocol):
+    """State that several inputs or readers add to, such as NetFlow's templates."""
+
+    def chunks(self) -> Iterator[Chunk]:
+        """What it still holds once every reader has run."""
+
+
+State = TypeVar("State", bound=Shared)
+
+
+@dataclass
+class Run:
+    """One reading of a set of inputs."""
+
+    options: ReadOptions
+    progress: Progress
+    captures: list[Source] = field(default_factory=list)  # the inputs that were read as packets, for a second pass
+    states: dict[Callable[[], Shared], Shared] = field(default_factory=dict)
+
+    def shared(self, kind: Callable[[], State]) -> State:
+        """This run's one instance of `kind`."""
+        if kind not in self.states:
+            self.states[kind] = kind()
+        return cast(State, self.states[kind])
+
+
+class Reader(Protocol):
+    """A module. It imports little until `read` is called, since it is asked about the inputs of later readers too."""
+
+    FORMATS: tuple[str, ...]  # its values of --input-format
+    CARRIES: tuple[str, ...]  # other readers' formats that its files can hold, as a capture can hold NetFlow
+
+    def detect(self, head: bytes) -> str | None:
+        """The format's name, if a file that begins so is this reader's."""
+
+    def read(self, inputs: Sequence[Input], run: Run) -> Iterator[Chunk]:
+        """Read all its inputs and fill their accounts, whose `format` is what was detected or forced.
+
+        An input that cannot be read fails its account, and the others go on.
+        """
+
+
+def readers() -> Iterator[Reader]:
+    """Each is imported only when those before it have declined, since a small scan has no time for the others."""
+    for folder in READERS:
+        entry = f"nidscli.flows.{folder}.entry"
+        yield cast(Reader, import_module(entry if find_spec(entry) else f"nidscli.flows.{folder}_entry"))
