@@ -1,11 +1,12 @@
 """Flow records as exporters write them, and their joining into the two-way flows that a meter would give."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from nidscli.compiled import lean_kernel
+from nidscli.flows.accounting import InputAccount
 from nidscli.flows.table import (
     ACK,
     ACTIVE_TIMEOUT_MS,
@@ -40,6 +41,23 @@ class Records:
 
     table: FlowTable
     one_way: bool
+    exported: bool = False  # a NetFlow or IPFIX exporter's records, with its habits
+    captured: bool = False  # metered from packets
+    details: dict[str, np.ndarray] = field(default_factory=dict)  # some of DETAILS, as integers; MISSING if unknown
+
+
+DETAILS = (
+    *("exporter", "in_interface", "out_interface", "egress"),
+    *("event_ms", "received_ms", "nat_dst_ip", "nat_dst_port", "is_total", "initiator"),
+)
+
+
+def assemble_flows(parts: Sequence[tuple[InputAccount, Records]]) -> FlowTable:
+    """The flows of all parts, in no particular order."""
+    table, counts = join_records([records for _, records in parts])
+    for (account, records), count in zip(parts, counts.tolist(), strict=True):
+        account.flows += 0 if records.captured else count
+    return table
 
 
 def join_records(parts: Sequence[Records]) -> tuple[FlowTable, np.ndarray]:
