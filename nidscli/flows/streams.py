@@ -8,7 +8,6 @@ import select
 import stat
 import tempfile
 import weakref
-from array import array
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
@@ -128,9 +127,8 @@ class Source:
         self._identity: tuple[int, int] | None = None
         self.size: int | None = None  # None for a pipe
         self._pipe: _Pipe | None = None
-        # Once a capture is metered, four numbers for each run of frames: where the bytes that may be left out for it
-        # begin and end, and its earliest and latest time.
-        self.stretches = array("q")
+        self._modified_ns = 0
+        self.stretches: list[Any] = []  # what the first pass over a capture noted for the second
         try:
             if path == STANDARD_INPUT:
                 self._pipe = _Pipe(io.FileIO(0, closefd=False), keep_bytes, hashed)
@@ -138,6 +136,7 @@ class Source:
             status = self._file.stat()
             if stat.S_ISREG(status.st_mode):
                 self.size, self._identity = status.st_size, (status.st_dev, status.st_ino)
+                self._modified_ns = status.st_mtime_ns
             else:
                 self._pipe = _Pipe(io.FileIO(path), keep_bytes, hashed)
         except OSError as error:
@@ -180,6 +179,13 @@ class Source:
             if self.size is not None and ((now := self._file.stat()).st_dev, now.st_ino) == self._identity:
                 return now.st_size - self.size
         return 0
+
+    def rewritten(self) -> bool:
+        """Whether the file was changed, other than by growing, after it was first seen."""
+        with suppress(OSError):
+            if self.size is not None and (now := self._file.stat()).st_size <= self.size:
+                return (now.st_size, now.st_mtime_ns) != (self.size, self._modified_ns)
+        return False
 
     @contextmanager
     def _stored(self) -> Iterator[_Stored]:
