@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from nidscli.errors import NidsError
+from nidscli.errors import InputError, NidsError
 
 SCRATCH_PREFIX = ".nids-scratch-"
 _LOCK = ".lock"
 _NO_GROUP = -1
+_LARGEST_TOML = 4 << 20
 
 AnyPath = str | os.PathLike[str]
 
@@ -56,6 +57,21 @@ class _Guard:
 
 
 _guards: dict[Path, _Guard] = {}  # by real path: what `guard_outputs` decided, for when the output is written
+
+
+def read_toml(path: AnyPath) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        with Path(path).open("rb") as file:
+            content = file.read(_LARGEST_TOML + 1)
+        if len(content) > _LARGEST_TOML:
+            raise InputError(path, f"a TOML file may hold at most {_LARGEST_TOML >> 20} MiB")
+        return tomllib.loads(content.decode("utf-8-sig"))
+    except OSError as error:
+        raise InputError(path, (error.strerror or str(error)).lower()) from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(path, f"not a TOML file in UTF-8: {error}") from error
 
 
 @contextmanager

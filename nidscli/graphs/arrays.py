@@ -1,7 +1,7 @@
 """Flows as the arrays from which a network's inputs are built, and the settings that shape their graph."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Literal
 
 import numpy as np
@@ -42,11 +42,13 @@ class FlowArrays:
 
 def pack(graphs: Sequence[FlowArrays]) -> FlowArrays:
     """Several graphs as one, in which no two of them share a host."""
-    part = np.repeat(np.arange(len(graphs)), [len(graph) for graph in graphs])
+    names = [name for name in ("flow", "context", "src", "dst", "own") if getattr(graphs[0], name) is not None]
+    flows = FlowArrays(**{name: np.concatenate([getattr(graph, name) for graph in graphs]) for name in names})
+    return in_parts(flows, [len(graph) for graph in graphs])
 
-    def joined(name: str) -> np.ndarray:
-        return np.concatenate([getattr(graph, name) for graph in graphs])
 
-    src, dst = (np.where(hosts < 0, -1, hosts + (part << 32)) for hosts in (joined("src"), joined("dst")))
-    own = None if graphs[0].own is None else joined("own")
-    return FlowArrays(flow=joined("flow"), context=joined("context"), src=src, dst=dst, own=own, part=part)
+def in_parts(flows: FlowArrays, sizes: Sequence[int]) -> FlowArrays:
+    """Consecutive runs of these sizes as separate graphs, packed."""
+    part = np.repeat(np.arange(len(sizes)), sizes)
+    src, dst = (np.where(hosts < 0, -1, hosts + (part << 32)) for hosts in (flows.src, flows.dst))
+    return replace(flows, src=src, dst=dst, part=part)

@@ -1,11 +1,16 @@
 """Windows: the runs of consecutive flows that a network sees together, and the inputs that each gives it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
+from typing import TypeVar
 
+from nidscli.flows.table import FlowTable
 from nidscli.graphs.arrays import Arrays, FlowArrays, GraphSettings
+from nidscli.graphs.cuts import even_starts, window_starts
 from nidscli.graphs.flows import flow_graph
 from nidscli.graphs.hosts import host_graph
+
+Item = TypeVar("Item")
 
 _BUILDERS: dict[str, Callable[[FlowArrays, GraphSettings], Arrays]] = {
     "host": host_graph,
@@ -14,10 +19,26 @@ _BUILDERS: dict[str, Callable[[FlowArrays, GraphSettings], Arrays]] = {
 }
 
 
-def windows(flows: int, settings: GraphSettings) -> list[slice]:
-    """As few windows as will do, of even size, so that the last is not a stub with no neighbours in it."""
-    count = -(-flows // settings.window_flows)
-    return [slice(*ends) for ends in pairwise(flows * number // max(count, 1) for number in range(count + 1))]
+def windows(flows: int | FlowTable, settings: GraphSettings) -> list[slice]:
+    """The rows of each window. A table is cut as in a scan; of flows without times, give the number."""
+    if isinstance(flows, FlowTable):
+        starts, end = window_starts(flows, settings.window_flows), len(flows)
+    else:
+        starts, end = even_starts(flows, settings.window_flows), flows
+    return [slice(*ends) for ends in pairwise([*starts.tolist(), end])]
+
+
+def batched(items: Iterable[Item], size: Callable[[Item], int], most: int) -> Iterator[list[Item]]:
+    """Runs of consecutive items whose sizes add up to `most` or less. A larger item goes alone."""
+    batch: list[Item] = []
+    total = 0
+    for item in items:
+        if (total := total + size(item)) > most and batch:
+            yield batch
+            batch, total = [], size(item)
+        batch.append(item)
+    if batch:
+        yield batch
 
 
 def window_inputs(flows: FlowArrays, settings: GraphSettings) -> Arrays:

@@ -1,38 +1,42 @@
 """Running a saved model over a table's windows, without torch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 
 from nidscli.errors import ModelError, NidsError
 from nidscli.features.extraction import Features
 from nidscli.flows.workers import usable_cores
-from nidscli.graphs.arrays import Arrays, FlowArrays, pack
-from nidscli.graphs.windows import window_inputs, windows
+from nidscli.graphs.arrays import Arrays, FlowArrays, GraphSettings, in_parts
+from nidscli.graphs.windows import batched, window_inputs, windows
+from nidscli.networks.inputs import Inputs
 from nidscli.progress import Progress, no_progress
 from nidscli.scoring.model import NETWORK, Description, SavedModel
-from nidscli.scoring.runtime import CUDA, Device, open_session
+from nidscli.scoring.runtime import Device, Runtime
 from nidscli.scoring.scores import OUTPUTS, Scores
 
-_GPU_BATCH_FLOWS = 65_536
 _MOST_THREADS = 16  # each holds a window's arrays
-_TRIAL_FLOWS = 8
+_TRIAL_FLOWS = 32
 
 
 class Scorer:
     def __init__(self, model: SavedModel, device: Device = "auto") -> None:
         self.model, self.description = model, model.description
         try:
-            trial = window_inputs(typical_flows(self.description, _TRIAL_FLOWS), self.description.graph)
-            self._session = open_session(model.read(NETWORK), device, trial)
+            trial = _trial_window(self.description)
+            self.runtime = Runtime(model.read(NETWORK), device, trial)
             if self.run(trial)["class_probability"].shape[1] != len(self.description.classes):
                 raise ValueError("it has another number of classes than its description")
         except NidsError:
             raise
         except Exception as error:  # the runtime's errors have no narrower base
             raise ModelError(f"{model.folder}: the model's {NETWORK} cannot be run: {error}") from error
-        self.provider = self._session.provider
+
+    @property
+    def provider(self) -> str:
+        return self.runtime.provider
 
     def flows(self, features: Features, rows: np.ndarray | slice) -> FlowArrays:
         return self.description.inputs.arrays(features, rows)
@@ -42,32 +46,63 @@ class Scorer:
         return window_inputs(self.flows(features, rows), self.description.graph)
 
     def run(self, arrays: Arrays, outputs: Sequence[str] = OUTPUTS) -> dict[str, np.ndarray]:
-        return self._session.run(arrays, outputs)
+        return self.runtime.run(arrays, outputs)
 
     def score(self, features: Features, progress: Progress = no_progress, threads: int | None = None) -> Scores:
-        self.description.inputs.check(features.table)
-        graph = self.description.graph
-        scores = Scores.empty(len(features), len(self.description.classes))
-
-        def score_batch(batch: list[slice]) -> int:
-            parts = [self.flows(features, rows) for rows in batch]
-            arrays = window_inputs(pack(parts) if len(parts) > 1 else parts[0], graph)
+        def run(arrays: Arrays) -> dict[str, np.ndarray]:
             outputs = self.run(arrays, ("score", "class_probability", "attention"))
             if np.isnan(outputs["score"]).any():  # NaN reaches no threshold, so it would pass for benign
                 raise ModelError(f"{self.model.folder}: the model gave no score for some of the flows")
-            scores.put(slice(batch[0].start, batch[-1].stop), outputs)
-            return batch[-1].stop
+            return outputs
 
-        cuts = windows(len(features), graph)
-        together = max(_GPU_BATCH_FLOWS // graph.window_flows, 1) if self.provider == CUDA else 1
-        batches = [cuts[first : first + together] for first in range(0, len(cuts), together)]
-        with ThreadPoolExecutor(threads or min(usable_cores(), _MOST_THREADS)) as pool:
-            try:
-                for done in pool.map(score_batch, batches):
-                    progress("Scoring flows", done, len(features))
-            finally:
-                pool.shutdown(cancel_futures=True)
-        return scores
+        inputs, graph, classes = self.description.inputs, self.description.graph, len(self.description.classes)
+        threads = threads or scoring_threads()
+        return score_table(features, inputs, graph, classes, run, self.runtime.batch_flows, threads, progress)
+
+
+def scoring_threads() -> int:
+    return min(usable_cores(), _MOST_THREADS)
+
+
+def score_table(
+    features: Features,
+    inputs: Inputs,
+    graph: GraphSettings,
+    classes: int,
+    run: Callable[[Arrays], dict[str, np.ndarray]],
+    batch_flows: int = 0,
+    threads: int = 1,
+    progress: Progress = no_progress,
+) -> Scores:
+    """`run` gives a batch's score, class_probability and attention. A batch is small windows packed, or one large."""
+    inputs.check(features.table)
+    scores = Scores.empty(len(features), classes)
+
+    def length(rows: slice) -> int:
+        return rows.stop - rows.start
+
+    def score_batch(batch: list[slice]) -> int:
+        rows = slice(batch[0].start, batch[-1].stop)
+        flows = inputs.arrays(features, rows)
+        scores.put(rows, run(window_inputs(in_parts(flows, list(map(length, batch))) if batch[1:] else flows, graph)))
+        return rows.stop
+
+    batches = batched(windows(features.table, graph), length, max(batch_flows, graph.window_flows))
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            for done in (pool.map if threads > 1 else map)(score_batch, batches):
+                progress("Scoring flows", done, len(features))
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return scores
+
+
+def _trial_window(description: Description) -> Arrays:
+    """Flows that differ from each other, so that a device cannot pass by giving them all the same answer."""
+    flows = typical_flows(description, _TRIAL_FLOWS)
+    steps = np.arange(_TRIAL_FLOWS, dtype=np.float32)[:, None]
+    varied = replace(flows, flow=flows.flow * (1 + steps), context=flows.context * (steps % 3 > 0))
+    return window_inputs(varied, description.graph)
 
 
 def typical_flows(description: Description, count: int) -> FlowArrays:

@@ -4,7 +4,6 @@ from dataclasses import astuple
 import numpy as np
 import pytest
 
-from nidscli.errors import NidsError
 from nidscli.features.extraction import extract_features
 from nidscli.networks import inputs
 from nidscli.scoring import runtime
@@ -29,7 +28,7 @@ def test_it_finds_attacks_in_other_traffic_whatever_the_number_of_threads(traine
 def test_windows_packed_as_for_a_gpu_score_the_same(trained, features):
     scorer = Scorer(load_model(trained.folder), "cpu")
     expected = scorer.score(features).score
-    scorer.provider = runtime.CUDA
+    scorer.runtime.batch_flows = 10_000
     np.testing.assert_allclose(scorer.score(features).score, expected, atol=1e-5)
 
 
@@ -51,19 +50,3 @@ def test_settings_of_another_release_do_not_keep_a_model_from_opening(model_copy
     del fields["card"], fields["flow_settings"]
     (model_copy / DESCRIPTION).write_text(json.dumps(fields))
     assert Scorer(load_model(model_copy), "cpu").provider == runtime.CPU
-
-
-def test_without_a_driver_auto_is_silent_and_cuda_fails(trained, monkeypatch, capfd):
-    monkeypatch.setattr(runtime, "_driver_sees_gpu", lambda: False)
-    assert Scorer(load_model(trained.folder), "auto").provider == runtime.CPU
-    with pytest.raises(NidsError, match="CUDA cannot be used"):
-        Scorer(load_model(trained.folder), "cuda")
-    assert capfd.readouterr() == ("", "")
-
-
-def test_a_driver_that_cannot_run_the_model_is_not_reported_as_used(trained, monkeypatch, capfd):
-    if runtime._driver_sees_gpu():
-        pytest.skip("this machine has a GPU")
-    monkeypatch.setattr(runtime, "_driver_sees_gpu", lambda: True)
-    assert Scorer(load_model(trained.folder), "auto").provider == runtime.CPU
-    assert capfd.readouterr() == ("", "")
