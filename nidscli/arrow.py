@@ -4,7 +4,7 @@
 reason, no Python value is ever an argument of an Arrow compute function here.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -29,11 +29,33 @@ def scalar(text: str) -> pa.Scalar:
     return from_texts([text])[0]
 
 
-def to_numpy(array: pa.Array, dtype: type[np.number], null: float) -> np.ndarray:
+def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if isinstance(column, pa.Array):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else pa.concat_arrays([pa.nulls(0, column.type), *column.chunks])
+
+
+def take(column: pa.Array | pa.ChunkedArray, rows: np.ndarray) -> pa.Array:
+    """Null where a row is negative."""
+    return whole(column).take(from_numpy(rows, rows >= 0))
+
+
+def is_present(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    if column.null_count in (0, len(column)):
+        return np.full(len(column), not column.null_count)
+    return is_true(column.is_valid())
+
+
+def is_true(flags: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """Null is not true."""
+    return to_numpy(flags, np.uint8, 0).view(bool)
+
+
+def to_numpy(array: pa.Array | pa.ChunkedArray, dtype: type[np.number], null: float) -> np.ndarray:
     """A writable copy, with `null` in place of nulls."""
     if array.null_count == len(array):
         return np.full(len(array), null, dtype)
-    array = array.cast(pa.from_numpy_dtype(dtype), safe=False)
+    array = whole(array).cast(pa.from_numpy_dtype(dtype), safe=False)
     validity, data = array.buffers()
     end = array.offset + len(array)
     values = np.frombuffer(data, dtype, end)[array.offset :].copy()
@@ -43,7 +65,15 @@ def to_numpy(array: pa.Array, dtype: type[np.number], null: float) -> np.ndarray
     return values
 
 
-def distinct(cells: pa.Array) -> tuple[list[str], np.ndarray]:
+def distinct(cells: pa.Array | pa.ChunkedArray) -> tuple[list[str], np.ndarray]:
     """The distinct texts, of which the last is the empty one for nulls, and each cell's index among them."""
-    encoded = cells.cast(pa.string()).dictionary_encode()
+    encoded = whole(cells).cast(pa.string()).dictionary_encode()
     return [*encoded.dictionary.to_pylist(), ""], to_numpy(encoded.indices, np.int32, len(encoded.dictionary))
+
+
+def map_texts(cells: pa.Array | pa.ChunkedArray, change: Callable[[str], str | None]) -> pa.Array:
+    """`change` runs once for each distinct text. Nulls stay null."""
+    texts, index = distinct(cells)
+    changed = [change(text) for text in texts[:-1]]
+    present = np.array([*(text is not None for text in changed), False])
+    return from_texts([text or "" for text in changed]).take(from_numpy(index, present[index]))

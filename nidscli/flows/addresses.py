@@ -1,11 +1,19 @@
 """Host addresses as rows of two uint64: the high and low half of an IPv6 address, with IPv4 mapped into it."""
 
+import socket
 from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_network
 
 import numpy as np
+import pyarrow as pa
+
+from nidscli.arrow import distinct, from_numpy, from_texts, scalar, whole
+from nidscli.protocols.events import ADDRESS
 
 IPV4_MAPPED = 0xFFFF << 32
+_IPV4_PREFIX = IPV4_MAPPED.to_bytes(16)[:12]
 LOW_HALF = (1 << 64) - 1
 PRIVATE_NETWORKS = tuple(
     ip_network(cidr)
@@ -50,3 +58,64 @@ def unique_hosts(addresses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     index = np.empty(len(order), np.int32)
     index[order] = np.cumsum(first, dtype=np.int32) - 1
     return ordered.compress(first, axis=0), index
+
+
+def as_hosts(addresses: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """An event's address column as rows of two halves. What stands in the row of a null means nothing."""
+    if addresses.null_count == len(addresses):
+        return np.zeros((len(addresses), 2), np.uint64)
+    array = whole(addresses)
+    return np.frombuffer(array.buffers()[1], ">u8", 2 * len(array), 16 * array.offset).astype(np.uint64).reshape(-1, 2)
+
+
+def as_addresses(hosts: np.ndarray) -> pa.Array:
+    return pa.Array.from_buffers(ADDRESS, len(hosts), [None, pa.py_buffer(hosts.astype(">u8").tobytes())])
+
+
+def parse_addresses(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Text as an event's address column, with null for what is no address."""
+    texts, index = distinct(cells)
+    packed, faulty = pack_addresses(texts[:-1])
+    valid = np.ones(len(texts), bool)
+    valid[[*faulty, -1]] = False
+    addresses = pa.Array.from_buffers(ADDRESS, len(texts) - 1, [None, pa.py_buffer(packed)])
+    return addresses.take(from_numpy(index, valid[index]))
+
+
+def pack_addresses(texts: list[str]) -> tuple[bytes, list[int]]:
+    """Sixteen bytes for each text, in network order, and the places of those that are no address."""
+    with suppress(OSError, ValueError):  # all IPv4, as in a spoofed flood: no Python runs for each address
+        return _IPV4_PREFIX.join([b"", *map(partial(socket.inet_pton, socket.AF_INET), texts)]), []
+    packed, faulty = [], []
+    for text in texts:
+        try:
+            if ":" in text:
+                packed.append(socket.inet_pton(socket.AF_INET6, text.strip(" \t[]").partition("%")[0]))
+            else:
+                packed.append(_IPV4_PREFIX + socket.inet_pton(socket.AF_INET, text.strip()))
+        except (OSError, ValueError):
+            faulty.append(len(packed))
+            packed.append(bytes(16))
+    return b"".join(packed), faulty
+
+
+def host_texts(hosts: np.ndarray) -> pa.Array:
+    """The text of every host. A spoofed flood has a million of them, so IPv4 stays out of Python."""
+    import pyarrow.compute as pc
+
+    packed = hosts.astype(">u8").view(np.uint8).reshape(-1, 16)
+    four = is_ipv4(hosts)
+    octet_texts = from_texts([str(octet) for octet in range(256)])
+    octets = [octet_texts.take(from_numpy(packed[four, place])) for place in range(12, 16)]
+    texts = pc.binary_join_element_wise(*octets, scalar("."))
+    if four.all():
+        return texts
+    sixes = from_texts([socket.inet_ntop(socket.AF_INET6, host.tobytes()) for host in packed[~four]])
+    places = np.where(four, np.cumsum(four), len(texts) + np.cumsum(~four)) - 1
+    return pa.concat_arrays([texts, sixes]).take(from_numpy(places))
+
+
+def address_texts(addresses: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """An event's address column as text."""
+    encoded = whole(addresses).dictionary_encode()
+    return host_texts(as_hosts(encoded.dictionary)).take(encoded.indices)

@@ -3,28 +3,39 @@
 from dataclasses import replace
 
 from nidscli.arrow import from_numpy
+from nidscli.flows.accounting import InputAccount, ReadOptions
 from nidscli.flows.readers import Chunk
 from nidscli.flows.table import FlowTable, concatenate
 from nidscli.protocols.events import Events
 
 
-def assemble(chunks: list[Chunk]) -> tuple[FlowTable, Events]:
+def assemble(chunks: list[Chunk], accounts: list[InputAccount], options: ReadOptions) -> tuple[FlowTable, Events]:
     """Empties `chunks`, so that no flow is held for longer than it is needed."""
     chunks[:] = [chunk for chunk in chunks if not (chunk.account and chunk.account.failed)]
-    table = concatenate([*(chunk.flows for chunk in chunks if chunk.flows is not None), *_joined_records(chunks)])
+    table = _all_flows(chunks, accounts)
+    batches = [chunk.events for chunk in chunks if chunk.events]
     chunks.clear()
-    return _sort_in_place(table), {}
+    table = _sort_in_place(table)
+    if not options.events or not (batches or "service" in table.texts):
+        return table, {}
+    from nidscli.flows.events import FlowFinder, join_events, stack_events
+    from nidscli.flows.naming import with_names
+
+    events = stack_events(batches)
+    batches.clear()
+    events = join_events(finder := FlowFinder(table), events)
+    return with_names(finder, events), events
 
 
-def _joined_records(chunks: list[Chunk]) -> list[FlowTable]:
+def _all_flows(chunks: list[Chunk], accounts: list[InputAccount]) -> FlowTable:
+    metered = concatenate([chunk.flows for chunk in chunks if chunk.flows is not None])
     if not (parts := [(chunk.account, chunk.records) for chunk in chunks if chunk.account and chunk.records]):
-        return []
-    from nidscli.flows.records import join_records
+        return metered
+    from nidscli.flows.records import Records, assemble_flows
 
-    table, counts = join_records([records for _, records in parts])
-    for (account, _), count in zip(parts, counts.tolist(), strict=True):
-        account.flows += count
-    return [table]
+    if capture := next((account for account in accounts if account.meter), None):
+        parts.insert(0, (capture, Records(metered, one_way=False, captured=True)))
+    return assemble_flows(parts)
 
 
 def _sort_in_place(table: FlowTable) -> FlowTable:

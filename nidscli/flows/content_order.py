@@ -27,6 +27,10 @@ def row_hashes(table: FlowTable) -> np.ndarray:
 
 
 def in_content_order(table: FlowTable) -> FlowTable:
+    return table.take(content_order(table))
+
+
+def content_order(table: FlowTable) -> np.ndarray:
     """Time order with every tie settled by content; without times, a shuffle that the content alone decides.
 
     Files without times are often sorted by class, and windows cut from them would give the labels away.
@@ -35,10 +39,10 @@ def in_content_order(table: FlowTable) -> FlowTable:
     labels = np.zeros(len(table)) if table.labels is None else hashed(table.labels)
     order = np.lexsort((labels, _address_hashes(table), hashes))
     if has_times(table):
-        return table.take(order).in_time_order()
+        return order[table.take(order).time_order()]
     # Each copy of a repeated row gets its own place, or else some windows would hold nothing but that row.
     copy_number = np.arange(len(order)) - np.searchsorted(hashes[order], hashes[order])
-    return table.take(order[np.argsort(mix(hashes[order], copy_number))])
+    return order[np.argsort(mix(hashes[order], copy_number))]
 
 
 def _measurement_hashes(table: FlowTable) -> np.ndarray:

@@ -47,7 +47,7 @@ def open_inputs(paths: Sequence[str], options: ReadOptions) -> Reader:
 def _read(accounts: list[InputAccount], inputs: list[Input], run: Run) -> Reading:
     chunks = list(_chunks(inputs, run))
     _require_one_read(accounts)
-    table, events = assemble(chunks)
+    table, events = assemble(chunks, accounts, run.options)
     for account, source in inputs:
         if run.options.hash_inputs and source.size is None and not account.failed:
             account.sha256 = source.sha256()

@@ -43,6 +43,7 @@ COLUMNS: dict[str, type[np.generic]] = {
     "counts_scaled": np.int8,  # 1 where a collector has already multiplied the counts by that rate
     "estimated_split": np.int8,  # 1 where only the total of packets was known; 2 where the same goes for the bytes
     **{f"{direction}_{statistic}": np.float32 for direction in DIRECTIONS for statistic in PACKET_STATISTICS},
+    "time_resolution_ms": np.int32,  # where a log rounds its times; missing for a millisecond or finer
 }
 
 _CODED = pa.dictionary(pa.int32(), pa.string())

@@ -2,7 +2,6 @@
 
 import json
 import re
-import socket
 from collections.abc import Callable, Iterator, Mapping
 from types import MappingProxyType
 from typing import BinaryIO, Literal
@@ -12,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nidscli.arrow import distinct, from_numpy, from_texts, scalar
-from nidscli.flows.addresses import is_ipv4
-from nidscli.flows.table import COLUMNS, DIRECTIONS, MISSING, FlowTable
+from nidscli.flows.addresses import host_texts, is_ipv4
+from nidscli.flows.table import COLUMNS, DIRECTIONS, MISSING, TEXT_COLUMNS, FlowTable
 from nidscli.flows.tables.layout import FORMAT_VERSION, FORMAT_VERSION_KEY, NAME_FIELDS
 from nidscli.flows.tables.two_way import BYTES_ESTIMATED, ESTIMATED, PACKETS_ESTIMATED
 from nidscli.text import spreadsheet_text
@@ -31,7 +30,7 @@ def write_flows(
 
 
 def _batches(table: FlowTable, added: Added) -> Iterator[dict[str, pa.Array]]:
-    addresses = _address_texts(table.hosts)
+    addresses = host_texts(table.hosts)
     versions = np.append(np.where(is_ipv4(table.hosts), 4, 6), MISSING).astype(np.int8)
     for start in range(0, max(len(table), 1), _BATCH_ROWS):
         rows = slice(start, start + _BATCH_ROWS)
@@ -40,6 +39,7 @@ def _batches(table: FlowTable, added: Added) -> Iterator[dict[str, pa.Array]]:
         batch |= {end: addresses.take(batch[end]) for end in ("src_ip", "dst_ip")}
         unseen = pa.nulls(len(part), pa.string())
         batch |= {name: _as_arrow(part.names[name]) if name in part.names else unseen for name in NAME_FIELDS}
+        batch |= {name: _as_arrow(part.text(name)) for name in TEXT_COLUMNS}
         if part.labels is not None:
             batch["true_label" if "label" in added else "label"] = _as_arrow(part.labels)
         yield batch | {name: _as_arrow(column[rows]) for name, column in added.items()}
@@ -78,20 +78,6 @@ def _as_arrow(column: np.ndarray | pa.Array) -> pa.Array:
     texts = [text for text in dict.fromkeys(cells) if text]
     numbers = {text: number for number, text in enumerate(texts)} | dict.fromkeys((None, ""), MISSING)
     return from_texts(texts).take(_with_nulls(np.fromiter(map(numbers.__getitem__, cells), np.int32, len(cells))))
-
-
-def _address_texts(hosts: np.ndarray) -> pa.Array:
-    """The text of every host. A spoofed flood has a million of them, so IPv4 stays out of Python."""
-    packed = hosts.astype(">u8").view(np.uint8).reshape(-1, 16)
-    four = is_ipv4(hosts)
-    octet_texts = from_texts([str(octet) for octet in range(256)])
-    octets = [octet_texts.take(from_numpy(packed[four, place])) for place in range(12, 16)]
-    texts = pc.binary_join_element_wise(*octets, scalar("."))
-    if four.all():
-        return texts
-    sixes = from_texts([socket.inet_ntop(socket.AF_INET6, host.tobytes()) for host in packed[~four]])
-    places = np.where(four, np.cumsum(four), len(texts) + np.cumsum(~four)) - 1
-    return pa.concat_arrays([texts, sixes]).take(from_numpy(places))
 
 
 def _write_parquet(batches: Iterator[dict[str, pa.Array]], destination: BinaryIO) -> None:

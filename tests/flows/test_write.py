@@ -29,6 +29,7 @@ def metered(count=50):
     }
     columns |= {end: np.resize(np.arange(len(hosts)), count) for end in ("src_ip", "dst_ip")}
     columns |= {FIRST_SEEN: np.arange(count), LAST_SEEN: np.arange(count) + 1_700_000_000, "protocol": [6] * count}
+    del columns["time_resolution_ms"]
     columns["vlan_id"][::3], columns["src2dst_min_ps"][::4], columns["src2dst_bytes"][0] = MISSING, np.nan, 1 << 45
     return FlowTable(
         columns={},

@@ -1,0 +1,190 @@
+"""Events beside the flow table: each knows its flow's row, in the column `flow`, and stays with it."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nidscli.arrow import from_numpy, is_present, take, to_numpy, whole
+from nidscli.flows.addresses import as_addresses
+from nidscli.flows.captures.numbering import Numbering
+from nidscli.flows.matching import HostFinder, latest_before, pairs
+from nidscli.flows.table import FIRST_SEEN, ICMP, ICMPV6, IDLE_TIMEOUT_MS, LAST_SEEN, MISSING, TCP, UDP, FlowTable
+from nidscli.flows.table import concatenate as concatenate_tables
+from nidscli.protocols.events import EVENT_COLUMNS, Events
+
+FLOW = "flow"
+_EARLY_MS = 2000  # how far an event may precede its flow, whose time another tool took or rounded
+
+
+def flow_rows(events: pa.Table) -> np.ndarray:
+    return to_numpy(events[FLOW], np.int64, MISSING)
+
+
+def times_of(events: pa.Table) -> np.ndarray:
+    return to_numpy(events["time_ms"], np.int64, MISSING)
+
+
+def take_flows(
+    table: FlowTable, events: Events, rows: np.ndarray | slice, *, flowless: bool = True
+) -> tuple[FlowTable, Events]:
+    """`table.take(rows)` with its events. A flow that is taken twice has them twice.
+
+    Events that have no flow, such as ARP's, are kept if `flowless`.
+    """
+    taken = np.arange(len(table))[rows]
+    by_old_row = np.argsort(taken, kind="stable")
+    copies = np.append(np.bincount(taken, minlength=len(table)), int(flowless))  # the last is for MISSING
+    firsts, new_rows = np.cumsum(copies) - copies, np.append(by_old_row, MISSING)
+    kept = {}
+    for event_type, part in events.items():
+        old = flow_rows(part)
+        counts = copies[old]
+        if len(chosen := np.repeat(np.arange(len(part)), counts)):
+            copy_number = np.arange(len(chosen)) - (np.cumsum(counts) - counts)[chosen]
+            part = part if (counts == 1).all() else part.take(from_numpy(chosen))
+            kept[event_type] = _with_flows(part, new_rows[firsts[old[chosen]] + copy_number])
+    return table.take(rows), kept
+
+
+def concatenate_flows(parts: Sequence[tuple[FlowTable, Events]]) -> tuple[FlowTable, Events]:
+    """All flows in the order given, and their events in time order."""
+    shifted, start = [], 0
+    for table, events in parts:
+        rows = np.append(start + np.arange(len(table)), MISSING)
+        shifted.append({event_type: _with_flows(part, rows[flow_rows(part)]) for event_type, part in events.items()})
+        start += len(table)
+    stacked = stack_events(shifted)
+    return concatenate_tables([table for table, _ in parts]), {
+        event_type: _in_order(part, np.argsort(times_of(part), kind="stable")) for event_type, part in stacked.items()
+    }
+
+
+def stack_events(batches: Iterable[Events]) -> Events:
+    tables: dict[str, list[pa.Table]] = {event_type: [] for event_type in EVENT_COLUMNS}
+    for batch in batches:
+        for event_type, part in batch.items():
+            tables[event_type] += [part] if len(part) else []
+    return {event_type: pa.concat_tables(parts) for event_type, parts in tables.items() if parts}
+
+
+def join_events(finder: "FlowFinder", events: Events) -> Events:
+    """The events with their flows' rows, in time order. Empties `events`, so that they are never held twice."""
+    joined = {}
+    for event_type in list(events):
+        part = events.pop(event_type)
+        rows, by_uid = finder.find(part)
+        order = np.lexsort((rows, times_of(part)))
+        order = order[_from_best_source(rows, by_uid, is_present(part["uid"]))[order]]
+        joined[event_type] = _in_order(_with_flows(_with_ends(part, finder.table, rows), rows), order)
+    return joined
+
+
+class FlowFinder:
+    """Finds the flow of a row with the events' common columns: by uid, or else by five-tuple and time."""
+
+    def __init__(self, table: FlowTable) -> None:
+        self.table = table
+        self._first = table[FIRST_SEEN]
+
+    def find(self, events: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's flow or MISSING, and whether its uid showed it."""
+        times, rows = times_of(events), np.full(len(events), MISSING, np.int64)
+        if "uid" in self.table.texts and events["uid"].null_count < len(events):
+            rows = self._by_uid(events["uid"], times)
+        by_uid = rows != MISSING
+        if len(self.table) and not by_uid.all():
+            rows[~by_uid] = self._by_ends(events, np.flatnonzero(~by_uid), times[~by_uid])
+        return rows, by_uid
+
+    def earlier_parts(self, flows: np.ndarray, among: np.ndarray) -> np.ndarray:
+        """For each of `flows`, the latest earlier flow of its five-tuple that is in the mask `among`, or MISSING."""
+        keys = self._keys[1]
+        return latest_before(np.where(among, keys, MISSING), self._first, keys[flows], self._first[flows])
+
+    def _by_uid(self, uids: pa.ChunkedArray, times: np.ndarray) -> np.ndarray:
+        # A uid has several flows where Suricata reports a connection again after a timeout.
+        firsts = to_numpy(pc.index_in(uids, value_set=self.table.texts["uid"], skip_nulls=True), np.int64, MISSING)
+        if self._uid_firsts is None:
+            return firsts
+        latest = latest_before(self._uid_firsts, self._first, firsts, times)
+        return np.where(latest == MISSING, firsts, latest)
+
+    @cached_property
+    def _uid_firsts(self) -> np.ndarray | None:
+        """For each flow, the first with its uid; None if no two have the same."""
+        uids = self.table.texts["uid"]
+        firsts = to_numpy(pc.index_in(uids, value_set=uids, skip_nulls=True), np.int64, MISSING)
+        return firsts if ((firsts != np.arange(len(uids))) & (firsts != MISSING)).any() else None
+
+    def _by_ends(self, events: pa.Table, chosen: np.ndarray, times: np.ndarray) -> np.ndarray:
+        ends = {end: self._hosts.rows(events[end])[chosen] for end in ("src_ip", "dst_ip")}
+        ends |= {port: to_numpy(events[port], np.int32, 0)[chosen] for port in ("src_port", "dst_port")}
+        protocol = to_numpy(events["protocol"], np.int32, MISSING)[chosen]
+        numbering, keys = self._keys
+        rows = np.full(len(chosen), MISSING, np.int64)
+        for guess in (TCP, UDP, ICMP, ICMPV6) if (protocol == MISSING).any() else (MISSING,):  # many logs do not say
+            asked = numbering.find(_five_tuples(ends, np.where(protocol == MISSING, guess, protocol)))
+            asked[(ends["src_ip"] == MISSING) | (ends["dst_ip"] == MISSING)] = MISSING
+            rows = np.where(rows == MISSING, self._at_times(keys, asked, times), rows)
+        return rows
+
+    def _at_times(self, keys: np.ndarray, asked: np.ndarray, times: np.ndarray) -> np.ndarray:
+        last = np.where(self.table[LAST_SEEN] == MISSING, self._first, self.table[LAST_SEEN])
+        rows = latest_before(keys, self._first, asked, times)
+        if len(outside := np.flatnonzero((asked != MISSING) & ((rows == MISSING) | (times > last[rows])))):
+            near = latest_before(keys, self._first, asked[outside], times[outside] + _EARLY_MS)
+            rows[outside] = np.where(times[outside] <= last[near] + IDLE_TIMEOUT_MS, near, MISSING)
+        return rows
+
+    @cached_property
+    def _hosts(self) -> HostFinder:
+        return HostFinder(self.table.hosts)
+
+    @cached_property
+    def _keys(self) -> tuple[Numbering, np.ndarray]:
+        numbering = Numbering()
+        return numbering, numbering.add(_five_tuples(self.table, self.table["protocol"]))
+
+
+def _five_tuples(ends: FlowTable | dict[str, np.ndarray], protocol: np.ndarray) -> np.ndarray:
+    """The same for both directions. Zeek writes ICMP's type and code as ports, and a flow has none."""
+    port_bits = np.where((protocol == ICMP) | (protocol == ICMPV6), 0, 0xFFFF)
+    source = ends["src_ip"].astype(np.int64) << 16 | ends["src_port"] & port_bits
+    target = ends["dst_ip"].astype(np.int64) << 16 | ends["dst_port"] & port_bits
+    return pairs(np.minimum(source, target) << 9 | protocol & 0x1FF, np.maximum(source, target))
+
+
+def _from_best_source(rows: np.ndarray, by_uid: np.ndarray, from_log: np.ndarray) -> np.ndarray:
+    """Where a capture and logs tell of one flow, only one is kept: the capture, or else the flow's own log."""
+    rank = np.where(from_log, np.where(by_uid, 1, 2), 0)
+    if rank.min() == rank.max():
+        return np.ones(len(rows), bool)
+    best = np.full(rows.max() + 2, 2)
+    np.minimum.at(best, rows, rank)
+    return (rank == best[rows]) | (rows == MISSING)
+
+
+def _with_ends(events: pa.Table, table: FlowTable, rows: np.ndarray) -> pa.Table:
+    """What a log leaves out of the five-tuple, from the flow."""
+    if (rows == MISSING).all():
+        return events
+    for name in ("src_ip", "src_port", "dst_ip", "dst_port", "protocol"):
+        if events[name].null_count:
+            values = np.where(rows == MISSING, MISSING, table[name][rows]).astype(np.int32)
+            known = take(as_addresses(table.hosts), values) if "_ip" in name else from_numpy(values, values != MISSING)
+            events = events.set_column(events.column_names.index(name), name, pc.coalesce(whole(events[name]), known))
+    return events
+
+
+def _with_flows(events: pa.Table, rows: np.ndarray) -> pa.Table:
+    others = events.select([name for name in events.column_names if name != FLOW])
+    return pa.Table.from_arrays([*others.columns, from_numpy(rows.astype(np.int64))], [*others.column_names, FLOW])
+
+
+def _in_order(events: pa.Table, order: np.ndarray) -> pa.Table:
+    if len(order) == len(events) and (np.diff(order) > 0).all():
+        return events.combine_chunks()
+    return events.take(from_numpy(order))

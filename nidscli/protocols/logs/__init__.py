@@ -1,0 +1,1 @@
+"""The same events from the logs of Zeek and Suricata."""
