@@ -123,7 +123,7 @@ class FlowTable:
         """
         leading = (FIRST_SEEN, "src_port", "dst_port", "protocol", LAST_SEEN, "src2dst_bytes", "dst2src_bytes")
         names = [*leading, *(name for name in COLUMNS if name not in (*leading, "src_ip", "dst_ip"))]
-        return _sorted_rows([self.columns[name] for name in names if name in self], len(self))
+        return sorted_rows([self.columns[name] for name in names if name in self], len(self))
 
 
 def _take_texts(column: pa.Array, rows: np.ndarray | slice) -> pa.Array:
@@ -135,7 +135,7 @@ def _take_texts(column: pa.Array, rows: np.ndarray | slice) -> pa.Array:
     return column.take(from_numpy(np.where(rows < 0, rows + len(column), rows).astype(np.int64, copy=False)))
 
 
-def _sorted_rows(columns: Sequence[np.ndarray], length: int) -> np.ndarray:
+def sorted_rows(columns: Sequence[np.ndarray], length: int) -> np.ndarray:
     """What `np.lexsort` gives, most significant column first, but each column sorts only the rows that still tie."""
     order = np.arange(length)
     places, runs = order.copy(), np.zeros(length, np.int64)  # the tied places in `order`, and the tie that each is in
