@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from nidscli.features.protocols.catalog import MARKS, PROTOCOL_PLAN
 from nidscli.features.services import SERVICES
 from nidscli.flows.table import DIRECTIONS, PACKET_STATISTICS
 
@@ -23,6 +24,20 @@ TOPICS = {
     "regularity": "how evenly the flows are spaced",
     "persistence": "how long the two hosts kept at it",
     "company": "what else the two hosts did",
+    "content": "which protocol the payload showed",
+    "name": "the server's name",
+    "lookup": "whether the server was looked up",
+    "request": "the HTTP requests",
+    "reply": "the HTTP replies",
+    "injection": "code in the HTTP requests",
+    "hello": "the TLS handshake",
+    "certificate": "the server's certificate",
+    "questions": "the DNS questions",
+    "remote_calls": "the shares, files and remote calls",
+    "logins": "the logins",
+    "uploads": "the files that were sent",
+    "dialogue": "the sizes, order and pauses of the messages",
+    "other_peers": "the client's other servers",
 }
 
 
@@ -37,7 +52,8 @@ class Feature:
 class ContextFeature(Feature):
     group: str  # the flows that it looks at: a key of GROUPS
     reach: str  # how far it looks, before and after the flow's start: a key of REACH_MS
-    measure: str  # a key of MEASURES
+    measure: str  # a key of MEASURES or, with a mark, of MARKED_MEASURES
+    mark: str | None = None  # it looks only at the flows with this one of the MARKS
 
 
 def _statistic_topic(statistic: str) -> str:
@@ -174,7 +190,7 @@ _PLAN = {
     "client_in": {"1h": "flows"},
 }
 _COMPANY_GROUPS = ("callback", "server_out", "client_in")
-CONTEXT_FEATURES = tuple(
+HEADER_CONTEXT = tuple(
     ContextFeature(
         f"{group}_{measure}_{reach}",
         "company" if group in _COMPANY_GROUPS else MEASURES[measure][0],
@@ -188,4 +204,40 @@ CONTEXT_FEATURES = tuple(
     for measure in measures.split()
 )
 
-CONTEXT_INPUT: tuple[Feature, ...] = (*BOOLEAN_FEATURES, *CONTEXT_FEATURES)
+MARKED_MEASURES = {"flows": "number", "share": "share", "servers": "distinct servers"}
+_MARKED_PLAN = {
+    "channel": {"1h": "share:looked_up share:posts share:web_error flows:injection flows:refused_login flows:login"},
+    "pair": {
+        "1h": "flows:execution flows:admin_write flows:enumeration flows:domain_routine flows:injection "
+        "flows:download flows:script_upload flows:page"
+    },
+    "outreach": {"1h": "flows:refused_login flows:login"},
+    "client": {
+        "2s": "flows:popular flows:page",
+        "1m": "servers:popular servers:unlisted servers:bare flows:page flows:lookup",
+        "1h": "servers:popular servers:unlisted servers:bare servers:bare_web servers:bare_posts servers:untrusted "
+        "servers:opaque flows:download flows:address_check flows:failed_random flows:page flows:lookup",
+    },
+    "service": {"1h": "share:refused_login share:looked_up"},
+}
+PROTOCOL_CONTEXT = tuple(
+    ContextFeature(
+        f"{group}_{mark}_{measure}_{reach}",
+        "other_peers" if group == "client" else MARKS[mark][0],
+        f"{GROUPS[group]} within {reach} that {MARKS[mark][1]}: {MARKED_MEASURES[measure]}",
+        group,
+        reach,
+        measure,
+        mark,
+    )
+    for group, reaches in _MARKED_PLAN.items()
+    for reach, words in reaches.items()
+    for measure, mark in (word.split(":") for word in words.split())
+)
+CONTEXT_FEATURES = (*HEADER_CONTEXT, *PROTOCOL_CONTEXT)
+PROTOCOL_FEATURES = tuple(
+    Feature(name, topic, meaning) for topic, meanings in PROTOCOL_PLAN.items() for name, meaning in meanings.items()
+)
+
+# The columns of a network's input `context`.
+CONTEXT_INPUT: tuple[Feature, ...] = (*BOOLEAN_FEATURES, *CONTEXT_FEATURES, *PROTOCOL_FEATURES)

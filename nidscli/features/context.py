@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
 
 import numpy as np
 
 from nidscli.features.booleans import is_set, subnets
-from nidscli.features.catalog import CONTEXT_FEATURES, REACH_MS
+from nidscli.features.catalog import CONTEXT_FEATURES
+from nidscli.features.protocols.marks import flow_marks
 from nidscli.features.sliding import (
     GAP,
     JITTER,
@@ -15,17 +15,15 @@ from nidscli.features.sliding import (
     SHARE,
     SPREAD,
     TOTAL,
+    Group,
     code_sums,
     code_tally,
     follows_mark,
-    gather,
     join_keys,
     log_code,
     number_keys,
-    order_by_group,
     running_totals,
     scatter,
-    window_bounds,
 )
 from nidscli.flows.table import FIRST_SEEN, MISSING, FlowTable
 from nidscli.flows.workers import usable_cores
@@ -43,44 +41,32 @@ def service_keys(table: FlowTable) -> np.ndarray:
     return (table["protocol"].astype(np.int32) & 255) << 16 | np.maximum(table["dst_port"], 0)
 
 
-class Group:
-    """The flows, laid out by one key and then by time."""
-
-    def __init__(self, keys: np.ndarray, times: np.ndarray) -> None:
-        sizes = np.bincount(keys)
-        self.order = order_by_group(keys, np.cumsum(sizes) - sizes)
-        self.keys, self.times = self.ordered(keys), self.ordered(times, np.int64)
-
-    def ordered(self, values: np.ndarray, dtype: type = np.int32) -> np.ndarray:
-        ordered: np.ndarray = np.empty(len(values), dtype)
-        gather(values, self.order, ordered)
-        return ordered
-
-    def windows(self, reach: str, around: "Group") -> tuple[np.ndarray, np.ndarray]:
-        return window_bounds(self.keys, self.times, around.keys, around.times, REACH_MS[reach])
-
-    @cached_property
-    def gaps(self) -> np.ndarray:
-        """The code of the time since the group's previous flow."""
-        return log_code(np.diff(self.times, prepend=self.times[:1])).astype(np.int32)
+def channel_keys(table: FlowTable) -> np.ndarray:
+    """A number for each channel: the flows from one client to one service of one server."""
+    return join_keys(join_keys(known_hosts(table, "src_ip"), known_hosts(table, "dst_ip")), service_keys(table))
 
 
-def measure_context(table: FlowTable, booleans: np.ndarray) -> np.ndarray:
+def measure_context(table: FlowTable, booleans: np.ndarray, protocol: np.ndarray | None = None) -> np.ndarray:
     """One-byte codes of shape [CONTEXT_FEATURES, flows], for a table in time order whose sources are the clients."""
     codes = np.zeros((len(CONTEXT_FEATURES), len(table)), np.uint8)
     if not len(table) or not len(table.hosts):
         return codes
     client, server, times = known_hosts(table, "src_ip"), known_hosts(table, "dst_ip"), table[FIRST_SEEN]
     service, values = service_keys(table), _flow_values(table, booleans, client, server)
+    marks = {} if protocol is None else flow_marks(booleans, protocol)
 
     def fill(name: str, group: Group, counted: Group | None = None) -> None:
         reach = None
         for index, feature in enumerate(CONTEXT_FEATURES):
-            if feature.group == name:
+            if feature.group == name and (feature.mark is None or feature.mark in marks):
                 if feature.reach != reach:
                     reach = feature.reach
                     low, high = (counted or group).windows(reach, around=group)
-                scatter(_measure(feature.measure, group, values, low, high), group.order, codes[index])
+                if feature.mark:
+                    ordered = _measure_marked(feature.measure, group, marks[feature.mark], server, low, high)
+                else:
+                    ordered = _measure(feature.measure, group, values, low, high)
+                scatter(ordered, group.order, codes[index])
 
     def fill_hosts() -> None:
         clients, servers = Group(client, times), Group(server, times)
@@ -96,7 +82,7 @@ def measure_context(table: FlowTable, booleans: np.ndarray) -> np.ndarray:
         fill("callback", Group(pair ^ 1, times), counted=pairs)
 
     jobs: list[Callable[[], None]] = [
-        lambda: fill("channel", Group(join_keys(join_keys(client, server), service), times)),
+        lambda: fill("channel", Group(channel_keys(table), times)),
         fill_hosts,
         fill_pairs,
         lambda: fill("outreach", Group(join_keys(client, service), times)),
@@ -169,4 +155,21 @@ def _measure(
         return codes
     how, totals = SPREAD if measure.endswith("_spread") else _SUMS.get(measure, MEAN), running_totals(column)
     code_sums(how, totals, running_totals(column, squared=True) if how == SPREAD else totals, low, high, codes)
+    return codes
+
+
+def _measure_marked(
+    measure: str, group: Group, marked: np.ndarray, server: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> np.ndarray:
+    """The number of marked flows in each window, their share, or their distinct servers."""
+    codes, column = np.empty(len(low), np.uint8), group.ordered(marked)
+    if measure != "servers":
+        totals = running_totals(column)
+        code_sums(SHARE if measure == "share" else TOTAL, totals, totals, low, high, codes)
+        return codes
+    servers = (group.ordered(server) + 1) * column
+    tally = np.zeros(servers.max() + 1, np.int32)
+    tally[0] = 1  # so the unmarked flows never count as a new server
+    code_tally(servers, low, high, tally, False, codes)
+    codes[(high - low == 1) & (column == 0)] = 0
     return codes

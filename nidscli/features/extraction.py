@@ -1,16 +1,21 @@
-"""From a flow table to the raw inputs of a network."""
+"""From flows and their events to the raw inputs of a network."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nidscli.features.booleans import boolean_features
-from nidscli.features.catalog import BOOLEAN_FEATURES, CONTEXT_INPUT, FLOW_FIELDS
+from nidscli.features.catalog import BOOLEAN_FEATURES, CONTEXT_FEATURES, CONTEXT_INPUT, FLOW_FIELDS, PROTOCOL_FEATURES
 from nidscli.features.context import measure_context
 from nidscli.features.orientation import began_at_server, turn
 from nidscli.flows.table import FlowTable
 
+if TYPE_CHECKING:
+    from nidscli.protocols.events import Events
+
 Rows = np.ndarray | slice
+_FIRST_CONTEXT, _FIRST_PROTOCOL = len(BOOLEAN_FEATURES), len(BOOLEAN_FEATURES) + len(CONTEXT_FEATURES)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +26,7 @@ class Features:
     turned: np.ndarray
     booleans: np.ndarray  # [8, flows]
     context_codes: np.ndarray  # [CONTEXT_FEATURES, flows]
+    protocol: np.ndarray  # [flows, PROTOCOL_FEATURES]
 
     def __len__(self) -> int:
         return len(self.turned)
@@ -31,6 +37,7 @@ class Features:
             turned=self.turned[rows],
             booleans=self.booleans[:, rows],
             context_codes=self.context_codes[:, rows],
+            protocol=self.protocol[rows],
         )
 
     def flow(self, rows: Rows = slice(None)) -> np.ndarray:
@@ -46,19 +53,39 @@ class Features:
         return np.ascontiguousarray(fields.T)
 
     def context(self, rows: Rows = slice(None)) -> np.ndarray:
-        """The CONTEXT_INPUT: booleans as 0 or 1, then the codes of the context features."""
+        """The CONTEXT_INPUT: booleans as 0 or 1, then the codes of the context and of the protocols."""
         booleans = np.ascontiguousarray(self.booleans[:, rows].T)
         context = np.empty((len(booleans), len(CONTEXT_INPUT)), np.uint8)
-        context[:, : len(BOOLEAN_FEATURES)] = np.unpackbits(
-            booleans, axis=1, count=len(BOOLEAN_FEATURES), bitorder="little"
-        )
-        context[:, len(BOOLEAN_FEATURES) :] = self.context_codes[:, rows].T
+        context[:, :_FIRST_CONTEXT] = np.unpackbits(booleans, axis=1, count=_FIRST_CONTEXT, bitorder="little")
+        context[:, _FIRST_CONTEXT:_FIRST_PROTOCOL] = self.context_codes[:, rows].T
+        context[:, _FIRST_PROTOCOL:] = self.protocol[rows]
         return context.astype(np.float32)
 
 
-def extract_features(table: FlowTable) -> Features:
-    """The features of a table in time order."""
+def extract_features(table: FlowTable, events: "Events | None" = None, protocol: np.ndarray | None = None) -> Features:
+    """The features of a table in time order. `protocol` stands in for the events, as `protocol_features` gives it."""
+    if events:
+        protocol = protocol_features(table, events)
     turned = began_at_server(table)
     table = turn(table, turned)
     booleans = boolean_features(table)
-    return Features(table=table, turned=turned, booleans=booleans, context_codes=measure_context(table, booleans))
+    return Features(
+        table=table,
+        turned=turned,
+        booleans=booleans,
+        context_codes=measure_context(table, booleans, protocol),
+        protocol=_nothing_known(table) if protocol is None else protocol,
+    )
+
+
+def protocol_features(table: FlowTable, events: "Events") -> np.ndarray:
+    """Bytes of shape [flows, PROTOCOL_FEATURES]. A row of zeros says that nothing is known of what the flow carried."""
+    if not events or not len(table):
+        return _nothing_known(table)
+    from nidscli.features.protocols.extraction import protocol_codes  # it loads Arrow and the lists of domains
+
+    return protocol_codes(table, events)
+
+
+def _nothing_known(table: FlowTable) -> np.ndarray:
+    return np.zeros((len(table), len(PROTOCOL_FEATURES)), np.uint8)

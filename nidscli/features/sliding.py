@@ -4,9 +4,12 @@ Flows are laid out group by group, in time order, and flow i's window is `low[i]
 are whole numbers and results are one-byte codes, so that they depend on nothing but the flows in the window.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from nidscli.compiled import kernel, lean_kernel, subroutine
+from nidscli.features.catalog import REACH_MS
 
 TOTAL, SHARE, MEAN, SPREAD, GAP, JITTER = range(6)  # what `code_sums` makes of a window
 _NO_JITTER = 160  # the code of a window too short to have one
@@ -193,3 +196,25 @@ def code_tally(
             codes[at] = int(share + 0.5)
         else:
             codes[at] = _log_code(distinct)
+
+
+class Group:
+    """The flows, laid out by one key and then by time."""
+
+    def __init__(self, keys: np.ndarray, times: np.ndarray) -> None:
+        sizes = np.bincount(keys)
+        self.order = order_by_group(keys, np.cumsum(sizes) - sizes)
+        self.keys, self.times = self.ordered(keys), self.ordered(times, np.int64)
+
+    def ordered(self, values: np.ndarray, dtype: type = np.int32) -> np.ndarray:
+        ordered: np.ndarray = np.empty(len(values), dtype)
+        gather(values, self.order, ordered)
+        return ordered
+
+    def windows(self, reach: str, around: "Group") -> tuple[np.ndarray, np.ndarray]:
+        return window_bounds(self.keys, self.times, around.keys, around.times, REACH_MS[reach])
+
+    @cached_property
+    def gaps(self) -> np.ndarray:
+        """The code of the time since the group's previous flow."""
+        return log_code(np.diff(self.times, prepend=self.times[:1])).astype(np.int32)
