@@ -7,6 +7,7 @@ import numpy as np
 
 from nidscli.features.booleans import is_set, subnets
 from nidscli.features.catalog import CONTEXT_FEATURES
+from nidscli.features.corrections import dithered_starts, with_rotating_sources_joined
 from nidscli.features.protocols.marks import flow_marks
 from nidscli.features.sliding import (
     GAP,
@@ -25,7 +26,7 @@ from nidscli.features.sliding import (
     running_totals,
     scatter,
 )
-from nidscli.flows.table import FIRST_SEEN, MISSING, FlowTable
+from nidscli.flows.table import FIRST_SEEN, LAST_SEEN, MISSING, FlowTable
 from nidscli.flows.workers import usable_cores
 
 _DISTINCT = {"servers", "subnets", "clients", "ports", "client_ports"}
@@ -48,9 +49,19 @@ def channel_keys(table: FlowTable) -> np.ndarray:
 
 def measure_context(table: FlowTable, booleans: np.ndarray, protocol: np.ndarray | None = None) -> np.ndarray:
     """One-byte codes of shape [CONTEXT_FEATURES, flows], for a table in time order whose sources are the clients."""
+    if (times := dithered_starts(table)) is not None:
+        order = np.argsort(times, kind="stable")
+        exact = table.with_columns(**{FIRST_SEEN: times, LAST_SEEN: times + table.duration_ms}).take(order)
+        codes = _measure_context(exact, booleans[:, order], None if protocol is None else protocol[order])
+        return codes.take(np.argsort(order), axis=1)
+    return _measure_context(table, booleans, protocol)
+
+
+def _measure_context(table: FlowTable, booleans: np.ndarray, protocol: np.ndarray | None) -> np.ndarray:
     codes = np.zeros((len(CONTEXT_FEATURES), len(table)), np.uint8)
     if not len(table) or not len(table.hosts):
         return codes
+    table = with_rotating_sources_joined(table, booleans)
     client, server, times = known_hosts(table, "src_ip"), known_hosts(table, "dst_ip"), table[FIRST_SEEN]
     service, values = service_keys(table), _flow_values(table, booleans, client, server)
     marks = {} if protocol is None else flow_marks(booleans, protocol)

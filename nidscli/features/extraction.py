@@ -62,12 +62,21 @@ class Features:
         return context.astype(np.float32)
 
 
-def extract_features(table: FlowTable, events: "Events | None" = None, protocol: np.ndarray | None = None) -> Features:
-    """The features of a table in time order. `protocol` stands in for the events, as `protocol_features` gives it."""
+def extract_features(
+    table: FlowTable,
+    events: "Events | None" = None,
+    protocol: np.ndarray | None = None,
+    turned: np.ndarray | None = None,
+) -> Features:
+    """The features of a table in time order.
+
+    `protocol` stands in for the events, as `protocol_features` gives it. With `turned`, those flows of the table have
+    been turned already.
+    """
+    if turned is None:
+        table = turn(table, turned := began_at_server(table))
     if events:
-        protocol = protocol_features(table, events)
-    turned = began_at_server(table)
-    table = turn(table, turned)
+        protocol = _measure_protocols(table, events)
     booleans = boolean_features(table)
     return Features(
         table=table,
@@ -80,6 +89,10 @@ def extract_features(table: FlowTable, events: "Events | None" = None, protocol:
 
 def protocol_features(table: FlowTable, events: "Events") -> np.ndarray:
     """Bytes of shape [flows, PROTOCOL_FEATURES]. A row of zeros says that nothing is known of what the flow carried."""
+    return _measure_protocols(turn(table, began_at_server(table)), events)
+
+
+def _measure_protocols(table: FlowTable, events: "Events") -> np.ndarray:
     if not events or not len(table):
         return _nothing_known(table)
     from nidscli.features.protocols.extraction import protocol_codes  # it loads Arrow and the lists of domains

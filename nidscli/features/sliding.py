@@ -218,3 +218,17 @@ class Group:
     def gaps(self) -> np.ndarray:
         """The code of the time since the group's previous flow."""
         return log_code(np.diff(self.times, prepend=self.times[:1])).astype(np.int32)
+
+
+def distinct_near(keys: np.ndarray, times: np.ndarray, values: np.ndarray, reach: str) -> np.ndarray:
+    """For each row in time order, the log code of the number of distinct `values` of its key within reach."""
+    group, numbers = Group(number_keys(keys.astype(np.int64)), times), number_keys(values.astype(np.int64))
+    ordered, codes = np.empty(len(keys), np.uint8), np.empty(len(keys), np.uint8)
+    tally = np.zeros(len(keys) + 1, np.int32)
+    code_tally(group.ordered(numbers), *group.windows(reach, around=group), tally, False, ordered)
+    scatter(ordered, group.order, codes)
+    return codes
+
+
+def pairs(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return one.astype(np.int64) << 32 | other

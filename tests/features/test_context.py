@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nidscli.features import context
-from nidscli.features.catalog import CONTEXT_FEATURES, REACH_MS
+from nidscli.features.catalog import HEADER_CONTEXT, REACH_MS
 from nidscli.features.extraction import extract_features
 from nidscli.features.sliding import log_code
 from nidscli.flows.table import FIRST_SEEN, LAST_SEEN, MISSING
@@ -89,7 +89,7 @@ def code(value):
 def test_every_feature_is_what_its_definition_gives(seed):
     features = extract_features(random_table(seed, 300))
     slow = SlowWay(features)
-    for feature, codes in zip(CONTEXT_FEATURES, features.context_codes, strict=True):
+    for feature, codes in zip(HEADER_CONTEXT, features.context_codes, strict=True):
         expected = np.minimum([slow.value(row, feature) for row in range(len(features))], 255)
         np.testing.assert_allclose(codes, expected, atol=0.52, err_msg=feature.name)
         assert len(set(codes)) > 1, f"the table does not exercise {feature.name}"

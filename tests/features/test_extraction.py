@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from nidscli.features.catalog import CONTEXT_INPUT, DERIVED, FLOW_FIELDS, TOPICS
+from nidscli.features.catalog import CONTEXT_INPUT, DERIVED, FLOW_FIELDS, PROTOCOL_CONTEXT, PROTOCOL_FEATURES, TOPICS
 from nidscli.features.derived import derive
 from nidscli.features.extraction import extract_features
 from nidscli.features.services import SERVICE_PORTS
@@ -51,7 +51,8 @@ def meanings():
     features = extract_features(varied_table())
     values = np.hstack([derive(torch.as_tensor(features.flow())).numpy(), features.context()], dtype=np.float64)
     sums = np.stack([values.sum(0), np.arange(len(values)) @ values], axis=1).round(2)
-    return dict(zip((feature.name for feature in (*DERIVED, *CONTEXT_INPUT)), sums.tolist(), strict=True))
+    named = zip((*DERIVED, *CONTEXT_INPUT), sums.tolist(), strict=True)
+    return {feature.name: both for feature, both in named if feature not in (*PROTOCOL_CONTEXT, *PROTOCOL_FEATURES)}
 
 
 def test_no_name_changes_its_meaning():

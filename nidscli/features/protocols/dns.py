@@ -3,7 +3,8 @@
 import numpy as np
 
 from nidscli.features.protocols.names import Names
-from nidscli.features.protocols.transactions import Codes, Transactions, less_one, pairs
+from nidscli.features.protocols.transactions import Codes, Transactions, less_one
+from nidscli.features.sliding import pairs
 
 _NO_SUCH_NAME, _PTR = 3, 12
 _ODD_TYPES = (5, 10, 15, 16, 25, 255, 65399)  # CNAME, NULL, MX, TXT, KEY, ANY and the private one of tunnels

@@ -6,7 +6,6 @@ import numpy as np
 
 from nidscli.features.catalog import PROTOCOL_FEATURES
 from nidscli.features.context import known_hosts
-from nidscli.features.orientation import began_at_server
 from nidscli.features.protocols import enterprise, servers
 from nidscli.features.protocols.dialogue import dialogue_codes
 from nidscli.features.protocols.dns import dns_codes
@@ -30,6 +29,7 @@ _BY_EVENT_TYPE: dict[str, Callable[[Transactions], Codes]] = {
 
 
 def protocol_codes(table: FlowTable, events: Events) -> np.ndarray:
+    """For a table in time order whose sources are the clients."""
     matrix = np.zeros((len(table), len(PROTOCOL_FEATURES)), np.uint8)
     for rows, codes in _codes(table, events):
         for name, values in codes.items():
@@ -40,8 +40,7 @@ def protocol_codes(table: FlowTable, events: Events) -> np.ndarray:
 
 def _codes(table: FlowTable, events: Events) -> Iterator[tuple[np.ndarray | None, Codes]]:
     """Codes, each for some rows of the table or for all."""
-    turned, source, target = began_at_server(table), known_hosts(table, "src_ip"), known_hosts(table, "dst_ip")
-    clients, served_by = np.where(turned, target, source), np.where(turned, source, target)
+    clients, served_by = known_hosts(table, "src_ip"), known_hosts(table, "dst_ip")
     is_question = np.zeros(len(table), bool)
     for event_type, measure in _BY_EVENT_TYPE.items():
         if event_type in events and len(transactions := Transactions(events[event_type], clients, served_by)):

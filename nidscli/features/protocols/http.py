@@ -3,12 +3,12 @@
 import numpy as np
 
 from nidscli.features.protocols.injection import injections
-from nidscli.features.protocols.transactions import Codes, Transactions, pairs
-from nidscli.features.sliding import log_code
+from nidscli.features.protocols.transactions import Codes, Transactions
+from nidscli.features.sliding import log_code, pairs
 
-PROGRAMS = r"^(pe|elf|macho|msi|class|jar|apk|dex|lnk|script)$"
-_ARCHIVES = r"^(zip|rar|7z|cab|ole|rtf|pdf|iso|tar|swf|flash)$"
-_PICTURES, _MARKUP, _BINARY = r"^(png|jpeg|gif|webp|ico|bmp)$", r"^(html|xml|json)$", r"^binary$"
+PROGRAMS = r"^(pe|elf|macho|java|dex|lnk|script)$"
+_ARCHIVES = r"^(zip|archive|ole|rtf|flash)$"
+_PICTURES, _MARKUP, _BINARY = r"^(image|media|font)$", r"^(html|xml|json)$", r"^binary$"
 _SERVER_SCRIPT = r"(php\d?|aspx?|ashx|jspx?|cgi|pl|do|action)"
 _ASSETS = r"(?i)\.(js|css|png|jpe?g|gif|svg|ico|webp|woff2?|ttf|eot|mp[34]|m3u8|ts)$"
 _PROGRAM_FILES = r"(?i)\.(exe|dll|scr|bin|ps1|bat|sh|hta|vbs|jar|class|msi|zip|rar|dat|arm\d?|mips|x86)$"

@@ -7,8 +7,8 @@ import pyarrow.compute as pc
 from nidscli.arrow import to_numpy
 from nidscli.features.protocols.names import Names
 from nidscli.features.protocols.text import Texts
-from nidscli.features.protocols.transactions import Codes, distinct_near, less_one
-from nidscli.features.sliding import follows_mark, log_code
+from nidscli.features.protocols.transactions import Codes, less_one
+from nidscli.features.sliding import distinct_near, follows_mark, log_code
 from nidscli.flows.naming import leading_lookups
 from nidscli.flows.table import FIRST_SEEN, TCP, FlowTable
 

@@ -1,7 +1,8 @@
 """Features of TLS handshakes and certificates. Versions and ciphers are left out: they tell the year."""
 
 from nidscli.features.protocols.names import RANDOM_COST
-from nidscli.features.protocols.transactions import Codes, Transactions, pairs
+from nidscli.features.protocols.transactions import Codes, Transactions
+from nidscli.features.sliding import pairs
 
 _WEEK_MS = 7 * 86_400_000
 _SET_CLOCK_MS = 946_684_800_000  # a capture from before 2000 was made with a clock that was never set

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from nidscli.arrow import from_numpy, to_numpy
 from nidscli.features.protocols.text import Texts
-from nidscli.features.sliding import Group, code_tally, log_code, number_keys, scatter
+from nidscli.features.sliding import distinct_near, log_code
 from nidscli.flows.table import MISSING
 
 Codes = dict[str, np.ndarray]  # by the feature's name: a boolean or a one-byte code for each flow
@@ -64,20 +64,6 @@ class Transactions:
 
     def distinct_near(self, keys: np.ndarray, values: np.ndarray, reach: str) -> np.ndarray:
         return distinct_near(keys, self.number("time_ms"), values, reach)
-
-
-def distinct_near(keys: np.ndarray, times: np.ndarray, values: np.ndarray, reach: str) -> np.ndarray:
-    """For each row in time order, the log code of the number of distinct `values` of its key within reach."""
-    group, numbers = Group(number_keys(keys.astype(np.int64)), times), number_keys(values.astype(np.int64))
-    ordered, codes = np.empty(len(keys), np.uint8), np.empty(len(keys), np.uint8)
-    tally = np.zeros(len(keys) + 1, np.int32)
-    code_tally(group.ordered(numbers), *group.windows(reach, around=group), tally, False, ordered)
-    scatter(ordered, group.order, codes)
-    return codes
-
-
-def pairs(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    return one.astype(np.int64) << 32 | other
 
 
 def less_one(codes: np.ndarray) -> np.ndarray:
