@@ -20,7 +20,6 @@ PROTOCOL_PLAN = {
     },
     "name": {
         "has_name": "the server has a name",
-        "name_numeric": "the client calls it by its address",
         "name_local": "the name is the site's own",
         "name_popular": "the domain is among the most used",
         "name_known": "the domain is among the first million",
@@ -44,6 +43,7 @@ PROTOCOL_PLAN = {
         "http_connect": "it asks a proxy for a tunnel",
         "http_old_version": "most requests are HTTP/1.0",
         "http_no_host": "most requests name no host",
+        "http_numeric_host": "most requests call the server by its address",
         "http_no_agent": "most requests name no agent",
         "http_claims_browser": "most requests claim to come from a browser",
         "http_short_browser_agent": "that claim is too short for a real browser",

@@ -44,6 +44,7 @@ def _header_codes(http: Transactions) -> Codes:
         "http_connect": http.any(connect),
         "http_old_version": http.most(asks & http.text("version").matches(r"1\.0")),
         "http_no_host": http.most(asks & ~http.text("host").present),
+        "http_numeric_host": http.most(http.text("host").matches(r"^([\d.]+|\[.*\])(:\d+)?$")),
         "http_no_agent": http.most(asks & ~agent.present),
         "http_claims_browser": http.most(claims_browser),
         "http_short_browser_agent": http.most(claims_browser & (agent["length"] < _SHORTEST_BROWSER_AGENT)),

@@ -1,14 +1,11 @@
 """The shape and the standing of the names that were asked for and called."""
 
-import re
-
 import numpy as np
 
 from nidscli.arrow import from_texts
 from nidscli.features.domains import ListName, hashes, is_listed, is_local, registered_domain
 from nidscli.features.protocols.text import Texts
 
-_ADDRESS = re.compile(r"[\d.]+|\[.*|.*:.*:.*")
 _LASTING_ENDINGS = ("com", "net", "org", "edu", "gov", "mil", "int")
 RANDOM_COST, _RANDOM_LETTERS = 80, 7  # five bits a character; real names cost about three and a half
 
@@ -17,12 +14,7 @@ class Names:
     """Each attribute has an entry for each row of `texts`."""
 
     def __init__(self, texts: Texts) -> None:
-        written = texts.values.to_pylist()
-        numeric = [bool(_ADDRESS.fullmatch(name.rpartition(":")[0] or name)) for name in written]
-        names = [
-            "" if bare else name.partition(":")[0].lower().rstrip(".")
-            for name, bare in zip(written, numeric, strict=True)
-        ]
+        names = [name.lower().rstrip(".") for name in texts.values.to_pylist()]
         numbers: dict[str, int] = {}
         domain_of = np.array([numbers.setdefault(registered_domain(name), len(numbers)) for name in names], np.int32)
         domains = list(numbers)
@@ -30,8 +22,7 @@ class Names:
         below = [name[: -len(domains[number]) - 1] for name, number in zip(names, domain_of.tolist(), strict=True)]
 
         self.domain = domain_of[texts.index]  # a number for each registered domain
-        self.numeric = np.array(numeric)[texts.index]
-        self.present = texts.present & ~self.numeric
+        self.present = texts.present
         self.local = self.present & np.array([is_local(domain) for domain in domains])[self.domain]
         self.label = Texts(from_texts([domain.partition(".")[0] for domain in domains]), self.domain)
         self.subdomain = Texts(from_texts(below), texts.index)

@@ -30,7 +30,6 @@ def name_codes(table: FlowTable, clients: np.ndarray, is_question: np.ndarray) -
     users = distinct_near(names.domain, table[FIRST_SEEN], clients, "12h")
     return {
         "has_name": names.present,
-        "name_numeric": names.numeric,
         "name_local": names.local,
         "name_popular": names.popular,
         "name_known": names.known,
