@@ -1,0 +1,112 @@
+"""Masks passwords, tokens and session ids for every output. Only detection sees events as they were sent."""
+
+import re
+from functools import lru_cache
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nidscli.arrow import from_numpy, is_true, map_texts, whole
+from nidscli.protocols.events import INTERNAL_COLUMNS
+
+MASK = "***"
+_MASKED_COLUMNS = {"http": ("uri", "referrer"), "file": ("name",), "rpc": ("detail",)}
+
+# A name is a secret's if it holds one of the first, or has one of the second as a word.
+_STEMS = (
+    "passw|passphrase|passcode|pwd|pswd|kennwort|secret|token|sess|cookie|ticket|credential|signature|assertion|"
+    "apikey|accesskey|privatekey|authkey|authorization|bearer|jwt|csrf|xsrf|saml|verifier"
+)
+_WORDS = "pass|pw|psw|psk|pin|otp|totp|key|auth|oauth|sid|sig|hmac|hash|nonce|code|cred|creds|senha|cfid|ssid"
+_SECRET_NAME = re.compile(rf"{_STEMS}|(?:\b|new|old|user|admin|db|app)(?:{_WORDS})\b")
+_HARMLESS_NAME = re.compile(
+    r"(?:country|lang|language|zip|post|postal|status|error|currency|region|info|sort) (code|key|hash)"
+)
+_WORD_START = re.compile(r"[\W_\d]+|(?<=[a-z])(?=[A-Z])")
+
+_ESCAPE = "%(?:25){0,2}"  # a URI inside a URI is escaped once more
+_QUOTE = f"""(?:["']|{_ESCAPE}2[27])"""
+_NAME = rf"(?:[\w.\-\[\]$]|{_ESCAPE}(?:5[BDF]|2[4DE]|[46][1-9A-F]|[57][0-9A]|3\d))++"
+_MEMBER = rf"{_QUOTE}(?::|{_ESCAPE}3A)(?: |\+|%20)?{_QUOTE}"  # between a name and its text in JSON
+_FIELD = re.compile(rf"(?P<name>{_NAME})(?:(?P<equals>=|{_ESCAPE}3D)|(?P<member>{_MEMBER}))?|{_ESCAPE}..", re.I)
+_USER_FIELD = re.compile(r"[?&](?:u|usr|user|username|login)=", re.I)
+_ENDS = {
+    "query": re.compile("&"),
+    "path": re.compile("[?&]"),
+    "filter": re.compile(r"\)"),  # LDAP's
+    "nested": re.compile(f"&|{_ESCAPE}26"),
+    "member": re.compile(_QUOTE),
+}
+_FOLDERS = "(?:token|session|key|secret|password|passwd|pwd|reset|auth|ticket)(?:s|id)?"
+# Secrets that are known by their place or form. The first group stays.
+_FORMS = (
+    r"(://[^/?#:\s]{0,256}:)[^/?#\s]{1,1024}(?=@)",
+    r"(://)[\w.~-]{20,1024}(?=@)",
+    r"(%3A%2F%2F[^/?#&%]{0,256}%3A)(?:[^/?#&%]|%(?!2F)){1,1024}(?=%40)",
+    r"((?<![\w-])|(?<=%3D)|(?<=%20)|(?<=%22))(?-i:eyJ)[\w-]{8,4096}+\.[\w-]{2,8192}+\.[\w-]*",  # JSON Web Token
+    r"(/bot\d+(?::|%3A))[\w-]{30,}",  # Telegram
+    r"(/webhooks/\d+/|/services/T\w{1,20}/B\w{1,20}/)[\w-]{20,}",  # Discord and Slack
+    r"(\([SFA]\()[\w-]{20,}",  # ASP.NET's sessions without cookies
+    r"(/(?:password|passwd|pwd)/)(?!(?:reset|change|forgot|recover|new|edit|update)\b)[^/?#.]+(?=[/?#]|$)",
+    rf"(/[\w-]{{0,20}}{_FOLDERS}/)(?=[^/?#]{{0,256}}\d)[\w.~%=+-]{{16,}}",
+)
+_FORM_PATTERNS = [re.compile(form, re.I) for form in _FORMS]
+_MAY_HAVE_FORM = rf"@|%40|eyJ|/bot\d|/webhooks/|/services/T|\([SFA]\(|{_FOLDERS}/"
+_MAY_HAVE_FIELD = rf"({_STEMS}|{_WORDS}|%(25)*[4-7])[^=&/?]*(=|%(25)*3[DA]|:)|[?&]p="
+_FORM_HINT = re.compile(_MAY_HAVE_FORM, re.I)
+
+
+def redacted(event_type: str, events: pa.Table) -> pa.Table:
+    """The events as they may be shown or stored."""
+    events = events.select([name for name in events.column_names if name not in INTERNAL_COLUMNS])
+    for name in _MASKED_COLUMNS.get(event_type, ()):
+        if name in events.column_names:
+            events = events.set_column(events.column_names.index(name), name, redacted_uris(events[name]))
+    return events
+
+
+def redacted_uris(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Few hold a secret, and only those that may are looked at one by one."""
+    uris = whole(column)
+    suspect = is_true(pc.match_substring_regex(uris, f"{_MAY_HAVE_FIELD}|{_MAY_HAVE_FORM}", ignore_case=True))
+    if not suspect.any():
+        return uris
+    chosen = from_numpy(suspect)
+    return pc.replace_with_mask(uris, chosen, map_texts(uris.filter(chosen), redacted_uri))
+
+
+def redacted_uri(uri: str) -> str:
+    if _FORM_HINT.search(uri):
+        for form in _FORM_PATTERNS:
+            uri = form.sub(rf"\1{MASK}", uri)
+    pieces, kept_from, at = [], 0, 0
+    query_start, has_user = uri.find("?"), bool(_USER_FIELD.search(uri))
+    while field := _FIELD.search(uri, at):
+        at = field.end()
+        if field.lastgroup in ("equals", "member") and (
+            _is_secret(field["name"]) or (has_user and field["name"] == "p")
+        ):
+            end = _ENDS[_setting(field, query_start)].search(uri, at)
+            start, at = at, end.start() if end else len(uri)
+            if uri[start:at] not in ("", "*"):
+                pieces += [uri[kept_from:start], MASK]
+                kept_from = at
+    return "".join([*pieces, uri[kept_from:]])
+
+
+@lru_cache(4096)
+def _is_secret(name: str) -> bool:
+    words = _WORD_START.sub(" ", unquote(unquote(unquote(name)))).lower().strip()
+    return bool(_SECRET_NAME.search(words)) and not _HARMLESS_NAME.fullmatch(words)
+
+
+def _setting(field: re.Match[str], query_start: int) -> str:
+    """What the field stands in, which decides where its value ends."""
+    if field["member"]:
+        return "member"
+    if field["equals"] != "=":
+        return "nested"
+    if field.string.startswith("(") and field.string[field.start() - 1] == "(":
+        return "filter"
+    return "path" if field.start() < query_start else "query"
