@@ -12,6 +12,7 @@ ORDER = [
     "protocols",
     "flows",
     "features",
+    "store",
     "graphs",
     "networks",
     "scoring",

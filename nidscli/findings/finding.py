@@ -51,6 +51,15 @@ class Driver(Part):
     logit_drop: float = Field(description="How far the attack logit falls when these features are made ordinary.")
 
 
+class Indicators(Part, frozen=True):
+    """Fit for a block list: never a resolver, a proxy, a victim, or an address that other sites share."""
+
+    addresses: list[str] = []
+    domains: list[str] = []
+    urls: list[str] = []
+    sha256: list[str] = []
+
+
 class Finding(Part):
     """One incident. Lists of hosts are capped, busiest first; the counts are exact."""
 

@@ -28,7 +28,7 @@ def explain(traffic: Traffic, drops: Mapping[str, float], mean_score: float) -> 
         floor = max(_LEAST_DROP, _LEAST_SHARE * drivers[0].logit_drop if drivers else 0)
         if len(drivers) == _MOST_REASONS or drops[topic] < floor:
             break
-        if sentence := SENTENCES[topic](traffic):
+        if topic in SENTENCES and (sentence := SENTENCES[topic](traffic)):
             reasons.append(f"{sentence}.")
             drivers.append(Driver(topic=topic, logit_drop=round(drops[topic], 2)))
     if not reasons:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 
 class Calibration(BaseModel, frozen=True):
@@ -13,9 +13,26 @@ class Calibration(BaseModel, frozen=True):
     intercept: float = 0.0
 
 
+class LeastEvidence(BaseModel, frozen=True):
+    """An incident needs this many flows, or else this many packets from its sources."""
+
+    flows: int = 1
+    packets: int | None = None  # None: no number of packets will do
+
+
+class Infection(BaseModel, frozen=True):
+    """How a host's suspect servers are judged together. The defaults judge each alone."""
+
+    corroboration: float = Field(0, ge=0)  # the share of the next strongest servers' logits that is added to the best's
+    most_servers: int = Field(3, ge=1)  # that count so, the best included
+    gather_from: float | None = Field(None, gt=0, lt=1)  # the score at which an infected host's other servers join
+
+
 class Decision(BaseModel, frozen=True):
     thresholds: dict[str, float]  # by class: the score that an incident's evidence must reach
     calibration: dict[str, Calibration] = {}
+    least_evidence: dict[str, LeastEvidence] = {}  # a class that is left out has that of findings/classes.py
+    infection: Infection = Infection()
 
     @classmethod
     def plain(cls, classes: Sequence[str], threshold: float = 0.5) -> "Decision":
@@ -23,6 +40,13 @@ class Decision(BaseModel, frozen=True):
 
     def flow_thresholds(self, classes: Sequence[str]) -> np.ndarray:
         return np.array([self.thresholds[name] for name in classes], np.float32)
+
+    def calibration_of(self, name: str) -> Calibration:
+        return self.calibration.get(name, Calibration())
+
+    def confidence(self, name: str, evidence: float) -> float:
+        calibration = self.calibration_of(name)
+        return float(1 / (1 + np.exp(-(calibration.slope * evidence + calibration.intercept))))
 
     def with_threshold(self, threshold: float) -> "Decision":
         return self.model_copy(update={"thresholds": dict.fromkeys(self.thresholds, threshold)})

@@ -4,14 +4,17 @@ import subprocess
 from ipaddress import ip_address
 
 import numpy as np
+import pyarrow as pa
 
 from nidscli.features.extraction import extract_features
 from nidscli.findings.grouping import Incident
 from nidscli.findings.traffic import HostLoad, Traffic
 from nidscli.findings.triage import triage
-from nidscli.flows.addresses import PRIVATE_NETWORKS, in_networks, pack_address
+from nidscli.flows.addresses import PRIVATE_NETWORKS, in_networks, pack_address, unpack_address
 from nidscli.flows.table import ACK, FIN, FIRST_SEEN, LAST_SEEN, PSH, SYN, TCP, FlowTable
+from nidscli.protocols.events import schema
 from nidscli.scoring.scores import Scores
+from nidscli.store.memory import Store
 
 START_MS = 1_700_000_000_000
 SESSION = {
@@ -105,3 +108,27 @@ def tshark(capture, display_filter=None, field="frame.time_epoch"):
         *["-Y", display_filter] * bool(display_filter),
     ]
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+
+
+def events_of(table, **rows):
+    """Events by type, each a dict. One with a `flow`, a row of `table`, takes its ends and time from there."""
+
+    def whole(row):
+        if (at := row.get("flow", -1)) >= 0:
+            ends = {end: str(unpack_address(table.hosts[table[end][at]])) for end in ("src_ip", "dst_ip")}
+            numbers = {name: int(table[name][at]) for name in ("src_port", "dst_port", "protocol")}
+            row = ends | numbers | {"time_ms": int(table[FIRST_SEEN][at])} | row
+        addresses = {name: ip_address(row[name]) for name in ("src_ip", "dst_ip", "address") if name in row}
+        packed = {name: np.array(pack_address(address), ">u8").tobytes() for name, address in addresses.items()}
+        return {"flow": -1, "time_ms": START_MS} | row | packed
+
+    return {
+        name: pa.Table.from_pylist(list(map(whole, some)), schema(name).append(pa.field("flow", pa.int64())))
+        for name, some in rows.items()
+    }
+
+
+def store_of(flows, **events):
+    store, table = Store(), table_of(flows)
+    store.add(table, events_of(table, **events))
+    return store

@@ -2,12 +2,15 @@ import numpy as np
 import pytest
 
 from nidscli.features.extraction import extract_features
-from nidscli.findings.grouping import LEAST_EVIDENCE, find_incidents
+from nidscli.findings import classes
+from nidscli.findings.grouping import find_incidents
+from nidscli.findings.leads import find_leads
 from nidscli.flows.table import ACK, SYN, UDP
-from nidscli.scoring.decision import Calibration, Decision
+from nidscli.scoring.decision import Calibration, Decision, Infection, LeastEvidence
+from nidscli.store.memory import Store
 from tests.findings.builders import PROBE, flow, port_scan, scores_from_labels, sessions, table_of
 
-CLASSES = tuple(LEAST_EVIDENCE)
+CLASSES = tuple(classes.CLASSES)
 DECISION = Decision.plain(CLASSES, 0.9)
 ATTACKER, VICTIM = "10.0.0.9", "10.0.0.5"
 OFFICE = sessions("10.0.0.20", VICTIM, 443, "benign")
@@ -83,9 +86,10 @@ def test_a_flood_from_service_ports_is_reflection():
     assert reflected.reflected and not spoofed.reflected and len(set(reflected.sources)) == 500
 
 
-@pytest.mark.parametrize("name", CLASSES)
+@pytest.mark.parametrize("name", [name for name, row in classes.CLASSES.items() if row.least_evidence.flows > 1])
 def test_an_incident_needs_enough_flows_or_enough_packets(name):
-    flows, packets = LEAST_EVIDENCE[name]
+    least = classes.CLASSES[name].least_evidence
+    flows, packets = least.flows, least.packets or np.inf
 
     def attack(count, each):
         return [flow(ATTACKER, VICTIM, 80, at, name, src2dst_packets=each) for at in range(count)]
@@ -115,3 +119,72 @@ def test_each_class_has_its_own_threshold_and_confidence():
 
 def test_a_threshold_below_a_half_is_honoured():
     assert summary(port_scan(label="scan 0.06"), Decision.plain(CLASSES, 0.05)) == [("scan", 200, 1, 1)]
+
+
+def test_a_model_may_save_its_own_least_evidence():
+    one = [flow(ATTACKER, stranger(0), 443, 0, "botnet")]
+    assert summary(one) == []
+    assert summary(one, DECISION.model_copy(update={"least_evidence": {"botnet": LeastEvidence()}})) == [
+        ("botnet", 1, 1, 1)
+    ]
+
+
+def test_a_flood_on_a_subnet_is_one_incident_but_floods_on_different_days_are_not():
+    answers = PROBE | {"protocol": UDP, "src_port": 53}
+    carpet = [flow(stranger(n % 300), f"10.1.1.{n % 251}", 9000, n / 100, "ddos", **answers) for n in range(3000)]
+    assert summary(carpet) == [("ddos", 3000, 300, 251)]
+    days = [flow(stranger(n), f"10.1.1.{n // 50}", 80, n // 50 * 86_400, "ddos", **PROBE) for n in range(250)]
+    assert summary(days) == [("ddos", 50, 50, 1)] * 5
+
+
+@pytest.mark.parametrize("label", ["scan", "ddos"])
+def test_a_scan_from_rotating_addresses_is_one_scan(label):
+    probes = [flow(f"2001:db8:1::{n:x}", f"2001:db8:2::{n % 90:x}", n, n, label, **PROBE) for n in range(1, 181)]
+    assert summary(probes) == [("scan", 180, 180, 90)]
+
+
+def test_a_flood_from_one_ipv6_subnet_stays_a_flood():
+    flood = [flow(f"2001:db8:1::{n:x}", "2001:db8:2::1", 80, n / 100, "ddos", **PROBE) for n in range(200)]
+    assert summary(flood) == [("ddos", 200, 200, 1)]
+
+
+@pytest.mark.parametrize(
+    ("port", "protocol", "name"), [(53, UDP, "tunnel"), (88, UDP, "bruteforce"), (22, 6, "bruteforce")]
+)
+def test_a_class_must_fit_its_service(port, protocol, name):
+    table = table_of([one | {"protocol": protocol} for one in sessions(ATTACKER, VICTIM, port, "bruteforce")])
+    scores = scores_from_labels(table, CLASSES)
+    scores.class_probability[:, [CLASSES.index("webattack"), CLASSES.index("tunnel")]] = 0.2, 0.1
+    assert [one.attack_class for one in find_incidents(extract_features(table), scores, CLASSES, DECISION)] == [name]
+
+
+def test_a_guesser_stays_found_among_other_guessers():
+    weaker = [one for n in range(1, 30) for one in sessions(stranger(n), VICTIM, 22, "bruteforce 0.6", at=n)]
+    assert summary(sessions(stranger(0), VICTIM, 22, "bruteforce") + weaker) == [("bruteforce", 20, 1, 1)]
+
+
+def infected(*scores, host=VICTIM):
+    return [one for n, score in enumerate(scores) for one in sessions(host, stranger(n), 443, f"botnet {score}", at=n)]
+
+
+def with_infection(**settings):
+    return DECISION.model_copy(update={"infection": Infection(**settings)})
+
+
+def test_a_hosts_suspect_servers_speak_for_each_other():
+    assert summary(infected(0.85, 0.8, 0.8)) == summary(infected(0.85), with_infection(corroboration=0.5)) == []
+    assert summary(infected(0.85, 0.8, 0.8, 0.7), with_infection(corroboration=0.5)) == [("botnet", 60, 1, 3)]
+    assert summary(infected(*[0.55] * 50), with_infection(corroboration=0.5)) == []  # many weak peers are no infection
+
+
+def test_an_infected_hosts_weaker_controllers_are_gathered():
+    flows = infected(0.99, 0.7, 0.35, 0.2) + infected(0.7, host="10.0.0.6")
+    assert summary(flows) == [("botnet", 20, 1, 1)]
+    assert summary(flows, with_infection(gather_from=0.3)) == [("botnet", 60, 1, 3)]
+
+
+def test_leads_come_best_first_and_need_no_least_evidence():
+    table = table_of([*OFFICE, *port_scan(label="scan 0.3"), flow(VICTIM, stranger(0), 443, 0, "botnet 0.99")])
+    store, scores = Store.of(extract_features(table)), scores_from_labels(table, CLASSES)
+    leads = find_leads(store, scores, CLASSES, DECISION, np.ones(len(table), bool))
+    assert [(one.attack_class, len(one.rows)) for one in leads[:2]] == [("botnet", 1), ("scan", 200)]

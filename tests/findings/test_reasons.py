@@ -42,7 +42,7 @@ def test_sentences_give_the_flows_own_numbers(flows, topic, sentence):
 def test_no_sentence_speaks_of_what_the_input_lacks(kept):
     table = table_of(BEACON)
     (traffic,) = labelled_traffic(replace(table, columns={name: table[name] for name in kept}))
-    sentences = {topic: SENTENCES[topic](traffic) for topic in TOPICS}
+    sentences = {topic: SENTENCES[topic](traffic) for topic in SENTENCES}
     assert sentences["regularity"] is sentences["ports"] is sentences["balance"] is None
     assert not any(" -" in text or "nan" in text for text in filter(None, sentences.values()))
 

@@ -1,0 +1,216 @@
+"""The store in memory.
+
+A flow's id is its place in order of arrival, and so is a host's. Each question names the flows, hosts or period that it
+is about, and each answer is a copy or a view that must not be changed, so that a store on disk can give the same.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from ipaddress import ip_address
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from nidscli.arrow import distinct, from_numpy, to_numpy, whole
+from nidscli.features.context import channel_keys
+from nidscli.features.extraction import Features
+from nidscli.features.orientation import began_at_server, turn
+from nidscli.flows.addresses import as_addresses, pack_address, unique_hosts, unpack_address
+from nidscli.flows.table import COLUMNS, FIRST_SEEN, LAST_SEEN, MISSING, FlowTable, concatenate, missing_value
+from nidscli.protocols.events import Events, schema
+from nidscli.store.events import EventSet
+
+if TYPE_CHECKING:
+    from nidscli.flows.matching import HostFinder
+
+Ids = np.ndarray | slice
+ALL = slice(None)
+_ENDS = ("src_ip", "dst_ip")
+
+
+@dataclass(frozen=True)
+class HostLoad:
+    """How many flows each host opened and received, by its id."""
+
+    opened: np.ndarray
+    received: np.ndarray
+
+
+class KeyIndex:
+    """Finds the places at which keys occur, without a pass over all of them."""
+
+    def __init__(self, keys: np.ndarray) -> None:
+        self._order = np.argsort(keys, kind="stable")
+        self._keys = keys[self._order]
+
+    def find(self, wanted: np.ndarray) -> np.ndarray:
+        """In ascending order. `wanted` holds no key twice."""
+        wanted = wanted.astype(self._keys.dtype, copy=False)
+        low, high = self._keys.searchsorted(wanted), self._keys.searchsorted(wanted, "right")
+        counts = high - low
+        return np.sort(self._order[np.repeat(high - counts.cumsum(), counts) + np.arange(counts.sum())])
+
+
+class Store:
+    """Each flow is held with its client as the source, whichever end sent the first packet."""
+
+    def __init__(self) -> None:
+        self._table, self._turned = FlowTable(columns={}), np.zeros(0, bool)
+        self._events: dict[str, dict[str, pa.Array]] = {}
+        self._forget()
+
+    @classmethod
+    def of(cls, features: Features) -> "Store":
+        """The flows that `features` describe, with their rows as ids."""
+        store = cls()
+        store._table, store._turned = features.table, features.turned
+        return store
+
+    def add(self, table: FlowTable, events: Events) -> None:
+        """Take in flows as they were read. An event's `flow` is a row of `table`, or -1."""
+        first, turned = len(self), began_at_server(table)
+        table = turn(table, turned)
+        self._table = self._joined(table) if first or self.host_count else table
+        self._turned = np.append(self._turned, turned)
+        for event_type, new in events.items():
+            columns = {name: whole(new[name]) for name in new.column_names}
+            flow = to_numpy(columns["flow"], np.int64, MISSING)
+            columns["flow"] = from_numpy(np.where(flow == MISSING, MISSING, flow + first))
+            if old := self._events.get(event_type):
+                columns = {name: pa.concat_arrays([old[name], columns[name]]) for name in old}
+            self._events[event_type] = columns
+        self._forget()
+
+    def _joined(self, table: FlowTable) -> FlowTable:
+        ids = np.append(self._register(table.hosts), np.int32(MISSING))
+        ends = {end: np.append(self.column(end), ids[table[end]]) for end in _ENDS}
+        return replace(concatenate([self._table, table]), hosts=self._table.hosts).with_columns(**ends)
+
+    def _forget(self) -> None:
+        self._indexes: dict[tuple[str, str], KeyIndex] = {}
+        self._texts: dict[str, tuple[list[str], np.ndarray]] = {}
+        for name in ("load", "_host_finder"):
+            vars(self).pop(name, None)
+
+    # Flows
+
+    def __len__(self) -> int:
+        return len(self._turned)
+
+    def has(self, name: str) -> bool:
+        return name in self._table
+
+    def column(self, name: str, flows: Ids = ALL) -> np.ndarray:
+        """Missing values, if the input lacks the column."""
+        if name in self._table:
+            return self._table[name][flows]
+        dtype = np.dtype(COLUMNS[name])
+        return np.full(len(self._turned[flows]), missing_value(dtype), dtype)
+
+    def coded(self, name: str, flows: Ids = ALL) -> tuple[list[str], np.ndarray]:
+        """A text column's distinct values, of which the last is "" for null, and each flow's index among them."""
+        if name not in self._table.texts:
+            return [""], np.zeros(len(self._turned[flows]), np.int32)
+        if name not in self._texts:
+            self._texts[name] = distinct(self._table.texts[name])
+        return self._texts[name][0], self._texts[name][1][flows]
+
+    def flows(self, flows: Ids = ALL, columns: Sequence[str] | None = None) -> FlowTable:
+        if columns is None:
+            return self._table.take(flows)
+        return FlowTable(columns={name: self.column(name, flows) for name in columns}, hosts=self._table.hosts)
+
+    def flows_as_read(self, flows: Ids = ALL) -> FlowTable:
+        """With each flow's source the sender of its first packet again."""
+        return turn(self._table.take(flows), self._turned[flows])
+
+    def turned(self, flows: Ids = ALL) -> np.ndarray:
+        """Whether the first packet came from the server."""
+        return self._turned[flows]
+
+    def channels(self) -> np.ndarray:
+        """A number for each flow's client, server and service."""
+        return channel_keys(self._table)
+
+    def flows_of(self, hosts: np.ndarray) -> np.ndarray:
+        """The ids of the flows with one of `hosts` at either end."""
+        wanted = np.zeros(self.host_count + 1, bool)  # the last is for a missing address
+        wanted[hosts] = True
+        return np.flatnonzero(wanted[self.column("src_ip")] | wanted[self.column("dst_ip")])
+
+    def active_during(self, since_ms: float, until_ms: float) -> np.ndarray:
+        """For each flow, whether it was active at some time in the period. One without a time always was."""
+        first, last = self.column(FIRST_SEEN), self.column(LAST_SEEN)
+        return (first == MISSING) | ((np.maximum(first, last) >= since_ms) & (first < until_ms))
+
+    # Hosts
+
+    @property
+    def host_count(self) -> int:
+        return len(self._table.hosts)
+
+    def hosts(self, hosts: Ids = ALL) -> np.ndarray:
+        """Their addresses, in the form of flows/addresses.py."""
+        return self._table.hosts[hosts]
+
+    def addresses(self, hosts: np.ndarray) -> list[str]:
+        return [str(unpack_address(host)) for host in self.hosts(hosts)]
+
+    def host_ids(self, addresses: Sequence[str]) -> np.ndarray:
+        """An address that is in no flow, such as one that only spoke ARP, gets a new id."""
+        packed = np.array([pack_address(ip_address(address)) for address in addresses], np.uint64).reshape(-1, 2)
+        return self._register(packed)
+
+    def _register(self, hosts: np.ndarray) -> np.ndarray:
+        ids = self._host_finder.rows(as_addresses(hosts)).astype(np.int32)
+        if (new := ids == MISSING).any():
+            added, places = unique_hosts(hosts[new])
+            ids[new] = self.host_count + places
+            self._table = replace(self._table, hosts=np.concatenate([self._table.hosts, added]))
+            self._forget()
+        return ids
+
+    @cached_property
+    def _host_finder(self) -> "HostFinder":
+        from nidscli.flows.matching import HostFinder
+
+        return HostFinder(self._table.hosts)
+
+    @cached_property
+    def load(self) -> HostLoad:
+        return HostLoad(*(np.bincount(self.column(end) + 1, minlength=self.host_count + 1)[1:] for end in _ENDS))
+
+    # Events
+
+    @property
+    def event_types(self) -> list[str]:
+        """Those of which there are any."""
+        return list(self._events)
+
+    def events(self, event_type: str, **keys: np.ndarray) -> EventSet:
+        """All of a type, or those with `flow` among some flow ids and address columns among some host ids.
+
+        For example `events("login", src_ip=guessers, dst_ip=servers)`. The ids of one key are distinct.
+        """
+        if event_type not in self._events:
+            return EventSet(event_type, np.zeros(0, np.int64), _no_events(event_type))
+        columns = self._events[event_type]
+        found = [self._index(event_type, name).find(wanted) for name, wanted in keys.items()]
+        ids = found[0] if found else np.arange(len(columns["flow"]))
+        for others in found[1:]:
+            ids = np.intersect1d(ids, others, assume_unique=True)
+        return EventSet(event_type, ids, columns)
+
+    def _index(self, event_type: str, name: str) -> KeyIndex:
+        if (event_type, name) not in self._indexes:
+            events = self.events(event_type)
+            keys = events.numbers(name) if name == "flow" else self._host_finder.rows(events.column(name))
+            self._indexes[event_type, name] = KeyIndex(keys)
+        return self._indexes[event_type, name]
+
+
+@cache
+def _no_events(event_type: str) -> dict[str, pa.Array]:
+    return {field.name: pa.nulls(0, field.type) for field in schema(event_type).append(pa.field("flow", pa.int64()))}
