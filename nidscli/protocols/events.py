@@ -64,7 +64,15 @@ EVENT_COLUMNS: dict[str, dict[str, pa.DataType]] = {
         "sni_matches_cert": _FLAG,
     },
     "ssh": {"client": _TEXT, "server": _TEXT},
-    "smb": {"share": _TEXT, "path": _TEXT, "action": _TEXT, "status": _TEXT, "size": _LARGE, "user": _TEXT},
+    "smb": {
+        "share": _TEXT,
+        "path": _TEXT,
+        "action": _TEXT,
+        "status": _TEXT,
+        "size": _LARGE,
+        "user": _TEXT,
+        "previous_path": _TEXT,  # of a file that is renamed to `path`
+    },
     "rpc": {"service": _TEXT, "interface": _TEXT, "operation": _TEXT, "detail": _TEXT, "named_pipe": _TEXT},
     "login": {
         "service": _TEXT,
@@ -74,7 +82,7 @@ EVENT_COLUMNS: dict[str, dict[str, pa.DataType]] = {
         "inferred": _FLAG,  # from the sizes of encrypted messages
         "cleartext": _FLAG,  # the password could be read on the wire
         "host_name": _TEXT,  # what the client calls itself
-        "request_type": _TEXT,  # Kerberos: AS or TGS
+        "request_type": _TEXT,  # Kerberos: AS, TGS, or AP for a ticket that is presented to a service
         "target": _TEXT,  # Kerberos: the service that a ticket is for
         "cipher": _TEXT,  # Kerberos: that ticket's
         "error_msg": _TEXT,
