@@ -10,7 +10,7 @@ import numpy as np
 from nidscli.errors import NidsError
 from nidscli.flows.addresses import is_ipv4
 from nidscli.flows.captures.decode import Batch
-from nidscli.flows.captures.frames import FRAME, copy_frames
+from nidscli.flows.captures.frames import FRAME, copy_frames, join_frames
 from nidscli.flows.captures.layers import LINK, RAW_IP
 from nidscli.flows.captures.meter import MILLISECOND_NS
 from nidscli.flows.captures.nfstream_process import DISSECTED_PACKETS, PATIENCE_S, NfstreamProcess
@@ -77,7 +77,6 @@ def _dissect(
 ) -> dict[int, Application]:
     wanted = Counter(dict(zip(rows.tolist(), np.minimum(packet_counts(table, rows), DISSECTED_PACKETS), strict=True)))
     parts: list[tuple[np.ndarray, np.ndarray]] = []
-    offset = 0
     with NfstreamProcess() as nfstream:  # it starts while the packets are sought
         with closing(select_packets(captures, table, rows, "Naming applications", progress)) as selected:
             for batch, found in selected:
@@ -85,17 +84,13 @@ def _dissect(
                 for row in wanted.keys() & set(np.unique(found).tolist()):
                     early[np.flatnonzero(found == row)[: wanted[row]]] = True
                 wanted -= Counter(found[early].tolist())
-                data, frames = copy_frames(
-                    batch.data, _ip_frames(batch.select(early), np.searchsorted(rows, found[early]))
-                )
-                frames["start"] += offset
-                parts.append((data, frames))
-                offset += len(data)
+                frames = _ip_frames(batch.select(early), np.searchsorted(rows, found[early]))
+                parts.append(copy_frames(batch.data, frames))
                 if not wanted:
                     break
-        if not offset:
+        if not any(len(frames) for _, frames in parts):
             return {}
-        data, frames = map(np.concatenate, zip(*parts, strict=True))
+        data, frames = join_frames(parts)
         frames = frames.take(np.lexsort([frames["sequence"], frames["time_ns"]]))
         flows = nfstream.meter(PcapngWriter().encode(data, frames), PATIENCE_S)
     names = (flows[name] for name in ("application_name", "application_is_guessed", "requested_server_name"))

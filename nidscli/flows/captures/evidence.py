@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nidscli.flows.captures.frames import copy_frames
+from nidscli.flows.captures.frames import copy_frames, join_frames
 from nidscli.flows.captures.pcapng_writer import PcapngWriter
 from nidscli.flows.captures.selection import packet_counts, select_packets
 from nidscli.flows.streams import Source
@@ -21,21 +21,22 @@ _HELD_BYTES = 1 << 24  # gathered before writing, so that few files are opened a
 @dataclass(frozen=True)
 class EvidenceFile:
     path: Path
-    packets: int
+    packets: int  # as the flows count them; an aggregated 802.11 frame holds several
+    ip_bytes: int
     sha256: str
 
 
 class _Output:
     def __init__(self, path: Path) -> None:
-        self.path, self.packets = path, 0
+        self.path, self.begun = path, False
         self.writer, self.digest = PcapngWriter(), hashlib.sha256()
 
     def append(self, data: np.ndarray, frames: np.ndarray) -> None:
-        with self.path.open("ab" if self.packets else "wb") as file:
+        with self.path.open("ab" if self.begun else "wb") as file:
             for piece in self.writer.encode(data, frames):
                 file.write(piece)
                 self.digest.update(piece)
-        self.packets += len(frames)
+        self.begun = True
 
 
 def write_evidence(
@@ -52,10 +53,12 @@ def write_evidence(
     missing = int(counts[counts > 0].sum())
     held: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
     held_bytes = 0
+    packets, ip_bytes = np.zeros((2, len(paths)), np.int64)
     with closing(select_packets(captures, table, rows, "Collecting evidence", progress)) as selected:
         for batch, found in selected:
             data, frames = copy_frames(batch.data, batch.frames.take(batch.packets["frame"]))
-            frames["start"] += held_bytes
+            np.add.at(packets, groups[found], 1)
+            np.add.at(ip_bytes, groups[found], batch.packets["size"].astype(np.int64))
             held.append((data, frames, groups[found]))
             held_bytes, missing = held_bytes + len(data), missing - len(frames)
             if not missing:
@@ -65,11 +68,17 @@ def write_evidence(
                 held, held_bytes = [], 0
     if held:
         _write(held, outputs)
-    return [EvidenceFile(out.path, out.packets, out.digest.hexdigest()) if out.packets else None for out in outputs]
+    return [
+        EvidenceFile(output.path, count, size, output.digest.hexdigest()) if count else None
+        for output, count, size in zip(outputs, packets.tolist(), ip_bytes.tolist(), strict=True)
+    ]
 
 
 def _write(held: list[tuple[np.ndarray, np.ndarray, np.ndarray]], outputs: list[_Output]) -> None:
-    data, frames, groups = map(np.concatenate, zip(*held, strict=True))
+    data, frames = join_frames([(data, frames) for data, frames, _ in held])
+    groups = np.concatenate([groups for _, _, groups in held])
     order = np.lexsort([frames["sequence"], groups])
+    is_new = np.diff(frames["sequence"][order], prepend=-1) | np.diff(groups[order], prepend=-1) != 0
+    order = order[is_new]  # an aggregated frame is written once
     for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
         outputs[groups[rows[0]]].append(data, frames.take(rows))

@@ -1,4 +1,4 @@
-"""NetFlow and IPFIX messages among a capture's packets, and whether the capture is to be read as their records."""
+"""NetFlow, IPFIX and sFlow messages in a capture, and whether the capture is to be read as their records."""
 
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
@@ -10,7 +10,7 @@ from nidscli.flows.accounting import InputAccount
 from nidscli.flows.captures.decode import EXPORT_LIKE, Batch
 from nidscli.flows.captures.meter import MILLISECOND_NS
 from nidscli.flows.captures.tally import OUT_OF_ORDER
-from nidscli.flows.netflow.messages import NOT_EXPORT, SFLOW, SFLOW_REFUSAL, Datagrams, export_kind
+from nidscli.flows.netflow.messages import NOT_EXPORT, Datagrams, export_kind
 from nidscli.octets import u16
 
 if TYPE_CHECKING:
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 EXPORT_CAPTURE = "netflow-capture"
 _UDP_HEADER = 8
+_NOT_EXPORTS = "IP packets that are not export messages"
+_READ_AS_RECORDS = "It was read as the records of its export messages. To read its packets, use --input-format pcap."
 
 
 @kernel
@@ -37,7 +39,7 @@ class ExportTraffic:
 
     def __init__(self, accounts: Sequence[InputAccount], reader: Callable[[], "NetflowReader"], forced: bool) -> None:
         self._accounts, self._reader, self._forced = accounts, reader, forced
-        self._exports, self._sflow = np.zeros((2, len(accounts)), np.int64)
+        self._exports = np.zeros(len(accounts), np.int64)
 
     def add(self, batch: Batch) -> None:
         if not (candidates := batch.packets["traits"] & EXPORT_LIKE != 0).any():
@@ -49,7 +51,6 @@ class ExportTraffic:
         _export_kinds(batch.data, starts, lengths, kinds, lost)
         for number in np.unique(frames["input"][kinds != NOT_EXPORT]):
             own = (frames["input"] == number) & (kinds != NOT_EXPORT)
-            self._sflow[number] += np.count_nonzero(own & (kinds == SFLOW))
             self._exports[number] += np.count_nonzero(own)
             rows = np.flatnonzero(own & (lengths > 0))
             time_ms = frames["time_ns"][rows] // MILLISECOND_NS
@@ -59,31 +60,31 @@ class ExportTraffic:
 
     def settle(self) -> list[bool]:
         """For each capture, whether it stays a capture of packets. Its account says what the choice left unread."""
-        counts = zip(self._accounts, self._exports.tolist(), self._sflow.tolist(), strict=True)
-        return [account.failed or self._settle(account, exports, sflow) for account, exports, sflow in counts]
+        counts = zip(self._accounts, self._exports.tolist(), strict=True)
+        return [account.failed or self._settle(account, exports) for account, exports in counts]
 
-    def _settle(self, account: InputAccount, exports: int, sflow: int) -> bool:
+    def _settle(self, account: InputAccount, exports: int) -> bool:
         others = account.packets - exports
         if exports <= others and not self._forced:
             if exports:
                 self._reader().discard(account)
-            if exports > sflow:
-                account.skipped["records in NetFlow or IPFIX packets (packets)"] = exports - sflow
                 account.notes.append(
-                    f"NetFlow or IPFIX packets were read as ordinary traffic: {exports - sflow:,}. "
+                    f"NetFlow, IPFIX or sFlow packets were read as ordinary traffic: {exports:,}. "
                     "To read their records instead, use --input-format netflow"
                 )
             return True
         account.format, account.meter, account.flows = EXPORT_CAPTURE, None, 0
         account.packets = account.fragments = account.tunnelled = 0
+        account.units -= exports + others  # the collector counts the records in their place
         account.repaired.pop(OUT_OF_ORDER, None)
-        if exports == sflow:
+        if not exports:
             self._reader().discard(account)
-            account.fail(SFLOW_REFUSAL if sflow else "it holds no NetFlow or IPFIX messages")
+            account.fail("it holds no NetFlow, IPFIX or sFlow messages")
         elif others:
-            account.skipped["IP packets that are not export messages"] = others
-            (account.notes if self._forced else account.problems).append(
-                f"it was read as the records of its NetFlow or IPFIX messages, which leaves other IP packets unread: "
-                f"{others:,}. To read the packets instead, use --input-format pcap"
-            )
+            account.units += others
+            if self._forced:
+                account.skip(_NOT_EXPORTS, others)
+                account.notes.append(f"other IP packets were left unread, as --input-format asks: {others:,}")
+            else:
+                account.lose(_NOT_EXPORTS, others, _READ_AS_RECORDS)
         return False

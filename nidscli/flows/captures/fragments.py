@@ -8,13 +8,12 @@ from nidscli.flows.captures.datagrams import IPV6_HEADER, PIECE, decode_datagram
 from nidscli.flows.captures.decode import (
     FRAGMENT,
     HEADLESS,
-    IN_TUNNEL,
     MAX_TUNNEL_DEPTH,
     MORE_FRAGMENTS,
     TUNNELLED,
     Batch,
 )
-from nidscli.flows.captures.layers import CUT_TRANSPORT, DONE, TOO_DEEP
+from nidscli.flows.captures.layers import CUT_TRANSPORT, DONE, IN_TUNNEL, TOO_DEEP
 from nidscli.octets import gather_bytes
 
 WAITING_BYTES = 1 << 26  # past this, the oldest datagrams are given up as they are
@@ -139,5 +138,6 @@ def _settle(fragments: _Fragments, datagrams: np.ndarray, numbers: np.ndarray) -
 
     # One fragment stands for the datagram's content, so that it is dissected, and a push counted, once.
     others = np.diff(numbers, prepend=-1) == 0
-    packets["size"], packets["end"][others], packets["tcp_flags"][others] = shares, packets["ip_start"][others], 0
+    packets["size"], packets["tcp_flags"][others] = shares, 0
+    packets["end"][others] = packets["wire_end"][others] = packets["ip_start"][others]
     return batch.select(~again), endings[~again], inner.compact()

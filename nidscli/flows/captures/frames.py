@@ -1,7 +1,8 @@
 """pcap and pcapng files as batches of frames."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,17 +23,21 @@ _LAST_SECOND = (1 << 63) // SECOND_NS - 2
 _INTERFACE_BLOCK, _OLD_PACKET_BLOCK, _SIMPLE_PACKET_BLOCK, _STATISTICS_BLOCK, _PACKET_BLOCK = 1, 2, 3, 5, 6
 # Names, journal entries, secrets, custom blocks, and the process information of Apple, Hone and Sysdig.
 _BLOCKS_WITHOUT_PACKETS = {4, 9, 10, 0xBAD, 0x40000BAD, 0x80000001, 0x80000002, 0x101, 0x102, *range(0x201, 0x223)}
-_UNREAD_BLOCK = "damaged or unknown pcapng block"
+_TIME_RESOLUTION, _TIME_OFFSET = 9, 14  # options of an interface
+_DROPPED_BY_INTERFACE, _DROPPED_BY_SYSTEM = 5, 7  # options of its statistics
 
 FRAME = np.dtype(
     [
         ("start", np.int64),  # in the batch's data
         ("time_ns", np.int64),
-        ("sequence", np.int64),  # its place among all frames that were read
+        ("number", np.int64),  # its place among the frames that were read from its capture
+        ("sequence", np.int64),  # and among those of all captures
         ("captured", np.int32),
         ("wire", np.int32),  # its length before the snap length cut it
-        ("link", np.int32),
         ("input", np.int32),
+        ("link", np.uint16),
+        ("subframe", np.uint8),  # from 1 up if it stands for only one of the packets in an 802.11 A-MSDU
+        ("tap", np.uint8),  # differs between captures that overlap in time
     ]
 )
 _INTERFACE = np.dtype([(name, np.int64) for name in ("link", "snap_length", "ticks_per_second", "offset_s")])
@@ -43,6 +48,14 @@ def copy_frames(data: np.ndarray, frames: np.ndarray) -> tuple[np.ndarray, np.nd
     copies = frames.copy()
     data, copies["start"] = gather_bytes(data, frames["start"], frames["captured"])
     return data, copies
+
+
+def join_frames(parts: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    """Several buffers and their frames as one."""
+    sizes = np.array([len(data) for data, _ in parts])
+    data, frames = map(np.concatenate, zip(*parts, strict=True))
+    frames["start"] += np.repeat(np.cumsum(sizes) - sizes, [len(frames) for _, frames in parts])
+    return data, frames
 
 
 @lean_kernel
@@ -59,7 +72,7 @@ def _index_pcap(
             break
         frame = frames[count]
         frame.start, frame.captured, frame.wire, frame.link = at + header, captured, max(wire, captured), link
-        frame.time_ns = seconds * SECOND_NS + ticks * tick_ns
+        frame.time_ns, frame.subframe = seconds * SECOND_NS + ticks * tick_ns, 0
         at, count = at + header + captured, count + 1
     return count, at
 
@@ -97,7 +110,7 @@ def _index_pcapng(
             break
         frame = frames[count]
         frame.start, frame.captured, frame.link, frame.time_ns = at + header, captured, interface.link, time_ns
-        frame.wire = min(max(wire, captured), MAX_RECORD_BYTES)
+        frame.wire, frame.subframe = min(max(wire, captured), MAX_RECORD_BYTES), 0
         at, count = at + length, count + 1
     return count, at
 
@@ -120,12 +133,16 @@ class _Parser:
         self.dropped: dict[tuple[int, int], int] = {}  # by section and interface
         self.sections = 0
         self.passed_over = 0  # records other than packets
+        self.borrowed_time = False  # the last batch began with a simple packet block, which has no time of its own
 
     def take(self, data: np.ndarray, at: int) -> tuple[np.ndarray, int]:
         """The frames from `at` on, up to a batch, and the offset of what follows them."""
         frames, filled = np.empty(BATCH_FRAMES, FRAME), 0
         try:
             while True:
+                if not filled:
+                    kind = int.from_bytes(data[at : at + 4].data, "big" if self.order == ">" else "little")
+                    self.borrowed_time = not self.pcap and kind == _SIMPLE_PACKET_BLOCK
                 count, at = self._index(data, at, frames[filled:])
                 filled += count
                 if filled == BATCH_FRAMES or not (length := self._pass_over(data[at:].data)):
@@ -164,7 +181,8 @@ class _Parser:
             return 0
         if not seconds:
             raise _DamageError("a packet has no length")
-        self.account.skipped["empty frame"] += 1
+        self.account.units += 1
+        self.account.skip("empty frame")
         return self.pcap.record_header
 
     def _pcap_header(self, rest: memoryview) -> int:
@@ -195,11 +213,13 @@ class _Parser:
             self._interface(body)
         elif kind == _STATISTICS_BLOCK:
             options = dict(self._options(body[12:]))
-            counts = [struct.unpack(f"{self.order}Q", options[c])[0] for c in (5, 7) if len(options.get(c, b"")) == 8]
+            values = [options.get(code, b"") for code in (_DROPPED_BY_INTERFACE, _DROPPED_BY_SYSTEM)]
+            counts = [struct.unpack(f"{self.order}Q", value)[0] for value in values if len(value) == 8]
             if mark < self.interface_count:
                 self.dropped[self.sections, mark] = sum(count for count in counts if count < 1 << 63)
         elif kind not in _BLOCKS_WITHOUT_PACKETS:
-            self.account.skipped[_UNREAD_BLOCK] += 1
+            self.account.units += 1
+            self.account.lose("damaged or unknown pcapng block", advice="Such a block may hold packets.")
         return length
 
     def _interface(self, body: memoryview) -> None:
@@ -210,9 +230,9 @@ class _Parser:
         link, _, snap_length = struct.unpack_from(f"{self.order}HHI", body)
         ticks_per_second, offset_s = 1_000_000, 0
         for code, value in self._options(body[8:]):
-            if code == 9 and len(value) == 1:
+            if code == _TIME_RESOLUTION and len(value) == 1:
                 ticks_per_second = min((2 if value[0] & 0x80 else 10) ** (value[0] & 0x7F), 1 << 62)
-            elif code == 14 and len(value) == 8:
+            elif code == _TIME_OFFSET and len(value) == 8:
                 offset_s = min(max(struct.unpack(f"{self.order}q", value)[0], -_LAST_SECOND), _LAST_SECOND)
         if self.interface_count == len(self.interfaces):
             self.interfaces = np.tile(self.interfaces, 2)
@@ -241,13 +261,15 @@ def _chunks(stream: Stream, size: int) -> Iterator[np.ndarray]:
         yield buffer[:filled]
 
 
-def read_frames(
-    stream: Stream, account: InputAccount, chunk_bytes: int
-) -> Iterator[tuple[np.ndarray, np.ndarray, range]]:
-    """Batches of bytes, each with its FRAMEs. Whatever goes unread is put in `account`.
+class FrameRun(NamedTuple):
+    data: np.ndarray
+    frames: np.ndarray  # FRAME
+    place: range  # in the file, if it holds nothing but packets, so that a later pass may leave it out
+    borrowed_time: bool  # its first frame has the time of the last one before it
 
-    The range is the batch's place in the file if it holds nothing but packets, so that a later pass may leave it out.
-    """
+
+def read_frames(stream: Stream, account: InputAccount, chunk_bytes: int) -> Iterator[FrameRun]:
+    """The frames, a batch at a time. They and whatever goes unread are counted in `account`."""
     parser, rest, offset, problem = _Parser(account), np.zeros(0, np.uint8), 0, None
     try:
         for chunk in _chunks(stream, chunk_bytes):
@@ -263,7 +285,8 @@ def read_frames(
                 full = len(frames) == BATCH_FRAMES
                 if len(frames):
                     plain = parser.passed_over == passed_over and not stream.compression
-                    yield data, frames, range(start, offset + at) if plain else range(0)
+                    account.units += len(frames)
+                    yield FrameRun(data, frames, range(start, offset + at) if plain else range(0), parser.borrowed_time)
             rest, offset = data[at:], offset + at
             if parser.damage:
                 problem = f"it is damaged at byte {offset:,} ({parser.damage})"
@@ -276,7 +299,5 @@ def read_frames(
         raise InputError(account.path, problem or "it is empty")
     if problem:
         account.problems.append(f"{problem}; only what comes before was read")
-    if unread := account.skipped[_UNREAD_BLOCK]:
-        account.problems.append(f"damaged or unknown pcapng blocks, which may hold packets, were not read: {unread:,}")
     if dropped := sum(parser.dropped.values()):
         account.notes.append(f"the program that wrote it reports dropped packets: {dropped:,}")

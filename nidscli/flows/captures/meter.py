@@ -8,10 +8,11 @@ from collections import deque
 
 import numpy as np
 
-from nidscli.compiled import lean_kernel
+from nidscli.compiled import lean_kernel, subroutine
 from nidscli.flows.addresses import unique_hosts
-from nidscli.flows.captures.conversations import ARRIVAL, Conversations
+from nidscli.flows.captures.conversations import ACCEPTS, ARRIVAL, HAS_ICMP, OPENS, ROLE_SHIFT, Conversations
 from nidscli.flows.captures.keys import key_columns
+from nidscli.flows.captures.numbering import grow
 from nidscli.flows.table import (
     ACTIVE_TIMEOUT_MS,
     COLUMNS,
@@ -27,17 +28,18 @@ from nidscli.flows.table import (
 REORDER_PACKETS = 1 << 18  # a packet that comes no later than this is put back in its place
 MILLISECOND_NS = 1_000_000
 _EARLIER_FLOWS = 4  # how many of a conversation's flows a very late packet is tried against
+_CLOCK_SKEW_MS = 1000  # between two taps, so that a SYN may seem to follow its answer
 _BLOCK_FLOWS = 1 << 14
 
 _FLOW = np.dtype(
     [
-        ("first_ms", np.int64),
+        ("first_ns", np.int64),
         ("last_ms", np.int64),
         ("key", np.int32),
         ("earlier", np.int32),  # the row of the key's previous flow, plus one
         ("input", np.int32),
         ("icmp", np.uint16),
-        ("sender", np.uint16),  # of the first packet
+        ("sender", np.uint16),  # as in ARRIVAL, of the packet that shows the source
     ]
 )
 # Sums of integers are exact, so the statistics do not depend on the order of additions.
@@ -60,7 +62,7 @@ class Meter:
         self._count = 0
 
     def add(self, arrivals: np.ndarray) -> None:
-        """Take packets that `conversations` has numbered. They wait a while, in case earlier ones follow."""
+        """Take ARRIVALs from `conversations`. They wait a while, in case earlier ones follow."""
         if not len(arrivals):
             return
         self._in_order = self._in_order and _is_in_order(arrivals, *self._newest)
@@ -76,19 +78,19 @@ class Meter:
             for name in ("sequence", "time_ns"):  # unlike lexsort, a stable sort is quick on what is nearly sorted
                 arrivals = arrivals.take(np.argsort(arrivals[name], kind="stable"))
             self._waiting, self._in_order = deque(np.split(arrivals, [len(arrivals) - keep])), True
-        _grow(self._latest, len(self.conversations.keys))
+        grow(self._latest, len(self.conversations))
         while self._waiting and self._waiting_count - len(self._waiting[0]) >= keep:
             arrivals = self._waiting.popleft()
             self._waiting_count -= len(arrivals)
-            _grow(self._flows, self._count + len(arrivals))
-            _grow(self._directions, self._count + len(arrivals))
+            grow(self._flows, self._count + len(arrivals))
+            grow(self._directions, self._count + len(arrivals))
             self._count, late = _meter(arrivals, self._latest, self._flows, self._directions, self._count)
             self.too_late += late
 
     def finish(self) -> tuple[FlowTable, np.ndarray]:
         """The flows, in the order in which they began, and the input in which each began."""
         self._release(keep=0)
-        addresses, keys = self.conversations.hosts.keys, self.conversations.keys.keys
+        addresses, keys = self.conversations.hosts.keys, self.conversations.keys()
         del self.conversations, self._latest
         hosts, host_numbers = unique_hosts(addresses)
         names = _columns(self._flows[:0], self._directions[:0], keys).keys()
@@ -104,11 +106,6 @@ class Meter:
         return FlowTable(columns=columns, hosts=hosts), inputs
 
 
-def _grow(array: np.ndarray, rows: int) -> None:
-    if rows > len(array):
-        array.resize((rows + rows // 8, *array.shape[1:]), refcheck=False)  # in place: no second copy
-
-
 @lean_kernel
 def _is_in_order(arrivals: np.ndarray, time_ns: int, sequence: int) -> bool:
     for row in range(arrivals.size):
@@ -117,6 +114,25 @@ def _is_in_order(arrivals: np.ndarray, time_ns: int, sequence: int) -> bool:
             return False
         time_ns, sequence = arrival.time_ns, arrival.sequence
     return True
+
+
+@subroutine
+def _continues(flow: np.recarray, arrival: np.recarray) -> bool:
+    """Whether a packet goes on with the connection of a flow that timed out, so that the client is still the same."""
+    pause_ms = arrival.time_ns // MILLISECOND_NS - flow.last_ms
+    same_connection = (pause_ms < IDLE_TIMEOUT_MS) | (flow.sender >> ROLE_SHIFT == OPENS)
+    return (pause_ms >= 0) & same_connection & (arrival.sender >> ROLE_SHIFT != OPENS)
+
+
+@subroutine
+def _is_truer_source(arrival: np.recarray, flow: np.recarray) -> bool:
+    """Times cannot order the two directions where each was recorded by a tap of its own."""
+    role, first_role = arrival.sender >> ROLE_SHIFT, flow.sender >> ROLE_SHIFT
+    if role <= first_role:
+        return False
+    if (role == OPENS) & (first_role == ACCEPTS):
+        return arrival.time_ns - flow.first_ns < _CLOCK_SKEW_MS * MILLISECOND_NS
+    return (arrival.time_ns == flow.first_ns) & (arrival.input != flow.input)
 
 
 @lean_kernel
@@ -130,8 +146,9 @@ def _meter(
         row, tried = latest[arrival.key] - 1, 0
         while row >= 0:
             flow = flows[row]
-            near = (time_ms - flow.last_ms < IDLE_TIMEOUT_MS) & (flow.first_ms - time_ms < IDLE_TIMEOUT_MS)
-            if near & (max(time_ms, flow.last_ms) - min(time_ms, flow.first_ms) < ACTIVE_TIMEOUT_MS):
+            first_ms = flow.first_ns // MILLISECOND_NS
+            near = (time_ms - flow.last_ms < IDLE_TIMEOUT_MS) & (first_ms - time_ms < IDLE_TIMEOUT_MS)
+            if near & (max(time_ms, flow.last_ms) - min(time_ms, first_ms) < ACTIVE_TIMEOUT_MS):
                 break
             tried += 1
             row = flow.earlier - 1 if tried < _EARLIER_FLOWS else -1
@@ -140,8 +157,13 @@ def _meter(
             row, count = count, count + 1
             flows[row].key, flows[row].earlier, latest[arrival.key] = arrival.key, latest[arrival.key], count
         flow = flows[row]
-        if new | (time_ms < flow.first_ms):
-            flow.first_ms, flow.sender, flow.icmp, flow.input = time_ms, arrival.sender, arrival.icmp, arrival.input
+        if new | (arrival.time_ns < flow.first_ns):
+            flow.first_ns, flow.input = arrival.time_ns, arrival.input
+            flow.sender, flow.icmp = arrival.sender, arrival.icmp
+            if flow.earlier and _continues(flows[flow.earlier - 1], arrival):
+                flow.sender, flow.icmp = flows[flow.earlier - 1].sender, flows[flow.earlier - 1].icmp
+        elif _is_truer_source(arrival, flow):
+            flow.sender, flow.icmp = arrival.sender, arrival.icmp
         late += time_ms < flow.last_ms
         flow.last_ms = max(flow.last_ms, time_ms)
 
@@ -165,9 +187,9 @@ def _meter(
 
 
 def _columns(flows: np.ndarray, directions: np.ndarray, keys: np.ndarray) -> dict[str, np.ndarray]:
-    source, has_icmp, icmp = flows["sender"] & 1, flows["sender"] > 1, flows["icmp"].astype(np.int32)
+    source, has_icmp, icmp = flows["sender"] & 1, flows["sender"] & HAS_ICMP != 0, flows["icmp"].astype(np.int32)
     columns = key_columns(keys.take(flows["key"], axis=0), source) | {
-        FIRST_SEEN: flows["first_ms"].copy(),
+        FIRST_SEEN: flows["first_ns"] // MILLISECOND_NS,
         LAST_SEEN: flows["last_ms"].copy(),
         "icmp_type": np.where(has_icmp, icmp >> 8, -1),
         "icmp_code": np.where(has_icmp, icmp & 0xFF, -1),

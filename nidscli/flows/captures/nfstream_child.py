@@ -37,7 +37,7 @@ def main(fields: list[str], **settings: int) -> None:
         source="-",
         mode=NFMode.SINGLE_FILE,
         snaplen=0,
-        decode_tunnels=True,
+        decode_tunnels=False,  # it is given the innermost packets
         bpf_filter=None,
         promisc=False,
         n_roots=1,

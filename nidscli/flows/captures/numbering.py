@@ -10,6 +10,12 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
 
 
+def grow(array: np.ndarray, rows: int) -> None:
+    """Make room for so many rows, in place, so that the array is never held twice. New rows are zeros."""
+    if rows > len(array):
+        array.resize((rows + rows // 8, *array.shape[1:]), refcheck=False)
+
+
 class Numbering:
     def __init__(self) -> None:
         self._keys = np.empty((0, 2), np.uint64)

@@ -1,39 +1,109 @@
-"""The IP packets of a set of captures, as one sequence of batches: the pass that metering and evidence share."""
+"""The IP packets of a set of captures, each once, as one sequence of batches."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 
 import numpy as np
 
 from nidscli.flows.accounting import InputAccount
-from nidscli.flows.captures.decode import FRAGMENT, Batch, decode
+from nidscli.flows.captures.conversations import Conversations
+from nidscli.flows.captures.decode import FRAGMENT, Batch, decode_with_subframes
 from nidscli.flows.captures.fragments import Reassembler
-from nidscli.flows.captures.merging import Pieces
-from nidscli.flows.captures.tally import Tally
+from nidscli.flows.captures.merging import Frames, Pieces, merge, read_pieces, schedule
+from nidscli.flows.captures.mirrors import Mirrors
+from nidscli.flows.captures.overlaps import Overlaps
+from nidscli.flows.captures.parts import read_by_workers
+from nidscli.flows.captures.stretches import note_duplicates
+from nidscli.flows.captures.tally import Tallies, by_input
+from nidscli.flows.streams import Source
+from nidscli.flows.workers import Workers
+from nidscli.progress import Progress, no_progress
+
+MIRRORED, OVERLAPPING = "duplicate from a mirror port", "duplicate of a packet in another capture"
+
+Batches = Generator[Batch, None, None]
 
 
-def read_packets(pieces: Pieces, accounts: Sequence[InputAccount]) -> Generator[Batch, None, None]:
-    """Every IP packet once. The accounts are filled in when the last batch has been taken."""
-    tallies, reassembler = [Tally() for _ in accounts], Reassembler()
+def read_packets(
+    sources: Sequence[Source],
+    accounts: Sequence[InputAccount],
+    conversations: Conversations,
+    workers: Workers | None = None,
+    progress: Progress = no_progress,
+) -> Batches:
+    """The first pass. The accounts, and the sources' stretches, are filled in when the last batch has been taken."""
+    tallies = Tallies(len(sources))
+    with closing(_frames(sources, accounts, workers, progress)) as frames:
+        for batch in reassembled(_without_duplicates(decoded(frames, tallies), sources, accounts), tallies):
+            tallies.count_packets(batch)
+            yield conversations.number(batch)
+    for tally, account in zip(tallies.each, accounts, strict=True):
+        if not account.failed:
+            tally.write(account)
+
+
+def _frames(
+    sources: Sequence[Source], accounts: Sequence[InputAccount], workers: Workers | None, progress: Progress
+) -> Frames:
+    def noting_stretches(read: Callable[[int], Pieces]) -> Frames:
+        def read_and_note(number: int) -> Pieces:
+            sources[number].stretches.clear()
+            with closing(read(number)) as pieces:
+                for piece in pieces:
+                    sources[number].stretches.append(piece.stretch)
+                    yield piece
+
+        return merge(starts, read_and_note, sources, "Reading packets", progress)
+
+    starts = schedule(sources)
+    if workers:
+        with read_by_workers(sources, accounts, [number for _, number in starts], workers) as read:
+            yield from noting_stretches(read)
+    else:
+        yield from noting_stretches(lambda number: read_pieces(sources[number], accounts[number]))
+
+
+def decoded(frames: Frames, tallies: Tallies) -> Batches:
+    for data, undivided in frames:
+        batch, endings = decode_with_subframes(data, undivided)
+        if len(batch.frames) > len(undivided):
+            tallies.count_subframes(batch.frames)
+        tallies.count_endings(batch.frames, endings)
+        yield batch
+
+
+def _without_duplicates(
+    batches: Iterator[Batch], sources: Sequence[Source], accounts: Sequence[InputAccount]
+) -> Batches:
+    def without(batch: Batch, is_duplicate: np.ndarray, reason: str) -> Batch:
+        if not is_duplicate.any():
+            return batch
+        chosen = batch.packets["frame"][is_duplicate]
+        for number, rows in by_input(batch.frames, chosen):
+            accounts[number].skip_duplicates(reason, len(chosen[rows]))
+            note_duplicates(sources[number].stretches, batch.frames["number"][chosen[rows]])
+        return batch.select(~is_duplicate)
+
+    overlaps, mirrors = Overlaps() if len(sources) > 1 else None, Mirrors()
+    for batch in batches:
+        mirrors.add(without(batch, overlaps.find(batch), OVERLAPPING) if overlaps else batch)
+        yield from (without(*judged, MIRRORED) for judged in mirrors.release())
+    yield from (without(*judged, MIRRORED) for judged in mirrors.release(everything=True))
+
+
+def reassembled(batches: Iterator[Batch], tallies: Tallies) -> Batches:
+    """Fragments come a little later than their neighbours, with the ends of their datagram's flow."""
+    reassembler = Reassembler()
 
     def settled(sequence: int | None) -> Iterator[Batch]:
         for batch, endings in reassembler.release(sequence):
-            for number in np.unique(inputs := batch.frames["input"][batch.packets["frame"]]):
-                tallies[number].count(batch.packets["traits"][inputs == number], endings[inputs == number])
+            tallies.count_endings(batch.frames.take(batch.packets["frame"]), endings)
             yield batch
 
-    with closing(pieces):
-        for piece in pieces:
-            batch, endings = decode(piece.data, piece.frames)
-            if (is_fragment := batch.packets["traits"] & FRAGMENT != 0).any():
-                reassembler.add(batch.select(is_fragment))
-                batch = batch.select(~is_fragment)
-            tallies[piece.input].count(batch.packets["traits"], endings)
-            if piece.tally:
-                tallies[piece.input].add(piece.tally)
-            yield batch
-            yield from settled(piece.sequence + piece.length)
+    for batch in batches:
+        if (is_fragment := batch.packets["traits"] & FRAGMENT != 0).any():
+            reassembler.add(batch.select(is_fragment))
+            batch = batch.select(~is_fragment)
+        yield batch
+        yield from settled(int(batch.frames["sequence"][-1]) + 1)
     yield from settled(None)
-    for tally, account in zip(tallies, accounts, strict=True):
-        if not account.failed:
-            tally.write(account)

@@ -1,12 +1,13 @@
-"""Counts what became of a capture's frames, and puts it into words."""
+"""Counts what became of each capture's frames, and puts it into words."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 import numpy as np
 
 from nidscli.flows.accounting import InputAccount
 from nidscli.flows.captures import layers
-from nidscli.flows.captures.decode import FRAGMENT, HEADLESS, IN_TUNNEL, LENGTH_REPAIRED, MAX_TUNNEL_DEPTH, TUNNELLED
+from nidscli.flows.captures.decode import FRAGMENT, HEADLESS, LENGTH_REPAIRED, MAX_TUNNEL_DEPTH, TUNNELLED, Batch
 
 OUT_OF_ORDER = "out of time order"
 _NOT_IP = "other protocol without IP"
@@ -14,7 +15,7 @@ _HARMLESS = {
     layers.NOT_IP: _NOT_IP,
     layers.SPANNING_TREE: "STP",
     layers.WIFI_CONTROL: "802.11 management or control",
-    0x0806: "ARP",
+    layers.ARP: "ARP",
     0x8863: "PPPoE discovery",
     0x888E: "EAPOL",
     0x88CC: "LLDP",
@@ -45,59 +46,109 @@ _REPAIRS = {
     LENGTH_REPAIRED: "IP length taken from the frame (segmentation offload)",
     HEADLESS: "fragment without its first part, counted without ports",
 }
+_HIDDEN_IP = "IP behind headers that were not understood"
+_VENDORS = "unknown ethertype, with no IP in the frame"
+_NAMED_KINDS = 12
+_WRONG_LINK = "No frame was understood, so the file's link type may be wrong; editcap -T sets another."
 
 
 class Tally:
+    """For one capture."""
+
     def __init__(self) -> None:
-        self.packets = 0
-        self._endings: Counter[int] = Counter()
-        self._traits = np.zeros(256, np.int64)
-
-    def count(self, traits: np.ndarray, endings: np.ndarray) -> None:
-        self.packets += len(traits)
-        if traits.any():
-            self._traits += np.bincount(traits, minlength=256)
-        if len(unusual := endings[endings != layers.DONE]):
-            kinds, counts = np.unique(unusual, return_counts=True)
-            self._endings.update(dict(zip(kinds.tolist(), counts.tolist(), strict=True)))
-
-    def add(self, other: "Tally") -> None:
-        self.packets += other.packets
-        self._traits += other._traits
-        self._endings += other._endings
-
-    def _having(self, trait: int) -> int:
-        return int(self._traits[np.arange(256) & trait != 0].sum())
+        self.packets = self.subframes = 0
+        self.endings: Counter[int] = Counter()
+        self.traits = np.zeros(256, np.int64)
 
     def write(self, account: InputAccount) -> None:
+        account.units += self.subframes
         account.packets = self.packets
         account.fragments, account.tunnelled = self._having(FRAGMENT), self._having(TUNNELLED)
-        repairs = {reason: self._having(trait) for trait, reason in _REPAIRS.items()}
-        account.repaired += Counter(repairs)
-        unread: Counter[str] = Counter()
-        unopened: Counter[str] = Counter()
-        for rank, (ending, count) in enumerate(sorted(self._endings.items(), key=lambda kind: (-kind[1], kind[0]))):
-            layer = ending % IN_TUNNEL
-            if layer not in _HARMLESS:
-                (unopened if ending >= IN_TUNNEL else unread)[_name(layer, exactly=rank < 12)] += count
-            elif ending < IN_TUNNEL:
-                account.skipped[_HARMLESS[layer]] += count
-        account.skipped += unread
-        if unread:
-            account.problems.append(f"frames that may hold IP were not understood: {_listing(unread)}")
-        if unopened:
-            account.problems.append(f"packets are counted, but what they carry was not read: {_listing(unopened)}")
-        if not self.packets and not account.problems:
+        account.repaired += Counter({reason: self._having(trait) for trait, reason in _REPAIRS.items()})
+        self.write_endings(account)
+        if not self.packets and not account.duplicates and account.complete:
             account.notes.append("it holds no IP traffic" if account.skipped else "it holds no packets")
 
+    def write_endings(self, account: InputAccount) -> None:
+        """Skip or lose each frame that gave no packet, and name the tunnels that stayed shut."""
+        unopened: Counter[str] = Counter()
+        # A wrong link type makes a few frames look like something harmless by chance.
+        recognised = sum(count for ending, count in self.endings.items() if _harmless_kind(ending))
+        understood = self.packets > 0 or 2 * recognised > self.endings.total()
+        for rank, (ending, count) in enumerate(sorted(self.endings.items(), key=lambda kind: (-kind[1], kind[0]))):
+            harmless = _harmless_kind(ending) or (understood and _is_vendors(ending) and _VENDORS)
+            reason = harmless or _unread_kind(ending, exactly=rank < _NAMED_KINDS)
+            if ending & layers.IN_TUNNEL:
+                unopened[reason] += 0 if harmless else count
+            elif harmless:
+                account.skip(reason, count)
+            else:
+                mislabelled = not understood and ending & (layers.HOLDS_IP | layers.HOLDS_NO_IP)
+                account.lose(reason, count, _WRONG_LINK if mislabelled and not _is_link(ending) else "")
+        if +unopened:
+            listing = ", ".join(f"{reason} ({count:,})" for reason, count in (+unopened).items())
+            account.problems.append(f"packets are counted, but what they carry was not read: {listing}")
 
-def _name(layer: int, exactly: bool) -> str:
+    def _having(self, trait: int) -> int:
+        return int(self.traits[np.arange(256) & trait != 0].sum())
+
+
+class Tallies:
+    """For all captures, whose frames may share a batch."""
+
+    def __init__(self, captures: int) -> None:
+        self.each = [Tally() for _ in range(captures)]
+
+    def count_packets(self, batch: Batch) -> None:
+        """The packets that go on to their flows."""
+        for number, rows in by_input(batch.frames, batch.packets["frame"]):
+            traits = batch.packets["traits"][rows]
+            self.each[number].packets += len(traits)
+            if traits.any():
+                self.each[number].traits += np.bincount(traits, minlength=256)
+
+    def count_endings(self, frames: np.ndarray, endings: np.ndarray) -> None:
+        unusual = np.flatnonzero(endings != layers.DONE)
+        for number, rows in by_input(frames, unusual):
+            kinds, counts = np.unique(endings[unusual[rows]], return_counts=True)
+            self.each[number].endings.update(dict(zip(kinds.tolist(), counts.tolist(), strict=True)))
+
+    def count_subframes(self, frames: np.ndarray) -> None:
+        """Each packet of an aggregated frame is a unit of the account."""
+        for number, count in Counter(frames["input"][frames["subframe"] > 1].tolist()).items():
+            self.each[number].subframes += count
+
+
+def by_input(frames: np.ndarray, chosen: np.ndarray) -> Iterator[tuple[int, np.ndarray | slice]]:
+    """Each capture that some of the `chosen` frames come from, and which of the chosen those are."""
+    if not len(chosen):
+        return
+    if (frames["input"] == frames[0]["input"]).all():
+        yield int(frames[0]["input"]), slice(None)
+        return
+    inputs = frames["input"][chosen]
+    for number in np.unique(inputs).tolist():
+        yield number, inputs == number
+
+
+def _harmless_kind(ending: int) -> str | None:
+    return None if ending & layers.HOLDS_IP else _HARMLESS.get(ending & layers.LAYER_BITS)
+
+
+def _is_link(ending: int) -> bool:
+    return layers.LINK <= ending & layers.LAYER_BITS < layers.LLC
+
+
+def _is_vendors(ending: int) -> bool:
+    return ending & layers.LAYER_BITS < layers.LINK and ending & layers.HOLDS_NO_IP != 0
+
+
+def _unread_kind(ending: int, exactly: bool) -> str:
+    layer = ending & layers.LAYER_BITS
+    if layer in _HARMLESS:
+        return _HIDDEN_IP
     if layer in _UNREAD:
         return _UNREAD[layer]
     if not exactly:
         return "other unknown link types and ethertypes"
-    return f"unknown link type {layer - layers.LINK}" if layer >= layers.LINK else f"unknown ethertype 0x{layer:04x}"
-
-
-def _listing(counts: Counter[str]) -> str:
-    return ", ".join(f"{reason} ({count:,})" for reason, count in counts.items())
+    return f"unknown link type {layer - layers.LINK}" if _is_link(ending) else f"unknown ethertype 0x{layer:04x}"

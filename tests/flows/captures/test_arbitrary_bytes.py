@@ -17,6 +17,7 @@ from tests.flows.captures.builders import ethernet, fragments, ipv4, pcap, pcapn
 from tests.flows.captures.test_decode import WRAPPED
 
 LINKS = [0, 1, 9, 12, 50, 51, 101, 104, 105, 107, 108, 113, 117, 119, 127, 163, 192, 204, 239, 258, 276]
+WIFI_LINKS = bytes([105, 119, 127, 163, 192])
 PACKETS = [frame for _, frame in traffic(6)] + fragments(udp(payload=bytes(60)), 24)
 FILES = [
     pcap(PACKETS),
@@ -40,6 +41,7 @@ def damaged(draw, content):
 
 
 def check(content, frames=None):
+    """Each frame is one unit, but for 802.11 frames that hold several packets."""
     with tempfile.TemporaryDirectory() as folder:
         try:
             reading = read(Path(folder), content, input_format="pcap")
@@ -47,8 +49,10 @@ def check(content, frames=None):
             assert frames is None
             return
         (account,), table = reading.inputs, reading.table
+        aggregates = content[20:21] in WIFI_LINKS or b"\xaa\xaa\3" in content
         assert totals(table)[1] == account.packets
-        assert frames in (None, account.packets + account.skipped.total())
+        assert account.units == account.packets + account.skipped.total()
+        assert frames is None or account.units == frames or (aggregates and account.units > frames)
         assert all(np.isfinite(column).all() and column.min(initial=0) >= -1 for column in table.columns.values())
         (file,) = write_evidence(reading.captures, table, np.zeros(len(table), int), [Path(folder, "out")])
         assert (file.packets if file else 0) == account.packets

@@ -12,6 +12,7 @@ from nidscli.flows.accounting import ReadOptions
 from nidscli.flows.captures import evidence, frames
 from nidscli.flows.captures.evidence import write_evidence
 from nidscli.flows.read import read_inputs
+from nidscli.flows.table import FIRST_SEEN, LAST_SEEN
 from tests.flows.captures.builders import (
     START_NS,
     ethernet,
@@ -22,6 +23,7 @@ from tests.flows.captures.builders import (
     rows,
     tcp,
     timed,
+    totals,
     traffic,
     udp,
 )
@@ -30,6 +32,15 @@ from tests.flows.captures.builders import (
 def contents(path):
     with RawPcapNgReader(str(path)) as blocks:
         return [((meta.tshigh << 32 | meta.tslow) - START_NS, frame, meta.linktype) for frame, meta in blocks]
+
+
+def undirected(table):
+    ends = [
+        rows(table, f"{end}_ip", f"{end}_port", *(name for name in table.columns if name.startswith(f"{end}2")))
+        for end in ("src", "dst")
+    ]
+    times = rows(table, FIRST_SEEN, LAST_SEEN, "protocol")
+    return sorted((time, *sorted(pair)) for time, *pair in zip(times, *ends, strict=True))
 
 
 def test_each_group_reads_back_as_exactly_its_flows(tmp_path, monkeypatch):
@@ -44,7 +55,9 @@ def test_each_group_reads_back_as_exactly_its_flows(tmp_path, monkeypatch):
     assert not paths[2].exists()
     for group, file in enumerate(written):
         back = read_inputs([str(file.path)], ReadOptions(meter="compiled"))
-        assert rows(back.table) == rows(reading.table.take(groups == group))
+        # Without its beginning, a connection may be read the other way round.
+        assert undirected(back.table) == undirected(reading.table.take(groups == group))
+        assert file.ip_bytes == totals(back.table)[2]
         assert (file.packets, file.sha256) == (
             back.inputs[0].packets,
             hashlib.sha256(file.path.read_bytes()).hexdigest(),

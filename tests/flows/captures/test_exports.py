@@ -23,7 +23,7 @@ def test_the_kind_that_is_left_unread_is_counted(tmp_path):
     assert mostly_export.skipped.total() == 1
     assert "--input-format pcap" in mostly_export.problems[0]
     (mostly_ordinary,) = read(tmp_path, pcap([EXPORT, tcp(1), tcp(2)])).inputs
-    assert (mostly_ordinary.flows, mostly_ordinary.records, mostly_ordinary.skipped.total()) == (3, 0, 1)
+    assert (mostly_ordinary.flows, mostly_ordinary.records, mostly_ordinary.unaccounted) == (3, 0, 0)
     assert "--input-format netflow" in mostly_ordinary.notes[0]
 
 
@@ -45,6 +45,6 @@ def test_messages_cut_by_the_snap_length_are_not_clean(tmp_path):
     assert (account.records, account.complete) == (3, False)
 
 
-def test_sflow_is_refused_by_name(tmp_path):
-    with pytest.raises(InputError, match="sFlow"):
-        read(tmp_path, pcap([SFLOW]))
+def test_sflow_goes_to_the_collector_too(tmp_path):
+    (account,) = read(tmp_path, pcap([SFLOW])).inputs
+    assert (account.format, account.packets) == ("netflow-capture", 0)

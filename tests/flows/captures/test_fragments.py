@@ -37,9 +37,8 @@ def test_a_reused_identification_begins_a_new_datagram(tmp_path):
     assert rows(read(tmp_path, pcap(pieces)).table, "src_port", "src2dst_packets") == [(1, 2), (2, 2), (3, 2)]
 
 
-def test_mirrored_copies_stay_in_their_flow(tmp_path):
-    doubled = [piece for piece in DATAGRAM for _ in range(2)]
-    assert rows(read(tmp_path, pcap(doubled)).table, *COUNTS) == [(40000, 53, 6, 6120)]
+def test_a_repeated_fragment_stays_in_its_flow(tmp_path):
+    assert rows(read(tmp_path, pcap([*DATAGRAM, DATAGRAM[2]])).table, *COUNTS) == [(40000, 53, 4, 4080)]
 
 
 def test_a_missing_piece_loses_nothing_else(tmp_path):

@@ -7,10 +7,10 @@ from nidscli.errors import NidsError
 from nidscli.flows.accounting import ReadOptions
 from nidscli.flows.captures import nfstream_process, reader
 from nidscli.flows.read import read_inputs
-from tests.flows.captures.builders import pcap, read, rows, tcp, totals, traffic, write
+from tests.flows.captures.builders import ipv4, pcap, read, rows, totals, traffic, write
 
 TRAFFIC = traffic(1500, seed=3)
-SLL2 = pcap([b"\x08\0" + bytes(18) + tcp(port) for port in (1, 2)], link=276)
+SCTP = pcap([ipv4(bytes([0, port, 0, 80]) + bytes(28), 132) for port in (1, 2)])  # nfstream does not see its ports
 
 
 def assert_equal(table, other):
@@ -58,16 +58,16 @@ def test_and_on_real_captures(shared, name):
 
 
 def test_auto_leaves_nfstream_out_where_it_misreads_or_is_slow(tmp_path, monkeypatch):
-    reading = read(tmp_path, SLL2, meter="auto")
+    reading = read(tmp_path, SCTP, meter="auto")
     assert (reading.inputs[0].meter, reading.inputs[0].complete, len(reading.table)) == ("compiled", True, 2)
     monkeypatch.setattr(reader, "NFSTREAM_PACKETS", 100)
     assert read(tmp_path, pcap(TRAFFIC), meter="auto").inputs[0].meter == "compiled"
 
 
 def test_a_forced_misreading_is_incomplete(tmp_path):
-    reading = read(tmp_path, SLL2, meter="nfstream")
-    assert totals(reading.table) == (0, 0, 0)
-    assert "nfstream misread the packets (0 of 2 IP packets" in reading.inputs[0].problems[0]
+    reading = read(tmp_path, SCTP, meter="nfstream")
+    assert totals(reading.table) == (1, 2, 104)
+    assert "nfstream misread the packets (2 of 2 IP packets" in reading.inputs[0].problems[0]
 
 
 def test_a_dead_child(tmp_path, child_does):
