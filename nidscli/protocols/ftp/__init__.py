@@ -1,0 +1,1 @@
+"""FTP: logins, and the files on its data connections."""

@@ -1,0 +1,1 @@
+"""Kerberos 5: tickets asked for, issued and presented."""

@@ -1,0 +1,1 @@
+"""LDAP, over TCP and UDP."""

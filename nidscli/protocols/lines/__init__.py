@@ -1,0 +1,1 @@
+"""What the protocols of text lines share."""

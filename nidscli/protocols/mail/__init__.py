@@ -1,0 +1,1 @@
+"""SMTP, POP3 and IMAP."""

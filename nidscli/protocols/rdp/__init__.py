@@ -1,0 +1,1 @@
+"""The clear start of a remote desktop connection."""

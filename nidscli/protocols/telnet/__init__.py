@@ -1,0 +1,1 @@
+"""Logins typed at a Telnet prompt."""

@@ -1,0 +1,92 @@
+"""Telnet has no login of its own. One is read from the prompts, what is typed at them and what the server says next."""
+
+import re
+
+from nidscli.protocols.conversations import Conversation, ConversationParser, Login, Message, text
+from nidscli.protocols.gssapi.tokens import token_login
+from nidscli.protocols.services import TELNET
+
+_COMMAND = re.compile(rb"\xff[\xfb-\xfe].|\xff\xfa.*?(?:\xff\xf0|\Z)|\xff.", re.S)
+_NOISE = re.compile(rb"\x1b\[[\d;?]{0,16}[A-Za-z]|\0")
+_USER_PROMPT = re.compile(rb"(?<!last )(?:log ?in(?: as| name)?|user ?(?:name|id)?|account) *[:>] *\Z", re.I)
+_PASSWORD_PROMPT = re.compile(rb"pass(?:word|phrase|code)[^\r\n]{0,40}[:>] *\Z", re.I)
+_REFUSAL = re.compile(rb"incorrect|(?:login|logon|authentication) (?:failed|failure|invalid)|denied|bad pass", re.I)
+_WELCOME = re.compile(rb"last login|[$#>%\]] *\Z", re.I)
+_AUTHENTICATION, _NTLM_ACCEPTED, _NTLM_REFUSED = b"\xff\xfa%", b"\xff\xfa%\2\x0f\0\3", b"\xff\xfa%\2\x0f\0\4"
+_MAX_SAID, _MAX_TYPED = 512, 256
+_IDLE, _AT_USER_PROMPT, _AT_PASSWORD_PROMPT, _AWAITING_VERDICT, _LOGGED_IN = range(5)
+
+
+class TelnetConversation(Conversation):
+    _stage = _IDLE
+    _said = _typed = b""  # by the server since the last line that was typed; at the prompt for the user
+    _user: str | None = None
+    _login: Login | None = None
+    _expected = 0  # the offset of the client's next byte
+
+    def read(self, message: Message) -> None:
+        if self._stage == _LOGGED_IN:
+            return
+        data = message.data
+        if _AUTHENTICATION in data:
+            self._read_authentication(message)
+        plain = _NOISE.sub(b"", _COMMAND.sub(b"", data))
+        if not message.from_client:
+            self._read_output(plain)
+            return
+        # After a loss, what is typed may already be the password.
+        if message.offset != self._expected and self._stage == _AT_USER_PROMPT:
+            self._stage, self._user = _IDLE, None
+        self._expected = message.offset + len(data)
+        if plain not in (b"", b"\n") or self._typed:
+            self._read_input(message.time_ns, plain)
+
+    def _read_authentication(self, message: Message) -> None:
+        """Windows offers NTLM as an option (MS-TNAP)."""
+        if message.from_client:
+            if login := token_login(message.data.replace(b"\xff\xff", b"\xff")):
+                self._login = self.log(message.time_ns, login)
+        elif self._login and (_NTLM_ACCEPTED in message.data or _NTLM_REFUSED in message.data):
+            self._login.success, self._login = _NTLM_ACCEPTED in message.data, None
+
+    def _read_output(self, plain: bytes) -> None:
+        said = self._said + plain
+        self._said, last = said[-_MAX_SAID:], said[-80:]
+        asks_user, asks_password = _USER_PROMPT.search(last), _PASSWORD_PROMPT.search(last)
+        if self._stage == _AWAITING_VERDICT and self._login:
+            if asks_user or asks_password or _REFUSAL.search(said.lower().partition(b"last login")[0]):
+                self._login.success, self._stage = False, _IDLE
+            elif _WELCOME.search(said):
+                self._login.success, self._stage = True, _LOGGED_IN
+        if asks_password:
+            self._stage, self._typed = _AT_PASSWORD_PROMPT, b""
+        elif asks_user and plain:
+            self._stage, self._typed, self._user = _AT_USER_PROMPT, b"", None
+
+    def _read_input(self, time_ns: int, plain: bytes) -> None:
+        if self._stage == _AT_USER_PROMPT:
+            line, *rest = re.split(rb"\r\n?|\n", self._typed + plain[:_MAX_TYPED], maxsplit=1)
+            self._typed = line[:_MAX_TYPED]
+            if not rest:
+                return
+            self._stage, self._user, self._typed, self._said = _IDLE, text(_edited(line)), b"", b""
+            if rest[0].strip():  # a script sends the password without waiting
+                self._stage, plain = _AT_PASSWORD_PROMPT, rest[0]
+        if self._stage == _AT_PASSWORD_PROMPT and (b"\r" in plain or b"\n" in plain):
+            self._login = self.log(time_ns, Login("telnet", self._user, cleartext=True))
+            self._stage, self._said = _AWAITING_VERDICT, b""
+
+
+def _edited(line: bytes) -> bytes:
+    kept = bytearray()
+    for key in line:
+        if key in (8, 127):
+            del kept[-1:]
+        else:
+            kept.append(key)
+    return bytes(kept.strip())
+
+
+class TelnetParser(ConversationParser):
+    def __init__(self) -> None:
+        super().__init__({TELNET: TelnetConversation})
