@@ -1,40 +1,44 @@
-"""Flow records as exporters write them, and their joining into the two-way flows that a meter would give."""
+"""Flow records from all inputs, made into one table of flows: repaired, joined, and with all traffic counted once."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from nidscli.compiled import lean_kernel
+from nidscli.arrow import from_numpy, to_numpy
+from nidscli.flows import duplicates, repairs
 from nidscli.flows.accounting import InputAccount
-from nidscli.flows.table import (
-    ACK,
-    ACTIVE_TIMEOUT_MS,
-    FIN,
-    FIRST_SEEN,
-    ICMP,
-    ICMPV6,
-    IDLE_TIMEOUT_MS,
-    LAST_SEEN,
-    MISSING,
-    PSH,
-    RST,
-    SYN,
-    TCP,
-    UDP,
-    FlowTable,
-    concatenate,
-)
+from nidscli.flows.conversations import DESTINATION, Origins, detail, packet_total, turned, with_details
+from nidscli.flows.joining import join_pieces
+from nidscli.flows.repairs import with_plain_ports  # noqa: F401
+from nidscli.flows.table import COLUMNS, FIRST_SEEN, UNKNOWN, FlowTable, concatenate
+from nidscli.text import amount
 
-_WITH_PORTS = (TCP, UDP, 33, 132, 136, MISSING)  # with DCCP, SCTP and UDP-Lite
-_ICMP_REQUESTS, _ICMPV6_REQUESTS = (8, 10, 13, 15, 17), (128, 133, 135)
-_HIGHEST_ICMP_CODE = 15
-_FTP_DATA, _WELL_KNOWN_PORTS = 20, 1024
+# What a source may know of a record beside the flow table's columns.
+DETAILS: dict[str, type[np.integer]] = {
+    "exporter": np.int32,  # the device that saw it, with the same number in every file
+    "in_interface": np.int32,
+    "out_interface": np.int32,
+    "egress": np.int8,  # 1 if it was metered on the way out
+    "stream": np.int32,  # within one input, the same record in two streams is a copy
+    "event_ms": np.int64,  # of a firewall's or NAT's event
+    "received_ms": np.int64,  # by the collector
+    "nat_dst_ip": np.int32,  # the destination after translation, as a row of the table's hosts
+    "nat_dst_port": np.int32,
+    "is_total": np.int8,  # 1 if it counts from the flow's start, so that a later record repeats it
+    "is_payload": np.int8,  # 1 if its bytes are without headers
+    "is_out": np.int8,  # 0 if its dst2src counts are known to be answers, and not v9's ambiguous OUT counters
+    "initiator": np.int8,  # see conversations.py
+    "reverse_icmp": np.int32,  # the type and code of a biflow's other direction
+}
+SNAPSHOTS = "running totals that a later record repeats"
+DUPLICATES = "records of traffic that another input, exporter or interface also has"
+_OUR_FORMAT = "nids"
 
 
 @dataclass(frozen=True)
 class Records:
-    """Rows that a reader found. With `one_way`, they are pieces of flows, which `join_records` puts together.
+    """Rows that a reader found. With `one_way`, they are pieces of flows, which are joined across all inputs.
 
     A piece may count the answers too (a biflow); otherwise its dst2src columns are missing or zero.
     """
@@ -43,158 +47,129 @@ class Records:
     one_way: bool
     exported: bool = False  # a NetFlow or IPFIX exporter's records, with its habits
     captured: bool = False  # metered from packets
-    details: dict[str, np.ndarray] = field(default_factory=dict)  # some of DETAILS, as integers; MISSING if unknown
+    details: dict[str, np.ndarray] = field(default_factory=dict)  # some of DETAILS; MISSING where unknown
 
 
-DETAILS = (
-    *("exporter", "in_interface", "out_interface", "egress"),
-    *("event_ms", "received_ms", "nat_dst_ip", "nat_dst_port", "is_total", "initiator"),
-)
+Part = tuple[InputAccount, Records]
 
 
-def assemble_flows(parts: Sequence[tuple[InputAccount, Records]]) -> FlowTable:
-    """The flows of all parts, in no particular order."""
-    table, counts = join_records([records for _, records in parts])
-    for (account, records), count in zip(parts, counts.tolist(), strict=True):
-        account.flows += 0 if records.captured else count
-    return table
+def assemble_flows(parts: Sequence[Part]) -> FlowTable:
+    """The flows of all parts, in no particular order. The accounts learn of each repair and each duplicate."""
+    filled = [(account, records) for account, records in parts if len(records.table)]
+    if not filled:
+        return concatenate([records.table for _, records in parts])
+    inputs = _Inputs(filled)
+    whole = inputs.rows([part for part in filled if not part[1].one_way])
+    if pieces := inputs.rows([part for part in filled if part[1].one_way]):
+        whole.append(_join(pieces, inputs))
+    flows = concatenate(whole)
+    del whole
+    flows = inputs.without(duplicates.find_snapshots, flows, SNAPSHOTS)
+    flows = inputs.without(duplicates.find_copies, flows, DUPLICATES)
+    flows = inputs.without(duplicates.find_second_views, flows, DUPLICATES)
+    flows = repairs.with_clients_kept(flows, inputs.origins)
+    inputs.close(flows)
+    return _with_only(flows)
 
 
-def join_records(parts: Sequence[Records]) -> tuple[FlowTable, np.ndarray]:
-    """The flows of all parts, in no particular order, and the number of flows that began in each part."""
-    tables = [part.table for part in parts if not part.one_way]
-    began = np.array([0 if part.one_way else len(part.table) for part in parts], np.int64)
-    if pieces := [part.table for part in parts if part.one_way and len(part.table)]:
-        flows, openers = _join(with_plain_ports(_with_forward_times(concatenate(pieces))))
-        ends = np.cumsum([len(part.table) * part.one_way for part in parts])
-        began += np.bincount(np.searchsorted(ends, openers, side="right"), minlength=len(parts))
-        tables.append(flows)
-    return concatenate(tables), began
+def _join(pieces: list[FlowTable], inputs: "_Inputs") -> FlowTable:
+    rows = concatenate(pieces)
+    pieces.clear()
+    rows, repaired = repairs.repair_pieces(with_details(rows, records=np.ones(len(rows), np.int8)), inputs.origins)
+    inputs.count_repairs(rows, repaired)
+    rows = inputs.without(duplicates.find_copies, rows, DUPLICATES)
+    rows = repairs.with_initiators_first(repairs.with_totals_as_deltas(rows), inputs.origins)
+    rows = inputs.without(duplicates.find_second_views, rows, DUPLICATES)
+    flows = join_pieces(_with_only(rows, "input", "records", "exporter"), inputs.origins)
+    return with_details(_with_only(flows, "input", "records"), kind=np.full(len(flows), duplicates.JOINED, np.int8))
 
 
-def _with_forward_times(records: FlowTable) -> FlowTable:
-    if FIRST_SEEN not in records:
-        return records
-    first, last = records[FIRST_SEEN], records[LAST_SEEN]
-    earlier = np.where(last == MISSING, first, np.minimum(first, last))
-    return records.with_columns(**{FIRST_SEEN: earlier, LAST_SEEN: np.maximum(first, last)})
+def _with_only(rows: FlowTable, *details: str) -> FlowTable:
+    return replace(rows, columns={name: rows.columns[name] for name in (*COLUMNS, *details) if name in rows})
 
 
-def with_plain_ports(records: FlowTable) -> FlowTable:
-    """Exporters put ICMP's type and code in the ports: both in the destination port, or one in each."""
-    protocol, src_port, dst_port = records["protocol"], records["src_port"], records["dst_port"]
-    is_icmp = (protocol == ICMP) | (protocol == ICMPV6)
-    apart = (src_port > 0) & (src_port < 256) & (dst_port >= 0) & (dst_port <= _HIGHEST_ICMP_CODE)
-    packed = np.where(apart, src_port << 8 | dst_port, dst_port)
-    in_ports = (records["icmp_type"] == MISSING) & (packed > 0) & (packed & 255 <= _HIGHEST_ICMP_CODE)
-    has_ports = np.isin(protocol, _WITH_PORTS)
-    return records.with_columns(
-        src_port=np.where(has_ports, src_port, 0),
-        dst_port=np.where(has_ports, dst_port, 0),
-        icmp_type=np.where(is_icmp, np.where(in_ports, packed >> 8, records["icmp_type"]), MISSING),
-        icmp_code=np.where(is_icmp, np.where(in_ports, packed & 255, records["icmp_code"]), MISSING),
-    )
+def _is_coarse(table: FlowTable) -> bool:
+    return not (np.maximum(table[FIRST_SEEN], 0) % 1000).any()
 
 
-def _join(records: FlowTable) -> tuple[FlowTable, np.ndarray]:
-    """The flows, and the record that opens each."""
-    order, opens, is_answer = _arrange(records)
-    starts = np.flatnonzero(opens)
-    joined = {}
-    if LAST_SEEN in records:
-        joined[LAST_SEEN] = np.maximum.reduceat(records[LAST_SEEN][order], starts)
-    for name, combine in (("packets", np.add), ("bytes", np.add), ("tcp_flags", np.bitwise_or)):
-        if f"src2dst_{name}" not in records:
-            continue
-        sent, received = records[f"src2dst_{name}"][order], records[f"dst2src_{name}"][order]
-        for direction, own, other in (("src2dst", sent, received), ("dst2src", received, sent)):
-            values = np.where(is_answer, other, own)
-            known = np.logical_or.reduceat(values != MISSING, starts)
-            joined[f"{direction}_{name}"] = np.where(known, combine.reduceat(np.maximum(values, 0), starts), MISSING)
-    flows = records.take(order[starts]).with_columns(**joined)
-    return _with_silence_as_zero(flows), order[starts]
+class _Inputs:
+    """Numbers the inputs by what they are, never by the order in which they were named, and keeps their accounts."""
+
+    def __init__(self, parts: Sequence[Part]) -> None:
+        held: dict[int, list[Part]] = {}
+        for part in parts:
+            held.setdefault(id(part[0]), []).append(part)
+        coarse = {key: all(_is_coarse(records.table) for _, records in held[key]) for key in held}
+        keys = sorted(held, key=lambda key: (not held[key][0][1].captured, coarse[key], held[key][0][0].path))
+        self._numbers = {key: number for number, key in enumerate(keys)}
+        self._accounts, records = [held[key][0][0] for key in keys], [held[key][0][1] for key in keys]
+        self._kinds = list(dict.fromkeys(account.format for account in self._accounts))
+        captured = np.array([one.captured for one in records])
+        labelled = np.array([one.table.labels is not None for one in records])
+        self.origins = Origins(
+            captured=captured,
+            exported=np.array([one.exported for one in records]),
+            labelled=labelled,
+            verbatim=captured | labelled | [account.format == _OUR_FORMAT for account in self._accounts],
+            coarse=np.array([coarse[key] for key in keys]),
+        )
+        self._dropped = np.zeros((2, len(keys)), np.int64)  # duplicate rows, and their packets
+
+    def rows(self, parts: Sequence[Part]) -> list[FlowTable]:
+        """Each part's table, with its details, its input's number and its kind of input among the columns."""
+        tables = []
+        for account, records in sorted(parts, key=lambda part: self._numbers[id(part[0])]):
+            rows = with_details(
+                records.table,
+                **{name: column.astype(DETAILS[name], copy=False) for name, column in records.details.items()},
+                input=np.full(len(records.table), self._numbers[id(account)], np.int32),
+                kind=np.full(len(records.table), self._kinds.index(account.format), np.int8),
+            )
+            rows, repaired = repairs.with_destinations_after_nat(rows)
+            self.count_repairs(rows, repaired)
+            tables.append(rows if records.one_way else turned(rows, detail(rows, "initiator") == DESTINATION))
+        return tables
+
+    def count_repairs(self, rows: FlowTable, repaired: repairs.Repaired) -> None:
+        for reason, chosen in repaired.items():
+            for number, count in zip(*np.unique_counts(rows.columns["input"][chosen]), strict=True):
+                self._accounts[number].repaired[reason] += int(count)
+
+    def without(self, find: Callable[[FlowTable, Origins], np.ndarray], rows: FlowTable, reason: str) -> FlowTable:
+        keeper = find(rows, self.origins)
+        if not len(dropped := np.flatnonzero(keeper != duplicates.KEPT)):
+            return rows
+        inputs, records = rows.columns["input"][dropped], np.abs(detail(rows, "records")[dropped])  # one, if unknown
+        counts = np.array([np.bincount(inputs, each, len(self._accounts)) for each in (records, packet_total(rows)[dropped])])
+        counts = np.minimum(counts, 1 << 60).astype(np.int64)
+        for account, count, is_captured in zip(self._accounts, counts[0].tolist(), self.origins.captured, strict=True):
+            if not is_captured:
+                account.records -= count
+                account.skip_duplicates(reason, count)
+        self._dropped += counts * (reason == DUPLICATES)
+        return _with_inheritance(rows, dropped, keeper[dropped]).take(keeper == duplicates.KEPT)
+
+    def close(self, flows: FlowTable) -> None:
+        began = np.bincount(flows.columns["input"], minlength=len(self._accounts)).tolist()
+        columns = self._accounts, self.origins.captured, began, *self._dropped.tolist()
+        for account, is_captured, count, rows, packets in zip(*columns, strict=True):
+            account.flows = max(account.flows - rows, 0) if is_captured else account.flows + count
+            if rows:
+                dropped = f"{amount(rows, 'flow' if is_captured else 'record')} with {amount(packets, 'packet')}"
+                account.notes.append(f"Traffic that was given twice is counted once, which leaves out {dropped} here.")
 
 
-def _arrange(records: FlowTable) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The records' order, flow by flow; and in that order, which open a flow and which run against it."""
-    # The VLAN is not in the key, since a router sees the two directions on different ones. The sampling rate is,
-    # since counts at different rates cannot be added.
-    source = (records["src_ip"].astype(np.int64) + 1) << 16 | records["src_port"] & 0xFFFF
-    target = (records["dst_ip"].astype(np.int64) + 1) << 16 | records["dst_port"] & 0xFFFF
-    rate = np.unique_inverse(np.maximum(records["sampling_rate"], 1)).inverse_indices
-    low = np.minimum(source, target) << 9 | records["protocol"] & 0x1FF
-    high = np.maximum(source, target) << 15 | rate & 0x7FFF
-    order = np.lexsort((records[FIRST_SEEN], high, low))
-    is_new_key = np.append(True, (np.diff(low[order]) != 0) | (np.diff(high[order]) != 0))
-    del low, high, rate
-    each_key = order[is_new_key]
-    endpoints, peers = np.unique_counts(np.append(source[each_key], target[each_key]))
-    initiative = _initiative(records, peers[np.searchsorted(endpoints, source)])
-    opens, is_answer = np.empty(len(order), bool), np.empty(len(order), bool)
-    _mark_flows(order, is_new_key, source, initiative, records[FIRST_SEEN], records[LAST_SEEN], opens, is_answer)
-    return order, opens, is_answer
+def _with_inheritance(rows: FlowTable, dropped: np.ndarray, heirs: np.ndarray) -> FlowTable:
+    """A kept row takes the names and the label that only its duplicate has."""
 
+    def donors(is_known: np.ndarray) -> np.ndarray:
+        chosen, gives = np.arange(len(rows)), is_known[dropped] & ~is_known[heirs]
+        chosen[heirs[gives]] = dropped[gives]
+        return chosen
 
-def _initiative(records: FlowTable, peers: np.ndarray) -> np.ndarray:
-    """How much each record looks like the opening side, for directions that start in the same millisecond.
-
-    Flags and ICMP types speak first. Then the server is the side with a well-known port, or whose port has more
-    `peers`, or with the lower port. What is still tied goes to the record exported first.
-    """
-    protocol, flags, port = records["protocol"], records["src2dst_tcp_flags"], records["src_port"]
-    flags = np.where(protocol == TCP, np.maximum(flags, 0), 0)
-    is_request = np.where(
-        protocol == ICMP, np.isin(records["icmp_type"], _ICMP_REQUESTS), np.isin(records["icmp_type"], _ICMPV6_REQUESTS)
-    )
-    ranks = (
-        ((records["dst2src_packets"] > 0) | (records["dst2src_bytes"] > 0), 5),  # a biflow names its initiator
-        (is_request | (flags & (SYN | ACK) == SYN), 4),
-        ((flags & SYN > 0) & (port == _FTP_DATA), 3),
-        (flags & SYN > 0, 2),
-        (flags & (RST | PSH | FIN) == RST, 0),
-    )
-    rank = np.select([holds for holds, _ in ranks], [np.int32(rank) for _, rank in ranks], np.int32(1))
-    return (
-        rank.astype(np.int64) << 50 | (port >= _WELL_KNOWN_PORTS) * (1 << 49) | (1 << 32) - peers << 16 | port & 0xFFFF
-    )
-
-
-@lean_kernel
-def _mark_flows(
-    order: np.ndarray,
-    is_new_key: np.ndarray,
-    source: np.ndarray,
-    initiative: np.ndarray,
-    first: np.ndarray,
-    last: np.ndarray,
-    opens: np.ndarray,
-    is_answer: np.ndarray,
-) -> None:
-    """Fill `opens` and `is_answer`, and move each flow's opening record to its front in `order`."""
-    opener, latest = 0, 0
-    for at in range(len(order)):
-        start = first[order[at]]
-        opens[at] = is_new_key[at] or start - latest >= IDLE_TIMEOUT_MS or start - first[opener] >= ACTIVE_TIMEOUT_MS
-        if opens[at]:
-            best = rival = at
-            while (rival := rival + 1) < len(order) and not is_new_key[rival] and first[order[rival]] == start:
-                if initiative[order[rival]] > initiative[order[best]]:
-                    best = rival
-            order[at], order[best] = order[best], order[at]
-            opener, latest = order[at], start
-        latest = max(latest, last[order[at]])
-        is_answer[at] = source[order[at]] != source[opener]
-
-
-def _with_silence_as_zero(flows: FlowTable) -> FlowTable:
-    """A direction that no record tells of sent nothing, provided that the source reports such things at all."""
-    filled = {}
-    for direction, other in (("src2dst", "dst2src"), ("dst2src", "src2dst")):
-        silent = (flows[f"{direction}_packets"] <= 0) & (flows[f"{direction}_bytes"] <= 0)
-        for name in ("packets", "bytes", "tcp_flags"):
-            if (column := f"{direction}_{name}") in flows:
-                is_zero = silent & (flows[column] == MISSING) & (flows[f"{other}_{name}"] != MISSING)
-                if name == "tcp_flags":
-                    is_zero |= flows["protocol"] != TCP
-                filled[column] = np.where(is_zero, 0, flows[column])
-    return flows.with_columns(**filled)
+    texts = {
+        name: column.take(from_numpy(donors(to_numpy(column.is_valid(), np.int8, 0) > 0)))
+        for name, column in rows.texts.items()
+    }
+    labels = None if rows.labels is None else rows.labels[donors(rows.labels != UNKNOWN)]
+    return replace(rows, texts=texts, labels=labels)

@@ -1,12 +1,15 @@
 """Sorts export messages into sets, and finds each set's template, whenever and wherever it was sent."""
 
 import struct
+from array import array
 from collections import defaultdict
 from collections.abc import Hashable
 
-from nidscli.flows.accounting import InputAccount
+import numpy as np
+
 from nidscli.flows.netflow.announcements import Session
 from nidscli.flows.netflow.messages import FIRST_DATA_SET, IPFIX_HEADER, SET_HEADER, V5, V5_HEADER, V9, V9_HEADER
+from nidscli.flows.netflow.sequences import Messages
 from nidscli.flows.netflow.sets import DataSet, SetDecoder, Source, fits
 from nidscli.flows.netflow.templates import ABSENT, MAX_FIELDS, V5_LAYOUT, Layout, TemplateSet, read_templates
 
@@ -17,11 +20,13 @@ _WAITING_OVERHEAD = 256  # what a set costs beside its bytes
 _MAX_CANDIDATES = 16  # layouts that are remembered under one id
 
 NO_TEMPLATE = "data sets without a template"
+_FIND_TEMPLATES = "Add the files from before or after this one, which may hold the templates."
 BAD_TEMPLATE = f"templates that are damaged or have over {MAX_FIELDS:,} fields"
 TOO_MANY_TEMPLATES = f"templates past the limit of {MAX_TEMPLATES:,}, or of {MAX_LAYOUTS:,} different ones"
 
-_V5_HEADER, _V9_HEADER, _IPFIX_HEADER = struct.Struct("!4xIII4xHH"), struct.Struct("!4xII4xI"), struct.Struct("!4xI4xI")
+_V5_HEADER, _V9_HEADER, _IPFIX_HEADER = struct.Struct("!4xIIIIHH"), struct.Struct("!4xIIII"), struct.Struct("!4xIII")
 _SET_HEADER = struct.Struct("!HH")
+_ARRIVAL_FIELDS = 8
 
 
 class Collector:
@@ -33,6 +38,8 @@ class Collector:
         self._layouts: dict[Layout, Layout] = {}
         self._waiting: defaultdict[tuple[Session, int], list[tuple[Source, DataSet]]] = defaultdict(list)
         self._waiting_bytes = 0
+        self._arrivals = array("q")  # for each message, _ARRIVAL_FIELDS numbers
+        self._times_seen: dict[int, int] = {}  # by the hash of a message and its session
 
     def add(self, source: Source, message: bytes, address: tuple[int, int] | None, port: int, seen_ms: int) -> None:
         """Take a message that `message_length` has passed. Of one that is cut short, the whole records are read."""
@@ -40,28 +47,53 @@ class Collector:
         at = V5_HEADER if version == V5 else V9_HEADER if version == V9 else IPFIX_HEADER
         if len(message) < at:
             return
+        nanoseconds, rate = 0, ABSENT
         if version == V5:
-            uptime, seconds, nanoseconds, engine, sampling = _V5_HEADER.unpack_from(message)
-            export_ms = seconds * 1000 + nanoseconds // 1_000_000 % 1000 if seconds else seen_ms
-            session = Session(address, version, engine, port)
+            uptime, seconds, nanoseconds, sequence, domain, sampling = _V5_HEADER.unpack_from(message)
             rate = max(sampling & 0x3FFF, 1)
-            self.decoder.add(source, DataSet(session, 0, export_ms, uptime, rate, message[at:]), V5_LAYOUT)
-            return
-        if version == V9:
-            uptime, seconds, domain = _V9_HEADER.unpack_from(message)
+        elif version == V9:
+            uptime, seconds, sequence, domain = _V9_HEADER.unpack_from(message)
         else:
-            uptime, (seconds, domain) = ABSENT, _IPFIX_HEADER.unpack_from(message)
-        session, export_ms = Session(address, version, domain, port), seconds * 1000 or seen_ms
+            uptime, (seconds, sequence, domain) = ABSENT, _IPFIX_HEADER.unpack_from(message)
+        export_ms = seconds * 1000 + nanoseconds // 1_000_000 % 1000 if seconds else seen_ms
+        session, templates, data_sets = Session(address, version, domain, port), 0, 0
+        repeats = self._times_seen.get(identity := hash((session, message)), 0)
+        self._times_seen[identity] = repeats + 1
+        header = export_ms, uptime, rate, len(self._arrivals) // _ARRIVAL_FIELDS, repeats
+        if version == V5:
+            self.decoder.add(source, DataSet(session, 0, *header, message[at:]), V5_LAYOUT)
+            at, data_sets = len(message), 1
         while at + SET_HEADER <= len(message):
             set_id, length = _SET_HEADER.unpack_from(message, at)
             if length < SET_HEADER:
                 break
             body, at = message[at + SET_HEADER : at + length], at + length
             if set_id >= FIRST_DATA_SET:
-                self._add_data(source, DataSet(session, set_id, export_ms, uptime, ABSENT, body))
+                data_sets += self._add_data(source, DataSet(session, set_id, *header, body))
             elif set_id <= TemplateSet.IPFIX_OPTIONS:
                 for template_id, layout in read_templates(set_id, body):
-                    self._add_template(source.account, (session, template_id), layout, export_ms)
+                    self._add_template(source, (session, template_id), layout, export_ms)
+                    templates += 1
+        number = self.decoder.sessions.setdefault(session, len(self.decoder.sessions))
+        is_cut = at > len(message)
+        self._arrivals.extend((source.number, number, sequence, export_ms, uptime, templates, data_sets, is_cut))
+
+    def messages(self) -> Messages:
+        """Once it is finished."""
+        arrivals = np.frombuffer(self._arrivals, np.int64).reshape(-1, _ARRIVAL_FIELDS).T
+        source, session, sequence, export_ms, uptime, templates, data_sets, is_cut = arrivals
+        flows, records, fitted = (
+            np.bincount(self.decoder.headers.message, counts, len(source)).astype(np.int64)
+            for counts in np.concatenate(self.decoder.counts, axis=1)
+        )
+        numbers: dict[Hashable, int] = {}
+        senders = [
+            (*(numbers.setdefault(key, len(numbers)) for key in (one[:2], one.family)), one.version)
+            for one in self.decoder.sessions
+        ]
+        device, domain, version = np.array(senders, np.int64).reshape(-1, 3)[session].T
+        counts = flows, records, templates, (fitted == data_sets) & (is_cut == 0)
+        return Messages(source, device, domain, version, sequence, export_ms, uptime, *counts)
 
     def end_file(self, port: int) -> None:
         """A message file's sessions are over, though later files may still borrow their templates."""
@@ -71,29 +103,34 @@ class Collector:
 
     def finish(self) -> None:
         self._stop_waiting(keep_bytes=0)
+        self.decoder.flush()
 
-    def _add_data(self, source: Source, data: DataSet) -> None:
+    def _add_data(self, source: Source, data: DataSet) -> bool:
+        """Whether it is more than padding."""
         key = data.session, data.template_id
         if layout := self._templates.get(key):
             self.decoder.add(source, data, layout)
-        elif any(data.body):
+        elif not any(data.body):
+            return False
+        else:
             self._waiting[key].append((source, data))
             self._waiting_bytes += len(data.body) + _WAITING_OVERHEAD
             if self._waiting_bytes > MAX_WAITING_BYTES:
                 self._stop_waiting(keep_bytes=MAX_WAITING_BYTES // 2)
+        return True
 
-    def _add_template(self, account: InputAccount, key: tuple[Session, int], layout: Layout | None, now: int) -> None:
+    def _add_template(self, source: Source, key: tuple[Session, int], layout: Layout | None, now: int) -> None:
         self._templates.pop(key, None)
         family_key = key[0].family, key[1]
         if layout is None:
-            account.skipped[BAD_TEMPLATE] += 1
+            source.skip(BAD_TEMPLATE)
             self._sent.pop(family_key, None)  # the id means something else now
         elif (
             len(self._templates) >= MAX_TEMPLATES
             or (len(self._sent) >= MAX_TEMPLATES and family_key not in self._sent)
             or (len(self._layouts) >= MAX_LAYOUTS and layout not in self._layouts)
         ):
-            account.skipped[TOO_MANY_TEMPLATES] += 1
+            source.skip(TOO_MANY_TEMPLATES)
             self._sent.pop(family_key, None)
         else:
             self._templates[key] = layout = self._layouts.setdefault(layout, layout)
@@ -111,7 +148,7 @@ class Collector:
             if layout:
                 self.decoder.add(source, data, layout)
             else:
-                source.account.skipped[NO_TEMPLATE] += 1
+                source.lose(NO_TEMPLATE, 1, _FIND_TEMPLATES)
 
     def _stop_waiting(self, keep_bytes: int) -> None:
         """Borrow what templates can be borrowed, then give up on the data that has waited longest."""

@@ -1,50 +1,69 @@
-"""What can be said of a record only when every message is in: its time, its sampling rate, and its own share."""
+"""What can be said of a record only when every message is in: its time and its sampling rate."""
 
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from nidscli.compiled import lean_kernel
+from nidscli.flows.accounting import InputAccount
+from nidscli.flows.conversations import concatenate_records, has_sent, with_own_hosts
 from nidscli.flows.netflow import clocks
-from nidscli.flows.netflow.fields import COUNTERS, Columns, drop_mirrored_answers, drop_unreported_flags
+from nidscli.flows.netflow.fields import Columns
 from nidscli.flows.netflow.sets import BOOT, EVERYTHING, SetDecoder, Source
 from nidscli.flows.netflow.templates import ABSENT
-from nidscli.flows.table import FIRST_SEEN, LAST_SEEN, MISSING, FlowTable, concatenate
+from nidscli.flows.records import DETAILS, Records
+from nidscli.flows.table import COLUMNS, FIRST_SEEN, LAST_SEEN, MISSING, FlowTable
 
 AHEAD = "records that end after their export"
 GUESSED_BOOT = "records timed from their export, since the exporter's boot time was not sent"
+_MOST_REPEATS = 127
 
 
-def finish_records(decoder: SetDecoder, sources: Sequence[Source]) -> list[FlowTable]:
-    """The records of each source, all of which have some."""
+def finish_records(decoder: SetDecoder, sources: Sequence[Source]) -> dict[Source, Records]:
+    """The records of each source that has some."""
+    if not (sources := [source for source in sources if source.tables]):
+        return {}
     lengths = [sum(map(len, source.tables)) for source in sources]
-    table = concatenate([table for source in sources for table in source.tables])
-    chunks = [extras for source in sources for extras in source.extras]
+    table = concatenate_records([table for source in sources for table in source.tables])
     for source in sources:
-        source.tables, source.extras = [], []
-    extras = {name: np.concatenate([chunk.pop(name) for chunk in chunks]) for name in list(chunks[0])}
-    session = decoder.headers.session.astype(np.int32)[extras["header"]]
+        source.tables = []
+    columns, headers = table.columns, decoder.headers
+    repairs = _set_times(columns, decoder)
+    _set_rates(columns, decoder)
+    exporters = np.array([zlib.crc32(repr(session.family).encode()) for session in decoder.sessions])
+    streams = headers.session << 7 | np.minimum(headers.repeats, _MOST_REPEATS)
+    columns["exporter"] = exporters.astype(np.int32)[headers.session][columns["header"]]
+    columns["stream"] = streams.astype(np.int32)[columns["header"]]
 
-    repairs = _set_times(table.columns, extras, decoder)
-    _set_rates(table.columns, extras, decoder)
-    drop_mirrored_answers(table.columns, session, extras["is_out"])
-    drop_unreported_flags(table.columns, session)
-    _totals_to_deltas(table, extras["is_total"], _family_numbers(decoder)[session])
-
-    tables, ends = [], np.cumsum(lengths)
+    found, ends = {}, np.cumsum(lengths)
     for source, start, end in zip(sources, ends - lengths, ends, strict=True):
         for reason, repaired in repairs.items():
             if count := np.count_nonzero(repaired[start:end]):
                 source.account.repaired[reason] += int(count)
-        tables.append(table if len(sources) == 1 else _with_own_hosts(table.take(slice(start, end))))
-    return tables
+        found[source] = as_records(table if len(sources) == 1 else with_own_hosts(table.take(slice(start, end))))
+    return found
 
 
-def _with_own_hosts(table: FlowTable) -> FlowTable:
-    """Or each of a thousand files would carry the hosts of all."""
-    used, numbers = np.unique_inverse(np.stack([table["src_ip"], table["dst_ip"]]))
-    return replace(table, hosts=table.hosts[used]).with_columns(src_ip=numbers[0], dst_ip=numbers[1])
+def as_records(table: FlowTable) -> Records:
+    """Of a table that has its details among its columns."""
+    plain, details = ({name: table.columns[name] for name in names if name in table} for names in (COLUMNS, DETAILS))
+    return Records(replace(table, columns=plain), one_way=True, exported=True, details=details)
+
+
+def close_account(account: InputAccount, records: Records | None) -> None:
+    if not records or not len(table := records.table):
+        account.notes += ["It holds no flow records."] * account.complete
+        return
+    account.records += len(table)
+    rates = np.unique(table["sampling_rate"])
+    if sampled := [f"{rate:,}" for rate in rates[rates > 1]]:
+        span = sampled[0] if len(sampled) == 1 else f"{sampled[0]} to {sampled[-1]}"
+        account.notes.append(f"The exporter counted one packet in {span}, so most short flows are not in the records.")
+    if MISSING in rates:
+        account.notes.append("Some records name a sampler whose rate was not sent; their counts are as exported.")
+    if uncounted := np.count_nonzero(~has_sent(table, "src2dst") & ~has_sent(table, "dst2src")):
+        account.notes.append(f"Records with no packet or byte counts, such as firewall or NAT events: {uncounted:,}.")
 
 
 def _groups(rows: np.ndarray, *keys: np.ndarray) -> Iterator[tuple[np.ndarray, list[int]]]:
@@ -55,7 +74,7 @@ def _groups(rows: np.ndarray, *keys: np.ndarray) -> Iterator[tuple[np.ndarray, l
         yield rows[group], [int(key[group[0]]) for key in keys]
 
 
-def _set_times(columns: Columns, extras: Columns, decoder: SetDecoder) -> dict[str, np.ndarray]:
+def _set_times(columns: Columns, decoder: SetDecoder) -> dict[str, np.ndarray]:
     headers, sessions = decoder.headers, list(decoder.sessions)
     boots = np.zeros(len(headers.session), np.int64)
     is_known = headers.uptime != ABSENT
@@ -66,8 +85,8 @@ def _set_times(columns: Columns, extras: Columns, decoder: SetDecoder) -> dict[s
         boots[sets] = decoder.boots.look_up(sessions[session], [BOOT], headers.export_ms[sets])
         is_known[sets] = boots[sets] != ABSENT
 
-    is_uptime = extras["is_uptime"]
-    header = extras["header"][is_uptime]
+    is_uptime = columns["is_uptime"] == 1
+    header = columns["header"][is_uptime]
     start, end = columns[FIRST_SEEN][is_uptime], columns[LAST_SEEN][is_uptime]
     boot, export_ms, guessed = boots[header], headers.export_ms[header], ~is_known[header]
     boot[guessed] = clocks.boot_from_records(headers.session[header[guessed]], export_ms[guessed], end[guessed])
@@ -78,48 +97,17 @@ def _set_times(columns: Columns, extras: Columns, decoder: SetDecoder) -> dict[s
     return repairs
 
 
-def _set_rates(columns: Columns, extras: Columns, decoder: SetDecoder) -> None:
+def _set_rates(columns: Columns, decoder: SetDecoder) -> None:
     """A record's own word comes first, then its header's, then the most specific announcement."""
     headers, sessions, rate = decoder.headers, list(decoder.sessions), columns["sampling_rate"]
     rows = np.flatnonzero(rate == MISSING)
-    rate[rows] = headers.rate[extras["header"][rows]]
+    rate[rows] = headers.rate[columns["header"][rows]]
     if decoder.rates:
         rows = np.flatnonzero(rate == MISSING)
-        header = extras["header"][rows]
-        keys = headers.session[header], headers.template_id[header], extras["sampler"][rows], extras["interface"][rows]
+        header = columns["header"][rows]
+        keys = headers.session[header], headers.template_id[header], columns["sampler"][rows], columns["in_interface"][rows]
         for group, (session, template_id, sampler, interface) in _groups(rows, *keys):
             subjects = [("template", template_id), ("interface", interface), EVERYTHING]
             subjects.insert(len(subjects) if sampler == ABSENT else 0, ("sampler", sampler))
-            rate[group] = decoder.rates.look_up(sessions[session], subjects, headers.export_ms[extras["header"][group]])
-    rate[(rate == MISSING) & np.isin(extras["sampler"], (ABSENT, 0))] = 1
-
-
-def _family_numbers(decoder: SetDecoder) -> np.ndarray:
-    numbers: dict[object, int] = {}
-    return np.array([numbers.setdefault(session.family, len(numbers)) for session in decoder.sessions], np.int32)
-
-
-def _totals_to_deltas(table: FlowTable, is_total: np.ndarray, exporter: np.ndarray) -> None:
-    """A count since the flow began repeats what the flow's earlier records have told."""
-    rows = np.flatnonzero(np.isin(exporter, np.unique(exporter[is_total])))
-    if not len(rows):
-        return
-    names = ("src_ip", "dst_ip", "src_port", "dst_port", "protocol", "icmp_type", FIRST_SEEN)
-    keys = [exporter[rows], *(table[name][rows] for name in names)]
-    order = np.lexsort((is_total[rows], table[LAST_SEEN][rows], *keys))
-    opens = np.ones(len(rows), bool)
-    opens[1:] = np.any([np.diff(key[order]) != 0 for key in keys], axis=0)
-    for name in COUNTERS:
-        _subtract_told(table.columns[name], rows[order], opens, is_total)
-
-
-@lean_kernel
-def _subtract_told(counts: np.ndarray, rows: np.ndarray, opens: np.ndarray, is_total: np.ndarray) -> None:
-    told = 0
-    for position, row in enumerate(rows):
-        if opens[position]:
-            told = 0
-        if counts[row] > 0:
-            if is_total[row]:
-                counts[row] = max(counts[row] - told, 0)
-            told += counts[row]
+            rate[group] = decoder.rates.look_up(sessions[session], subjects, headers.export_ms[columns["header"][group]])
+    rate[(rate == MISSING) & np.isin(columns["sampler"], (ABSENT, 0))] = 1

@@ -8,6 +8,7 @@ import numpy as np
 from nidscli.errors import InputError
 from nidscli.flows.accounting import InputAccount
 from nidscli.flows.netflow.messages import CUT_SHORT, IPFIX, MAX_MESSAGE, V5, V9, message_length
+from nidscli.flows.netflow.sets import Source
 from nidscli.flows.streams import Stream
 from nidscli.progress import Progress
 
@@ -18,9 +19,9 @@ _LOOKAHEAD = MAX_MESSAGE + 8
 _PADDING = re.compile(rb"\0+(?=\0[^\0]|\Z)")  # some v9 exporters fill their datagrams with zeros
 
 
-def read_messages(stream: Stream, account: InputAccount, progress: Progress) -> Iterator[bytes]:
+def read_messages(stream: Stream, source: Source, progress: Progress) -> Iterator[bytes]:
     """Each message, the last perhaps cut short. After damage, reading goes on at the next header like the last one."""
-    buffer, at, last, is_lost = b"", 0, b"", False
+    buffer, at, last, is_lost, account = b"", 0, b"", False, source.account
     for block in read_blocks(stream, account):
         buffer, at = buffer[at:] + block, 0
         data = np.frombuffer(buffer, np.uint8)
@@ -39,7 +40,7 @@ def read_messages(stream: Stream, account: InputAccount, progress: Progress) -> 
             elif last:
                 found = _header_like(last).search(buffer, at + 1)
                 resume, is_lost = min(found.start(), stop) if found else stop, True
-                account.skipped[DAMAGED] += resume - at
+                source.lose(DAMAGED, resume - at)
                 at = resume
             else:
                 raise InputError(account.path, "it does not begin with a NetFlow v5, v9 or IPFIX message")

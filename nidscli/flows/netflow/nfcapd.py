@@ -5,7 +5,7 @@ import re
 import shutil
 import struct
 import subprocess
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
@@ -22,17 +22,11 @@ from nidscli.errors import InputError
 from nidscli.files import scratch_folder
 from nidscli.flows.accounting import InputAccount
 from nidscli.flows.addresses import unique_hosts
-from nidscli.flows.netflow.fields import (
-    COUNTERS,
-    LATEST_MS,
-    MAX_COUNT,
-    MAX_RATE,
-    Columns,
-    drop_mirrored_answers,
-    drop_unreported_flags,
-    first_known,
-)
+from nidscli.flows.conversations import ARBITRARY, COUNTERS, DESTINATION, with_details
+from nidscli.flows.netflow.fields import LATEST_MS, MAX_COUNT, MAX_RATE, Columns
+from nidscli.flows.netflow.finishing import as_records, close_account
 from nidscli.flows.netflow.framing import read_blocks
+from nidscli.flows.records import DETAILS, Records
 from nidscli.flows.streams import Stream
 from nidscli.flows.table import FIRST_SEEN, ICMP, ICMPV6, LAST_SEEN, MISSING, FlowTable, concatenate
 from nidscli.flows.tables.cells import each_distinct
@@ -41,7 +35,7 @@ from nidscli.flows.tables.rows import pack_addresses
 from nidscli.flows.tables.times import Clock
 from nidscli.flows.tables.words import tcp_flags
 from nidscli.progress import Progress
-from nidscli.text import printable
+from nidscli.text import amount, printable
 
 NFDUMP_MISSING = (
     "nfcapd files are read through the nfdump program, which is not installed "
@@ -50,19 +44,23 @@ NFDUMP_MISSING = (
 # nfdump's own CSV drops milliseconds, and its JSON is several times slower. In 1.7.1 %ter misprints, so the end is %te.
 _FIELDS: dict[str, pa.DataType] = {
     **dict.fromkeys(("tsr", "trr", "dp"), pa.float64()),  # the port is "type.code" for ICMP
-    **dict.fromkeys(("te", "sa", "da", "flg"), pa.string()),
-    **dict.fromkeys(("ipkt", "ibyt", "opkt", "obyt", "msec", "fl"), pa.uint64()),
-    **dict.fromkeys(("pr", "sp", "it", "ic", "svln", "exp"), pa.int32()),
+    **dict.fromkeys(("te", "sa", "da", "xda", "flg", "dir"), pa.string()),
+    **dict.fromkeys(("ipkt", "ibyt", "opkt", "obyt", "msec", "fl", "in", "out"), pa.uint64()),
+    **dict.fromkeys(("pr", "sp", "it", "ic", "svln", "exp", "xdp", "bfd"), pa.int32()),
 }
+_DETAIL_FIELDS = {"exporter": "exp", "in_interface": "in", "out_interface": "out", "egress": "dir", "nat_dst_port": "xdp"}
 _HARMLESS_REMARKS = ("Skip unknown record type 9", "No matching flows", "No matched flows")  # 9: a sampler of 1.6
 _MAX_RATES = 8  # in one file; the counts are right even where the rate is not found
 _TELLING_RECORDS = 20  # fewer may share a divisor by chance
 _BLOCK_BYTES = 1 << 21
-_LAYOUT_2 = struct.Struct("<2xH14xH4xQ4xI")  # version, appendix blocks, appendix offset, data blocks
-_APPENDIX_BLOCKS, _DATA_BLOCKS = 18, 36
+_MOST_BLOCKS = 1 << 20  # of about a megabyte each
+_LAYOUT_1 = struct.Struct("<8xI264x")  # data blocks; the header is followed by a name and statistics
+_LAYOUT_2 = struct.Struct("<18xH4xQ4xI")  # appendix blocks, appendix offset, data blocks
+_BLOCK_HEADER = struct.Struct("<4xI4x")  # the size of what follows
+_DATA_BLOCKS_AT, _APPENDIX_BLOCKS_AT = {1: 8, 2: 36}, 18
 
 
-def read_nfcapd(stream: Stream, account: InputAccount, progress: Progress) -> FlowTable:
+def read_nfcapd(stream: Stream, account: InputAccount, progress: Progress) -> Records:
     if not shutil.which("nfdump"):
         raise InputError(account.path, NFDUMP_MISSING)
     # nfdump reads only a plain file, and gives a meaning to some characters in its name.
@@ -74,49 +72,66 @@ def read_nfcapd(stream: Stream, account: InputAccount, progress: Progress) -> Fl
         except OSError as error:
             cause = f"it could not be copied to a temporary folder for nfdump ({error.strerror}); set TMPDIR"
             raise InputError(account.path, cause) from error
-        if _drop_lost_appendix(copy):
+        if _mend_header(copy):
             account.problems.append("The file is cut short, or was still being written.")
-        return _read_copy(copy, account, progress)
+        records = as_records(_read_copy(copy, account, progress))
+    close_account(account, records)
+    return records
 
 
 def _read_copy(copy: Path, account: InputAccount, progress: Progress) -> FlowTable:
-    tables, exporters, sources, targets = [], [], [], []
-    flows, expected = 0, _ask(copy, rb"\nFlows", "-I")
+    tables, addresses = [], {name: list[pa.Array]() for name in ("sa", "da", "xda")}
+    flows, (expected, failures) = 0, _ask(copy, (rb"\nFlows", b"Sequence failures"), "-I")
     with closing(_batches(copy, account)) as batches:
         for batch in batches:
             number = _numbers(batch, account.path)
             tables.append(_records(number))
-            exporters.append(number["exp"].astype(np.int32))
-            sources.append(pc.ascii_trim_whitespace(batch["sa"]))
-            targets.append(pc.ascii_trim_whitespace(batch["da"]))
+            for name, texts in addresses.items():
+                texts.append(pc.ascii_trim_whitespace(batch[name]))
+            account.units += len(batch)
             flows += int(number["fl"].sum())
             progress("Reading records", flows, max(expected, flows))
-    if flows < expected:
-        account.skipped["records that nfdump could not read"] += expected - flows
-        account.problems.append(f"The file states {expected:,} records, but nfdump read {flows:,}.")
+    account.units += max(expected - flows, 0)
+    account.lose("records that the file states, but nfdump could not read", max(expected - flows, 0))
+    if failures:
+        account.notes.append(
+            f"The collector met {amount(failures, 'break')} in its exporters' sequence numbers. "
+            "It does not tell restarts from lost records."
+        )
     if not tables:
-        if account.problems:
+        if not account.complete:
             raise InputError(account.path, "no record could be read")
         return FlowTable(columns={})
-    table, exporter = _with_addresses(concatenate(tables), sources + targets), np.concatenate(exporters)
-    drop_mirrored_answers(table.columns, exporter, table["dst2src_bytes"] > 0)
-    drop_unreported_flags(table.columns, exporter)
-    rate = _sampling_rates(copy, table, exporter)
+    table = _with_addresses(concatenate(tables), [text for texts in addresses.values() for text in texts])
+    rate = _sampling_rates(copy, table, table.columns["exporter"])
     return table.with_columns(sampling_rate=rate, counts_scaled=rate > 1)
 
 
-def _drop_lost_appendix(copy: Path) -> bool:
-    """A file of 1.7 ends in an appendix, without which nfdump refuses even the blocks that are whole."""
+def _mend_header(copy: Path) -> bool:
+    """Whether the file is unfinished. A collector counts its blocks, and adds the appendix, only as it closes a file.
+
+    nfdump reads no more blocks than are counted, and without its appendix refuses a file of 1.7.
+    """
     with copy.open("r+b") as file:
-        header = file.read(_LAYOUT_2.size)
-        if len(header) < _LAYOUT_2.size:
+        header, end = file.read(_LAYOUT_1.size), copy.stat().st_size
+        version, appendix_is_lost = header[2], False
+        if version not in _DATA_BLOCKS_AT or len(header) < (at := (_LAYOUT_1 if version == 1 else _LAYOUT_2).size):
             return False
-        version, appendix_blocks, appendix_offset, data_blocks = _LAYOUT_2.unpack(header)
-        if version != 2 or (appendix_blocks and appendix_offset < copy.stat().st_size):
-            return False
-        os.pwrite(file.fileno(), struct.pack("<H", 0), _APPENDIX_BLOCKS)
-        os.pwrite(file.fileno(), struct.pack("<I", data_blocks or 0xFFFF_FFFF), _DATA_BLOCKS)
-        return True
+        if version == 1:
+            (stated,) = _LAYOUT_1.unpack(header)
+        else:
+            appendix_blocks, appendix_offset, stated = _LAYOUT_2.unpack_from(header)
+            if appendix_is_lost := not (appendix_blocks and appendix_offset < end):
+                os.pwrite(file.fileno(), bytes(2), _APPENDIX_BLOCKS_AT)
+            else:
+                end = appendix_offset
+        blocks = 0
+        while at + _BLOCK_HEADER.size <= end and blocks < _MOST_BLOCKS:
+            (size,) = _BLOCK_HEADER.unpack(os.pread(file.fileno(), _BLOCK_HEADER.size, at))
+            at, blocks = at + _BLOCK_HEADER.size + size, blocks + 1
+        if blocks > stated:
+            os.pwrite(file.fileno(), struct.pack("<I", blocks), _DATA_BLOCKS_AT[version])
+        return appendix_is_lost or at != end or blocks > stated
 
 
 def _start(copy: Path, *arguments: str, errors: IO[bytes] | int = subprocess.DEVNULL) -> subprocess.Popen[bytes]:
@@ -130,11 +145,11 @@ def _start(copy: Path, *arguments: str, errors: IO[bytes] | int = subprocess.DEV
     )
 
 
-def _ask(copy: Path, pattern: bytes, *arguments: str) -> int:
-    """The number that follows `pattern` in nfdump's answer, or 0."""
+def _ask(copy: Path, names: Sequence[bytes], *arguments: str) -> list[int]:
+    """The number that follows each name in nfdump's answer, or 0."""
     with _start(copy, *arguments) as nfdump:
-        found = re.search(pattern + rb"\s*:\s*(\d+)", nfdump.communicate()[0])
-    return int(found[1]) if found else 0
+        answer = nfdump.communicate()[0]
+    return [int(found[1]) if (found := re.search(name + rb"\s*:\s*(\d+)", answer)) else 0 for name in names]
 
 
 def _batches(copy: Path, account: InputAccount) -> Generator[pa.RecordBatch, None, None]:
@@ -182,16 +197,17 @@ def _numbers(batch: pa.RecordBatch, path: str) -> Columns:
     }
     number["te"] = Clock(path, Layout()).read(batch["te"], decimal_comma=False)[0]
     number["flg"] = each_distinct(batch["flg"], lambda text: tcp_flags(text, hexadecimal=False))
+    number["dir"] = each_distinct(batch["dir"], lambda text: text.strip() == "E")
     return number
 
 
 def _with_addresses(records: FlowTable, texts: list[pa.Array]) -> FlowTable:
-    """`texts` are all sources and then all destinations. Each distinct one is parsed once."""
+    """`texts` are all sources, then all destinations, then those after NAT. Each distinct one is parsed once."""
     coded = pa.chunked_array(texts).dictionary_encode().chunks
     packed = np.frombuffer(pack_addresses(coded[-1].dictionary.to_pylist())[0], ">u8")
     hosts, numbers = unique_hosts(packed.reshape(-1, 2).astype(np.uint64))
-    sources, targets = np.split(numbers[np.concatenate([to_numpy(chunk.indices, np.int32, 0) for chunk in coded])], 2)
-    return replace(records, hosts=hosts).with_columns(src_ip=sources, dst_ip=targets)
+    columns = np.split(numbers[np.concatenate([to_numpy(chunk.indices, np.int32, 0) for chunk in coded])], 3)
+    return with_details(replace(records, hosts=hosts), src_ip=columns[0], dst_ip=columns[1], nat_dst_ip=columns[2])
 
 
 def _records(number: Columns) -> FlowTable:
@@ -205,27 +221,17 @@ def _records(number: Columns) -> FlowTable:
         "icmp_type": np.where(is_icmp, number["it"], MISSING),
         "icmp_code": np.where(is_icmp, number["ic"], MISSING),
     }
-    return FlowTable(columns={}).with_columns(**columns, **_counts(number), **_times(number))
-
-
-def _counts(number: Columns) -> Columns:
-    """nfdump prints zero for a count that the exporter did not send, as in firewall events."""
-    packets, size, out_packets, out_size = (
-        np.where((number[name] > 0) & (number[name] < MAX_COUNT), number[name], 0)
-        for name in ("ipkt", "ibyt", "opkt", "obyt")
-    )
-    has_packets, has_size = packets + out_packets > 0, size + out_size > 0
-    counts = zip((packets, size, out_packets, out_size), (has_packets, has_size) * 2, strict=True)
-    return {name: np.where(known, count, MISSING) for name, (count, known) in zip(COUNTERS, counts, strict=True)}
-
-
-def _times(number: Columns) -> Columns:
-    start, end, event, received = (
-        np.where((time > 0) & (time < LATEST_MS), time, 0).astype(np.int64)
+    for name, field in zip(COUNTERS, ("ipkt", "ibyt", "opkt", "obyt"), strict=True):
+        columns[name] = np.where((number[field] > 0) & (number[field] < MAX_COUNT), number[field], 0)
+    columns[FIRST_SEEN], columns[LAST_SEEN], event, received = (
+        np.where((time > 0) & (time < LATEST_MS), time, 0)
         for time in (np.rint(number["tsr"] * 1000), number["te"], number["msec"], np.rint(number["trr"] * 1000))
     )
-    end = first_known(*(np.where(time > 0, time, MISSING) for time in (end, event, start)), received)
-    return {FIRST_SEEN: np.where(start > 0, start, end), LAST_SEEN: end}
+    details = {name: number[field] for name, field in _DETAIL_FIELDS.items()}
+    details |= {"event_ms": event, "received_ms": received, "initiator": np.where(number["bfd"], number["bfd"], MISSING)}
+    details["initiator"][details["initiator"] > DESTINATION] = ARBITRARY
+    typed = {name: column.astype(DETAILS[name]) for name, column in details.items()}
+    return FlowTable(columns=typed).with_columns(**columns)
 
 
 def _sampling_rates(copy: Path, records: FlowTable, exporter: np.ndarray) -> np.ndarray:
@@ -242,7 +248,7 @@ def _sampling_rates(copy: Path, records: FlowTable, exporter: np.ndarray) -> np.
             break
         rate, row = divisors[weights.argmax()], firsts[weights.argmax()]
         settled = divisors == rate
-        if _ask(copy, b'"sampled"', "-q", "-c", "1", "-o", "json", f"packets {packets[row]} and bytes {size[row]}"):
+        if _ask(copy, [b'"sampled"'], "-q", "-c", "1", "-o", "json", f"packets {packets[row]} and bytes {size[row]}")[0]:
             settled |= (weights > 0) & (sizes < _TELLING_RECORDS) & (divisors % rate == 0)
             rates[settled] = rate
         divisors[settled] = 1

@@ -9,9 +9,11 @@ import numpy as np
 
 from nidscli.flows.accounting import InputAccount
 from nidscli.flows.addresses import unique_hosts
+from nidscli.flows.conversations import with_details
 from nidscli.flows.netflow import fields
 from nidscli.flows.netflow.announcements import Announcements, Session
 from nidscli.flows.netflow.templates import ABSENT, SLOTS, Kind, Layout, unpack_sets
+from nidscli.flows.records import DETAILS
 from nidscli.flows.table import COLUMNS, FlowTable
 
 BATCH_RECORDS = 8192
@@ -22,6 +24,7 @@ MISFIT = "data sets that do not fit their template"
 ADDRESSLESS_TRAFFIC = "traffic records without both IP addresses"
 HARMLESS = {Kind.OPTIONS: "options records", Kind.OTHER: "records that are not IP flows"}
 BOOT, EVERYTHING = "boot", "everything"
+_EXTRAS = DETAILS | {"is_uptime": np.int8, "sampler": np.int32}
 
 
 class DataSet(NamedTuple):
@@ -30,16 +33,36 @@ class DataSet(NamedTuple):
     export_ms: int
     uptime: int  # from a v5 or v9 header
     rate: int  # from a v5 header
+    message: int  # its number in the run
+    repeats: int  # how often the very same message came before
     body: bytes
 
 
 @dataclass(eq=False)
 class Source:
-    """One input, and its flow records so far. `extras` holds, for each table, what finishing needs."""
+    """One input, and its flow records so far. Among their columns are details and what finishing needs."""
 
-    account: InputAccount
+    number: int
+    account: InputAccount  # of its messages alone, since a capture may yet turn out to be ordinary traffic
     tables: list[FlowTable] = field(default_factory=list)
-    extras: list[fields.Columns] = field(default_factory=list)
+
+    def lose(self, reason: str, count: int = 1, advice: str = "") -> None:
+        """Count what could not be cut into records."""
+        self.account.units += int(count)
+        self.account.lose(reason, count, advice)
+
+    def skip(self, reason: str, count: int = 1) -> None:
+        """Count what is no record, and holds no traffic."""
+        self.account.units += int(count)
+        self.account.skip(reason, count)
+
+    def add_to(self, account: InputAccount) -> None:
+        account.units += self.account.units
+        account.skipped += self.account.skipped
+        account.repaired += self.account.repaired
+        account.harmless |= self.account.harmless
+        account.advice |= self.account.advice
+        account.problems += self.account.problems
 
 
 class Headers(NamedTuple):
@@ -50,12 +73,15 @@ class Headers(NamedTuple):
     export_ms: np.ndarray
     uptime: np.ndarray
     rate: np.ndarray
+    message: np.ndarray
+    repeats: np.ndarray
 
 
 class SetDecoder:
     def __init__(self) -> None:
         self.sessions: dict[Session, int] = {}
         self.rates, self.boots = Announcements(), Announcements()
+        self.counts = [np.zeros((3, 0), np.int64)]  # for each data set: flow records, all records, and 1 if it fitted
         self._headers = array("q")
         self._source: Source | None = None
         self._batch: list[tuple[DataSet, Layout]] = []
@@ -70,7 +96,7 @@ class SetDecoder:
             self.flush()
             self._source = source
         self._headers.append(self.sessions.setdefault(data.session, len(self.sessions)))
-        self._headers.extend(data[1:5])
+        self._headers.extend(data[1:-1])
         self._batch.append((data, layout))
         self._most_records += len(data.body) // layout.shortest + 1
         self._bytes += len(data.body)
@@ -81,12 +107,13 @@ class SetDecoder:
         sets, layouts = zip(*self._batch, strict=True)
         self._batch, self._most_records, self._bytes = [], 0, 0
         matrix, found = _unpack([data.body for data in sets], layouts)
-        skipped = self._source.account.skipped
-        kinds = np.array([layout.kind for layout in layouts])
-        counts = {reason: found[kinds == kind, 0].sum() for kind, reason in HARMLESS.items()}
-        counts[ADDRESSLESS_TRAFFIC] = found[kinds == Kind.ADDRESSLESS_TRAFFIC, 0].sum()
-        counts[MISFIT] = np.count_nonzero(found[:, 1] > _MAX_PADDING)
-        skipped.update({reason: int(count) for reason, count in counts.items() if count})
+        account, kinds = self._source.account, np.array([layout.kind for layout in layouts])
+        account.units += int(found[:, 0].sum())
+        for kind, reason in HARMLESS.items():
+            account.skip(reason, found[kinds == kind, 0].sum())
+        account.lose(ADDRESSLESS_TRAFFIC, found[kinds == Kind.ADDRESSLESS_TRAFFIC, 0].sum())
+        self._source.lose(MISFIT, np.count_nonzero(found[:, 1] > _MAX_PADDING))
+        self.counts.append(np.stack([found[:, 0] * (kinds != Kind.OPTIONS), found[:, 0], found[:, 1] <= _MAX_PADDING]))
 
         in_set = np.repeat(np.arange(len(sets)), found[:, 0])
         if (is_option := kinds[in_set] == Kind.OPTIONS).any():
@@ -94,10 +121,9 @@ class SetDecoder:
         if (is_flow := kinds[in_set] == Kind.FLOWS).any():
             values, in_set = fields.Values(matrix if is_flow.all() else matrix[:, is_flow]), in_set[is_flow]
             export_ms = np.array([data.export_ms for data in sets])[in_set]
-            table, extras = _flow_records(values, export_ms, np.array([one.out_is_reverse for one in layouts])[in_set])
+            table = _flow_records(values, export_ms, np.array([one.out_is_reverse for one in layouts])[in_set])
             first_set = len(self._headers) // len(Headers._fields) - len(sets)
-            self._source.tables.append(table)
-            self._source.extras.append(extras | {"header": (first_set + in_set).astype(np.int32)})
+            self._source.tables.append(with_details(table, header=(first_set + in_set).astype(np.int32)))
             self._announce_boots(values, sets, in_set)
 
     def _announce(self, options: fields.Values, sets: Sequence[DataSet]) -> None:
@@ -118,15 +144,14 @@ class SetDecoder:
 
 def _flow_records(
     values: fields.Values, export_ms: np.ndarray, out_is_reverse: np.ndarray
-) -> tuple[FlowTable, fields.Columns]:
-    addresses, is_v6 = fields.endpoints(values)
-    hosts, numbers = unique_hosts(addresses)
-    columns = dict(zip(("src_ip", "dst_ip"), np.split(numbers, 2), strict=True))
-    columns |= fields.transport(values) | fields.counters(values, is_v6, out_is_reverse)
-    columns |= fields.times(values, export_ms) | {"sampling_rate": fields.sampling_rate(values)}
-    extras = {name: columns.pop(name) for name in list(columns) if name not in COLUMNS}
-    extras |= {name: values[name].astype(np.int32) for name in ("sampler", "interface")}
-    return FlowTable(columns={}, hosts=hosts).with_columns(**columns), extras
+) -> FlowTable:
+    hosts, numbers = unique_hosts(fields.endpoints(values))
+    columns = dict(zip(("src_ip", "dst_ip", "nat_dst_ip"), numbers.reshape(-1, len(export_ms)), strict=False))
+    columns |= fields.transport(values) | fields.counters(values, out_is_reverse) | fields.details(values)
+    columns |= fields.times(values, export_ms)
+    columns |= {"sampling_rate": fields.sampling_rate(values), "sampler": values["sampler"]}
+    extras = {name: columns.pop(name).astype(_EXTRAS[name]) for name in list(columns) if name not in COLUMNS}
+    return FlowTable(columns=extras, hosts=hosts).with_columns(**columns)
 
 
 def _unpack(bodies: Sequence[bytes], layouts: Sequence[Layout]) -> tuple[np.ndarray, np.ndarray]:

@@ -14,6 +14,7 @@ from nidscli.octets import u8, u16
 
 MAX_FIELDS = 1024
 VARIABLE = 65_535  # a length that each record states for itself
+_FIRST_PRIVATE = 1 << 15  # v9 has no enterprise numbers
 ABSENT = UNUSED = -1
 REVERSE, CERT, NTOP = 29305, 6871, 35632  # enterprise numbers: RFC 5103, YAF, nProbe
 
@@ -38,6 +39,12 @@ ELEMENTS: dict[str, tuple[Element, ...]] = {
     "reverse_first_flags": ((CERT, 16398),),
     "icmp_v4": (32,),
     "icmp_v6": (139,),
+    "reverse_icmp": ((REVERSE, 32), (REVERSE, 139)),
+    "initiator": (239,),
+    "nat_dst_v4": (226, 40002),  # the second is Cisco ASA's, before version 9
+    "nat_dst_v6": (282,),
+    "nat_dst_v6_low": (),
+    "nat_dst_port": (228, 40004),
     "icmp_type": (176, 178),
     "icmp_code": (177, 179),
     "bytes": (1,),
@@ -53,6 +60,9 @@ ELEMENTS: dict[str, tuple[Element, ...]] = {
     "payload": (231,),
     "reverse_payload": (232,),
     "frame_bytes": (352,),
+    "reverse_frame_bytes": ((REVERSE, 352),),
+    "total_frame_bytes": (353,),
+    "reverse_total_frame_bytes": ((REVERSE, 353),),
     "start_s": (150,),
     "end_s": (151,),
     "start_ms": (152,),
@@ -75,21 +85,31 @@ ELEMENTS: dict[str, tuple[Element, ...]] = {
     "sample_size": (309,),
     "population": (310,),
     "probability": (311,),
+    "short_probability": (),  # the same element as a float32
     "sampler": (48, 302),
     "interface": (10,),
+    "out_interface": (14,),
+    "egress": (61,),
     "template": (145,),
+}
+ELEMENTS |= {
+    f"reverse_{name}": tuple((REVERSE, number) for number in numbers if isinstance(number, int))
+    for name, numbers in ELEMENTS.items()
+    if name.startswith(("start_", "end_"))
 }
 SLOTS = {name: slot for slot, name in enumerate(ELEMENTS)}
 _NAMES = {element: name for name, elements in ELEMENTS.items() for element in elements}
 _V9_SCOPES = {2: 10, 5: 145}  # v9 numbers its scopes apart from its fields
-_TRAFFIC = {1, 2, 23, 24, 85, 86, 231, 298, 313, 315, 352}  # counters, and sections of sampled packets
+_TRAFFIC = {1, 2, 23, 24, 85, 86, 231, 298, 313, 315, 352, 353}  # counters, and sections of sampled packets
 _LINK_LAYER = {56, 80, 256}
+_NAT_EVENTS = {230, 283, 284, 361}  # of pools, port blocks and bindings, which name no destination
+_ENDS = {"src_v4", "dst_v4", "src_v6", "dst_v6", "src_port", "dst_port"}
 
 
 class Kind(IntEnum):
     FLOWS = auto()
     OPTIONS = auto()
-    ADDRESSLESS_TRAFFIC = auto()  # sums by network or AS, or sampled packets
+    ADDRESSLESS_TRAFFIC = auto()  # sums by network or AS, sampled packets, or fields that are all a vendor's own
     OTHER = auto()  # such as NAT pool events, or flows that are not IP
 
 
@@ -113,9 +133,9 @@ def make_layout(fields: Sequence[tuple[Element, int]], version: int, options: bo
     steps: list[tuple[int, int]] = []
     used: set[str] = set()
     for element, length in fields:
-        name = _NAMES.get(element, "")
+        name = "short_probability" if (element, length) == (311, 4) else _NAMES.get(element, "")
         fits = length == 16 if name.endswith("_v6") and "icmp" not in name else 0 < length <= 8
-        if name and name not in used and fits and (length == 4 or element not in (8, 12)):
+        if name and name not in used and fits and (length == 4 or element not in (8, 12, 226, 40002)):
             used.add(name)
             steps += [(8, SLOTS[name]), (8, SLOTS[name] + 1)] if length == 16 else [(length, SLOTS[name])]
         elif steps and steps[-1][1] == UNUSED and steps[-1][0] + length < VARIABLE:
@@ -130,14 +150,23 @@ def make_layout(fields: Sequence[tuple[Element, int]], version: int, options: bo
     elif options or (used & {"interval", "packets_taken", "population"} and not elements & _TRAFFIC):
         kind = Kind.OPTIONS
     else:
-        is_traffic = elements & _TRAFFIC and not (elements & _LINK_LAYER and not elements & {313, 315})
-        kind = Kind.ADDRESSLESS_TRAFFIC if is_traffic else Kind.OTHER
+        kind = Kind.ADDRESSLESS_TRAFFIC if _may_be_traffic(elements, used) else Kind.OTHER
     from_nprobe = any(isinstance(element, tuple) and element[0] == NTOP for element in elements)
     shortest = sum(1 if length == VARIABLE else length for length, _ in steps)
     return Layout(kind, tuple(steps), shortest, out_is_reverse=version == V9 or from_nprobe)
 
 
-_V5_FIELDS = (8, 4), (12, 4), (0, 8), (2, 4), (1, 4), (22, 4), (21, 4), (7, 2), (11, 2), (0, 1), (6, 1), (4, 1), (0, 9)
+def _may_be_traffic(elements: set[Element], used: set[str]) -> bool:
+    if elements & _TRAFFIC:
+        return bool(elements & {313, 315}) or not elements & _LINK_LAYER
+    is_unknown = not any(isinstance(element, int) and element < _FIRST_PRIVATE for element in elements)
+    return is_unknown or bool(used & _ENDS and not elements & _NAT_EVENTS)
+
+
+_V5_FIELDS = (
+    *((8, 4), (12, 4), (0, 4), (10, 2), (14, 2), (2, 4), (1, 4), (22, 4), (21, 4)),
+    *((7, 2), (11, 2), (0, 1), (6, 1), (4, 1), (0, 9)),
+)
 V5_LAYOUT = make_layout(_V5_FIELDS, V9)
 
 

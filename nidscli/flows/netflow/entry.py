@@ -1,0 +1,58 @@
+"""The reader of NetFlow, IPFIX, sFlow and nfcapd files."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nidscli.errors import InputError
+from nidscli.flows.readers import Chunk, Input, Run
+from nidscli.flows.streams import HEAD_BYTES
+
+if TYPE_CHECKING:
+    from nidscli.flows.netflow.reader import NetflowReader
+
+FORMATS = ("netflow", "ipfix", "sflow", "nfcapd")
+CARRIES = ()
+_NFCAPD_MAGIC = (b"\x0c\xa5\x01\x00", b"\x0c\xa5\x02\x00", b"\xa5\x0c\x00\x01", b"\xa5\x0c\x00\x02")
+
+
+def detect(head: bytes) -> str | None:
+    if head.startswith(_NFCAPD_MAGIC):
+        return "nfcapd"
+    if len(head) < 16 or head[0] != 0:
+        return None
+    from nidscli.flows.netflow.messages import CUT_SHORT, IPFIX, SFLOW, export_kind, message_length
+
+    data = np.frombuffer(head, np.uint8)
+    if head[1] == 0:
+        return "sflow" if export_kind(data, 0, len(data), 0) == SFLOW else None
+    if (length := message_length(data, 0, len(data))) > 0 or length == CUT_SHORT:
+        return "ipfix" if head[1] == IPFIX else "netflow"
+    return None
+
+
+def collector_of(run: Run) -> "NetflowReader":
+    """The one that takes the export messages of all inputs, captures included."""
+    from nidscli.flows.netflow.reader import NetflowReader
+
+    return run.shared(NetflowReader)
+
+
+def read(inputs: Sequence[Input], run: Run) -> Iterator[Chunk]:
+    for account, source in inputs:
+        try:
+            with source.open() as stream:
+                found = detect(stream.peek(HEAD_BYTES))
+                if account.format != "nfcapd":
+                    if found in (None, "nfcapd"):
+                        raise InputError(account.path, "it does not begin with a NetFlow, IPFIX or sFlow message")
+                    collector_of(run).read(stream, account, run.progress)
+                elif found == "nfcapd":
+                    from nidscli.flows.netflow.nfcapd import read_nfcapd
+
+                    yield Chunk(account=account, records=read_nfcapd(stream, account, run.progress))
+                else:
+                    raise InputError(account.path, "it is not an nfcapd file")
+        except InputError as error:
+            account.fail(error.cause)
