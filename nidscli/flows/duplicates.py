@@ -182,6 +182,7 @@ class _Views:
     packets: np.ndarray
     directions: np.ndarray
     is_sampled: np.ndarray
+    slack_ms: np.ndarray
 
 
 def _covered_rows(
@@ -198,6 +199,7 @@ def _covered_rows(
         packets=np.add.reduceat(packet_total(rows), starts),
         directions=np.bitwise_or.reduceat(directions, starts),
         is_sampled=rows["sampling_rate"][starts] > 1,
+        slack_ms=np.maximum(rows["time_resolution_ms"][starts], _SLACK_MS),
     )
     ranked = _best_first(views, rows.count_factor[starts], origins.captured[rows.columns["input"][starts]])
     ends, keeper, waiting = np.append(starts[1:], len(rows)), np.full(len(rows), KEPT), np.arange(len(rows))
@@ -233,16 +235,15 @@ def _best_first(views: _Views, count_factor: np.ndarray, is_captured: np.ndarray
 
 def _covers(views: _Views, better: np.ndarray, own: np.ndarray, first: np.ndarray, last: np.ndarray) -> np.ndarray:
     """Whether the `better` views counted the packets of rows with these times, from the views `own`."""
-    start, end = views.first[better] - _SLACK_MS, views.last[better] + _SLACK_MS
+    slack = np.maximum(views.slack_ms[own], views.slack_ms[better])
+    start, end = views.first[better] - slack, views.last[better] + slack
     overlaps = 2 * (np.minimum(last, end) - np.maximum(first, start)) >= np.minimum(last - first, end - start)
-    is_equal = (views.packets[own] == views.packets[better]) & (views.packets[own] > 0)
-    is_skewed = is_equal & (np.abs(views.first[own] - views.first[better]) <= _SKEW_MS)
-    return np.select(
-        [
-            # Two samplers pick different packets, and a device that reroutes a flow splits it between interfaces.
-            views.is_sampled[own] & views.is_sampled[better],
-            views.device[own] == views.device[better],
-        ],
-        [overlaps & is_equal, overlaps & (2 * views.packets[own] >= views.packets[better]) & (views.packets[own] > 0)],
+    packets, most = views.packets[own], views.packets[better]
+    is_skewed = (packets == most) & (packets > 0) & (np.abs(views.first[own] - views.first[better]) <= _SKEW_MS)
+    # A device that reroutes a flow splits it between interfaces, and two samplers pick different packets.
+    covers = np.where(
+        views.device[own] == views.device[better],
+        overlaps & (2 * packets >= most) & (packets > 0),
         overlaps | is_skewed,
     )
+    return covers & ~(views.is_sampled[own] & views.is_sampled[better])

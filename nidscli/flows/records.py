@@ -32,7 +32,7 @@ DETAILS: dict[str, type[np.integer]] = {
     "reverse_icmp": np.int32,  # the type and code of a biflow's other direction
 }
 SNAPSHOTS = "running totals that a later record repeats"
-DUPLICATES = "records of traffic that another input, exporter or interface also has"
+DUPLICATES = "duplicates of traffic that another input, exporter or interface has"
 _OUR_FORMAT = "nids"
 
 
@@ -113,7 +113,7 @@ class _Inputs:
             verbatim=captured | labelled | [account.format == _OUR_FORMAT for account in self._accounts],
             coarse=np.array([coarse[key] for key in keys]),
         )
-        self._dropped = np.zeros((2, len(keys)), np.int64)  # duplicate rows, and their packets
+        self._dropped = np.zeros((2, len(keys)))  # duplicate rows, and their packets
 
     def rows(self, parts: Sequence[Part]) -> list[FlowTable]:
         """Each part's table, with its details, its input's number and its kind of input among the columns."""
@@ -139,13 +139,11 @@ class _Inputs:
         keeper = find(rows, self.origins)
         if not len(dropped := np.flatnonzero(keeper != duplicates.KEPT)):
             return rows
-        inputs, records = rows.columns["input"][dropped], np.abs(detail(rows, "records")[dropped])  # one, if unknown
-        counts = np.array([np.bincount(inputs, each, len(self._accounts)) for each in (records, packet_total(rows)[dropped])])
-        counts = np.minimum(counts, 1 << 60).astype(np.int64)
-        for account, count, is_captured in zip(self._accounts, counts[0].tolist(), self.origins.captured, strict=True):
-            if not is_captured:
-                account.records -= count
-                account.skip_duplicates(reason, count)
+        records = np.abs(detail(rows, "records")[dropped])  # one for a row that was not joined
+        inputs, packets = rows.columns["input"][dropped], packet_total(rows)[dropped]
+        counts = np.array([np.bincount(inputs, each, len(self._accounts)) for each in (records, packets)])
+        for number in np.flatnonzero(counts[0]):
+            self._accounts[number].repaired[reason] += int(counts[0, number])
         self._dropped += counts * (reason == DUPLICATES)
         return _with_inheritance(rows, dropped, keeper[dropped]).take(keeper == duplicates.KEPT)
 
@@ -153,8 +151,9 @@ class _Inputs:
         began = np.bincount(flows.columns["input"], minlength=len(self._accounts)).tolist()
         columns = self._accounts, self.origins.captured, began, *self._dropped.tolist()
         for account, is_captured, count, rows, packets in zip(*columns, strict=True):
-            account.flows = max(account.flows - rows, 0) if is_captured else account.flows + count
+            account.flows = max(account.flows - int(rows), 0) if is_captured else account.flows + count
             if rows:
+                account.duplicates += 0 if is_captured else int(rows)
                 dropped = f"{amount(rows, 'flow' if is_captured else 'record')} with {amount(packets, 'packet')}"
                 account.notes.append(f"Traffic that was given twice is counted once, which leaves out {dropped} here.")
 

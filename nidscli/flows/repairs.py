@@ -194,7 +194,7 @@ def _subtract_told(counts: np.ndarray, order: np.ndarray, opens: np.ndarray, is_
 
 
 def with_initiators_first(rows: FlowTable, origins: Origins) -> FlowTable:
-    """Turn the biflows that say their destination began. Split those whose order means nothing, for joining to judge."""
+    """Turn the biflows that say their destination began. Split those in arbitrary order, for joining to judge."""
     answered, initiator = has_sent(rows, "dst2src"), detail(rows, "initiator")
     arbitrary = answered & (initiator == ARBITRARY)
     if (unstated := answered & (initiator == MISSING) & origins.exported[rows.columns["input"]]).any():

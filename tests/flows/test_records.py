@@ -3,8 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nidscli.flows.accounting import InputAccount
 from nidscli.flows.addresses import IPV4_MAPPED
-from nidscli.flows.records import Records, join_records
+from nidscli.flows.records import Records, assemble_flows
 from nidscli.flows.table import ACK, FIN, FIRST_SEEN, ICMP, LAST_SEEN, RST, SYN, TCP, UDP, FlowTable
 from tests.flows.netflow.builders import rows, totals
 
@@ -27,8 +28,13 @@ def part(*records, one_way=True):
     return Records(FlowTable(columns={}, hosts=HOSTS).with_columns(**columns), one_way)
 
 
+def assembled(*parts):
+    accounts = [InputAccount(path=str(number), records=len(one.table)) for number, one in enumerate(parts)]
+    return assemble_flows(list(zip(accounts, parts, strict=True))).in_time_order(), accounts
+
+
 def join(*records):
-    return join_records([part(*records)])[0].in_time_order()
+    return assembled(part(*records))[0]
 
 
 def test_the_two_directions_make_one_flow_from_the_side_that_began():
@@ -102,11 +108,11 @@ def test_counts_at_different_sampling_rates_are_not_added():
 
 
 def test_flows_join_across_parts_and_belong_to_the_part_in_which_they_began():
-    whole = part(record(), record(), one_way=False)
+    whole = part(record(ports=(3, 4)), record(ports=(3, 4)), one_way=False)
     parts = [part(answer(first=5)), whole, part(), part(record(), record(ports=(1, 2)))]
-    flows, began = join_records(parts)
-    assert len(flows) == 4 and began.tolist() == [0, 2, 0, 2]
-    assert not len(join_records([])[0])
+    flows, accounts = assembled(*parts)
+    assert len(flows) == 4 and [account.flows for account in accounts] == [0, 2, 0, 2]
+    assert not len(assemble_flows([]))
 
 
 @given(

@@ -147,7 +147,10 @@ def times(values: Values, export_ms: np.ndarray) -> Columns:
         has_start, has_end = has_answers & (reverse_start > 0), has_answers & (reverse_end > 0)
         is_second = has_start & ((lead > 0) | ~has_sent)
         initiator = np.select([is_second, has_start & (lead < 0) & (start >= 0)], [DESTINATION, SOURCE], initiator)
-        start, end = np.where(is_second, reverse_start, start), np.where(has_end & ((lag > 0) | ~has_sent), reverse_end, end)
+        start, end = (
+            np.where(is_second, reverse_start, start),
+            np.where(has_end & ((lag > 0) | ~has_sent), reverse_end, end),
+        )
     duration = first_known(values.below("duration_ms", 1 << 32), values.below("duration_us", 1 << 42) // 1000)
     event = np.where(is_uptime, ABSENT, _clock_time(values, "event"))
     end = first_known(end, np.where((start >= 0) & (duration >= 0), start + duration, ABSENT), event, start, export_ms)

@@ -105,9 +105,16 @@ def _set_rates(columns: Columns, decoder: SetDecoder) -> None:
     if decoder.rates:
         rows = np.flatnonzero(rate == MISSING)
         header = columns["header"][rows]
-        keys = headers.session[header], headers.template_id[header], columns["sampler"][rows], columns["in_interface"][rows]
+        keys = (
+            headers.session[header],
+            headers.template_id[header],
+            columns["sampler"][rows],
+            columns["in_interface"][rows],
+        )
         for group, (session, template_id, sampler, interface) in _groups(rows, *keys):
             subjects = [("template", template_id), ("interface", interface), EVERYTHING]
             subjects.insert(len(subjects) if sampler == ABSENT else 0, ("sampler", sampler))
-            rate[group] = decoder.rates.look_up(sessions[session], subjects, headers.export_ms[columns["header"][group]])
+            rate[group] = decoder.rates.look_up(
+                sessions[session], subjects, headers.export_ms[columns["header"][group]]
+            )
     rate[(rate == MISSING) & np.isin(columns["sampler"], (ABSENT, 0))] = 1

@@ -48,15 +48,22 @@ _FIELDS: dict[str, pa.DataType] = {
     **dict.fromkeys(("ipkt", "ibyt", "opkt", "obyt", "msec", "fl", "in", "out"), pa.uint64()),
     **dict.fromkeys(("pr", "sp", "it", "ic", "svln", "exp", "xdp", "bfd"), pa.int32()),
 }
-_DETAIL_FIELDS = {"exporter": "exp", "in_interface": "in", "out_interface": "out", "egress": "dir", "nat_dst_port": "xdp"}
+_DETAIL_FIELDS = {
+    "exporter": "exp",
+    "in_interface": "in",
+    "out_interface": "out",
+    "egress": "dir",
+    "nat_dst_port": "xdp",
+}
 _HARMLESS_REMARKS = ("Skip unknown record type 9", "No matching flows", "No matched flows")  # 9: a sampler of 1.6
+_UNREAD = "records that the file states, but nfdump could not read"
 _MAX_RATES = 8  # in one file; the counts are right even where the rate is not found
 _TELLING_RECORDS = 20  # fewer may share a divisor by chance
 _BLOCK_BYTES = 1 << 21
 _MOST_BLOCKS = 1 << 20  # of about a megabyte each
 _LAYOUT_1 = struct.Struct("<8xI264x")  # data blocks; the header is followed by a name and statistics
 _LAYOUT_2 = struct.Struct("<18xH4xQ4xI")  # appendix blocks, appendix offset, data blocks
-_BLOCK_HEADER = struct.Struct("<4xI4x")  # the size of what follows
+_BLOCK_HEADER = struct.Struct("<II4x")  # its records, and their size
 _DATA_BLOCKS_AT, _APPENDIX_BLOCKS_AT = {1: 8, 2: 36}, 18
 
 
@@ -72,9 +79,15 @@ def read_nfcapd(stream: Stream, account: InputAccount, progress: Progress) -> Re
         except OSError as error:
             cause = f"it could not be copied to a temporary folder for nfdump ({error.strerror}); set TMPDIR"
             raise InputError(account.path, cause) from error
-        if _mend_header(copy):
+        is_unfinished, stored = _mend_header(copy)
+        if is_unfinished:
             account.problems.append("The file is cut short, or was still being written.")
         records = as_records(_read_copy(copy, account, progress))
+    if not len(records.table) and not account.complete:
+        if not stored:
+            raise InputError(account.path, "no record could be read")
+        account.lose(_UNREAD, max(stored - account.units, 0))
+        account.units = max(account.units, stored)
     close_account(account, records)
     return records
 
@@ -92,31 +105,30 @@ def _read_copy(copy: Path, account: InputAccount, progress: Progress) -> FlowTab
             flows += int(number["fl"].sum())
             progress("Reading records", flows, max(expected, flows))
     account.units += max(expected - flows, 0)
-    account.lose("records that the file states, but nfdump could not read", max(expected - flows, 0))
+    account.lose(_UNREAD, max(expected - flows, 0))
     if failures:
         account.notes.append(
             f"The collector met {amount(failures, 'break')} in its exporters' sequence numbers. "
             "It does not tell restarts from lost records."
         )
     if not tables:
-        if not account.complete:
-            raise InputError(account.path, "no record could be read")
         return FlowTable(columns={})
     table = _with_addresses(concatenate(tables), [text for texts in addresses.values() for text in texts])
     rate = _sampling_rates(copy, table, table.columns["exporter"])
     return table.with_columns(sampling_rate=rate, counts_scaled=rate > 1)
 
 
-def _mend_header(copy: Path) -> bool:
-    """Whether the file is unfinished. A collector counts its blocks, and adds the appendix, only as it closes a file.
+def _mend_header(copy: Path) -> tuple[bool, int]:
+    """Whether the file is unfinished, and the records of any kind in its whole blocks.
 
-    nfdump reads no more blocks than are counted, and without its appendix refuses a file of 1.7.
+    A collector counts its blocks, and adds the appendix, only as it closes a file. nfdump reads no more blocks than are
+    counted, and refuses a file of 1.7 without its appendix.
     """
     with copy.open("r+b") as file:
         header, end = file.read(_LAYOUT_1.size), copy.stat().st_size
         version, appendix_is_lost = header[2], False
         if version not in _DATA_BLOCKS_AT or len(header) < (at := (_LAYOUT_1 if version == 1 else _LAYOUT_2).size):
-            return False
+            return False, 0
         if version == 1:
             (stated,) = _LAYOUT_1.unpack(header)
         else:
@@ -125,13 +137,14 @@ def _mend_header(copy: Path) -> bool:
                 os.pwrite(file.fileno(), bytes(2), _APPENDIX_BLOCKS_AT)
             else:
                 end = appendix_offset
-        blocks = 0
+        blocks = records = 0
         while at + _BLOCK_HEADER.size <= end and blocks < _MOST_BLOCKS:
-            (size,) = _BLOCK_HEADER.unpack(os.pread(file.fileno(), _BLOCK_HEADER.size, at))
+            count, size = _BLOCK_HEADER.unpack(os.pread(file.fileno(), _BLOCK_HEADER.size, at))
             at, blocks = at + _BLOCK_HEADER.size + size, blocks + 1
+            records += count if at <= end else 0
         if blocks > stated:
             os.pwrite(file.fileno(), struct.pack("<I", blocks), _DATA_BLOCKS_AT[version])
-        return appendix_is_lost or at != end or blocks > stated
+        return appendix_is_lost or at != end or blocks > stated, records
 
 
 def _start(copy: Path, *arguments: str, errors: IO[bytes] | int = subprocess.DEVNULL) -> subprocess.Popen[bytes]:
@@ -228,7 +241,11 @@ def _records(number: Columns) -> FlowTable:
         for time in (np.rint(number["tsr"] * 1000), number["te"], number["msec"], np.rint(number["trr"] * 1000))
     )
     details = {name: number[field] for name, field in _DETAIL_FIELDS.items()}
-    details |= {"event_ms": event, "received_ms": received, "initiator": np.where(number["bfd"], number["bfd"], MISSING)}
+    details |= {
+        "event_ms": event,
+        "received_ms": received,
+        "initiator": np.where(number["bfd"], number["bfd"], MISSING),
+    }
     details["initiator"][details["initiator"] > DESTINATION] = ARBITRARY
     typed = {name: column.astype(DETAILS[name]) for name, column in details.items()}
     return FlowTable(columns=typed).with_columns(**columns)
@@ -248,7 +265,9 @@ def _sampling_rates(copy: Path, records: FlowTable, exporter: np.ndarray) -> np.
             break
         rate, row = divisors[weights.argmax()], firsts[weights.argmax()]
         settled = divisors == rate
-        if _ask(copy, [b'"sampled"'], "-q", "-c", "1", "-o", "json", f"packets {packets[row]} and bytes {size[row]}")[0]:
+        if _ask(copy, [b'"sampled"'], "-q", "-c", "1", "-o", "json", f"packets {packets[row]} and bytes {size[row]}")[
+            0
+        ]:
             settled |= (weights > 0) & (sizes < _TELLING_RECORDS) & (divisors % rate == 0)
             rates[settled] = rate
         divisors[settled] = 1

@@ -12,6 +12,8 @@ from nidscli.flows.streams import Stream
 from nidscli.progress import Progress
 
 _SNAPPED = "the ends of export messages that the snap length cut off"
+FORMATS = ("netflow", "ipfix", "nfcapd")  # these two and `finish` go with netflow_entry.py
+detect = None
 
 
 class NetflowReader:
@@ -58,6 +60,9 @@ class NetflowReader:
             close_account(account, records := found.get(source))
             if records:
                 yield Chunk(account=account, records=records)
+
+    def finish(self):
+        return [(chunk.account, chunk.records) for chunk in NetflowReader.chunks(self)]
 
     def _source(self, account: InputAccount) -> Source:
         if id(account) not in self._inputs:

@@ -68,7 +68,9 @@ def _conventions(messages: Messages) -> Iterator[tuple[np.ndarray, np.ndarray, n
             yield counter, (messages.sequence - step) % _WRAP, step
 
 
-def _gaps(messages: Messages, counter: np.ndarray, start: np.ndarray, step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _gaps(
+    messages: Messages, counter: np.ndarray, start: np.ndarray, step: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """For each message, whether it has a successor, and how many numbers are missing before it."""
     is_linked, lost = np.zeros((2, len(start)), np.int64)
     rows = np.flatnonzero((step > 0) | ~messages.is_decoded)

@@ -142,9 +142,7 @@ class SetDecoder:
             self.boots.add(sets[index].session, BOOT, boot_ms, boot_ms)
 
 
-def _flow_records(
-    values: fields.Values, export_ms: np.ndarray, out_is_reverse: np.ndarray
-) -> FlowTable:
+def _flow_records(values: fields.Values, export_ms: np.ndarray, out_is_reverse: np.ndarray) -> FlowTable:
     hosts, numbers = unique_hosts(fields.endpoints(values))
     columns = dict(zip(("src_ip", "dst_ip", "nat_dst_ip"), numbers.reshape(-1, len(export_ms)), strict=False))
     columns |= fields.transport(values) | fields.counters(values, out_is_reverse) | fields.details(values)

@@ -8,12 +8,14 @@ from ipaddress import ip_address
 import numpy as np
 import pytest
 
+from nidscli.errors import InputError
 from nidscli.flows.accounting import InputAccount, ReadOptions
 from nidscli.flows.addresses import pack_address, unpack_address
+from nidscli.flows.netflow import entry
 from nidscli.flows.netflow.messages import Datagrams
-from nidscli.flows.netflow.reader import NetflowReader, detect
-from nidscli.flows.records import join_records
-from nidscli.flows.streams import HEAD_BYTES, open_stream
+from nidscli.flows.readers import Run
+from nidscli.flows.records import assemble_flows
+from nidscli.flows.streams import Source
 from nidscli.progress import no_progress
 
 needs_nfdump = pytest.mark.skipif(not shutil.which("nfpcapd"), reason="the nfdump programs are not installed")
@@ -74,17 +76,17 @@ def described(fields, template_id=256, version=10, scopes=0):
     return template(fields, template_id, version, scopes) + data(fields, template_id=template_id)
 
 
-def ipfix(*sets, seconds=NOW_S, domain=1):
+def ipfix(*sets, seconds=NOW_S, domain=1, sequence=0):
     body = b"".join(sets)
-    return struct.pack("!HHIII", 10, len(body) + 16, seconds, 0, domain) + body
+    return struct.pack("!HHIII", 10, len(body) + 16, seconds, sequence, domain) + body
 
 
-def v9(*sets, seconds=NOW_S, uptime=100_000, domain=1):
-    return struct.pack("!HHIIII", 9, len(sets), uptime, seconds, 0, domain) + b"".join(sets)
+def v9(*sets, seconds=NOW_S, uptime=100_000, domain=1, sequence=0):
+    return struct.pack("!HHIIII", 9, len(sets), uptime, seconds, sequence, domain) + b"".join(sets)
 
 
-def v5_header(count, seconds=NOW_S, uptime=100_000, sampling=0):
-    return struct.pack("!HHIIIIHH", 5, count, uptime, seconds, 0, 0, 0, sampling)
+def v5_header(count, seconds=NOW_S, uptime=100_000, sampling=0, sequence=0):
+    return struct.pack("!HHIIIIHH", 5, count, uptime, seconds, 0, sequence, 0, sampling)
 
 
 def v5_record(src="10.0.0.1", dst="10.0.0.2", ports=(40000, 80), protocol=6, first=95_000, last=97_000, flags=2):
@@ -129,17 +131,21 @@ def write_nfcapd(capture, folder):
 
 def read(*inputs):
     """The flows and accounts of one run. An input is a path, or a list of Datagrams from one capture."""
-    reader, accounts = NetflowReader(), []
+    run, accounts = Run(ReadOptions(), no_progress), []
     for source in inputs:
         accounts.append(account := InputAccount(path="capture" if isinstance(source, list) else str(source)))
         if isinstance(source, list):
             for batch in source:
-                reader.feed(batch, account)
-            continue
-        with open_stream(str(source)) as stream:
-            account.format = detect(stream.peek(HEAD_BYTES)) or "netflow"
-            reader.read(stream, account, ReadOptions(), no_progress)
-    return join_records([records for _, records in reader.finish()])[0].in_time_order(), accounts
+                entry.collector_of(run).feed(batch, account)
+        else:
+            list(entry.read([(account, Source(str(source)))], run))
+        if account.failed:
+            raise InputError(account.path, account.problems[0])
+    table = assemble_flows([(chunk.account, chunk.records) for chunk in entry.collector_of(run).chunks()])
+    for account in accounts:
+        account.close()
+        assert account.unaccounted == 0
+    return table.in_time_order(), accounts
 
 
 def read_messages(*messages):

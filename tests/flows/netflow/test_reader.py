@@ -8,8 +8,9 @@ import pytest
 from nidscli.errors import InputError
 from nidscli.flows.accounting import InputAccount
 from nidscli.flows.netflow import collector, framing, sets
+from nidscli.flows.netflow.entry import detect
 from nidscli.flows.netflow.messages import NOT_EXPORT, SFLOW, export_kind
-from nidscli.flows.netflow.reader import NetflowReader, detect
+from nidscli.flows.netflow.reader import NetflowReader
 from nidscli.flows.table import FIRST_SEEN, LAST_SEEN
 from tests.flows.netflow.builders import (
     NOW,
@@ -93,9 +94,7 @@ def test_a_message_cut_by_the_snap_length_is_read_in_part_and_counted(message):
     assert account.records == 1 and "snap length" in " ".join(account.problems)
 
 
-def test_sflow_and_other_files_are_refused_by_name(tmp_path):
-    with pytest.raises(InputError, match="sFlow"):
-        read(save(tmp_path, "samples", SFLOW_DATAGRAM))
+def test_other_files_are_refused(tmp_path):
     with pytest.raises(InputError, match=r"notes: .*NetFlow"):
         read(save(tmp_path, "notes", b"just some text, and no message"))
 
@@ -108,10 +107,10 @@ def test_each_exporter_and_domain_has_its_own_templates(other):
             datagrams([ipfix(template(PLAIN))]),
             datagrams([ipfix(template(SWAPPED), domain=domain)], **other),
             datagrams([ipfix(data(PLAIN))]),
-            datagrams([ipfix(data(SWAPPED), domain=domain)], **other),
+            datagrams([ipfix(data(changed(SWAPPED, {7: 40001})), domain=domain)], **other),
         ]
     )
-    assert rows(table, "src_ip", "src2dst_packets") == [("10.0.0.1", 6)]
+    assert rows(table, "src_ip", "src2dst_packets") == [("10.0.0.1", 3)] * 2
 
 
 def test_a_redefined_template_applies_from_then_on():
@@ -137,10 +136,10 @@ def test_a_file_prefers_its_own_template_and_then_the_nearest_in_time(tmp_path):
     table, _ = read(
         save(tmp_path, "a", ipfix(template(PLAIN))),
         save(tmp_path, "b", ipfix(data(SWAPPED)), ipfix(template(SWAPPED), seconds=last_year)),
-        save(tmp_path, "c", ipfix(data(PLAIN), seconds=NOW_S + 60)),
-        save(tmp_path, "d", ipfix(data(SWAPPED), seconds=last_year)),
+        save(tmp_path, "c", ipfix(data(changed(PLAIN, {7: 1})), seconds=NOW_S + 60)),
+        save(tmp_path, "d", ipfix(data(changed(SWAPPED, {7: 2})), seconds=last_year)),
     )
-    assert rows(table, "src_ip", "src2dst_packets") == [("10.0.0.1", 9)]
+    assert rows(table, "src_ip", "src2dst_packets") == [("10.0.0.1", 3)] * 3
 
 
 def test_data_without_a_template_makes_the_input_incomplete(tmp_path):
@@ -221,4 +220,4 @@ def test_a_discarded_capture_leaves_no_trace():
     reader, account = NetflowReader(), InputAccount(path="office.pcap")
     reader.feed(datagrams([ipfix(described(PLAIN), data(PLAIN, template_id=999)), SFLOW_DATAGRAM]), account)
     reader.discard(account)
-    assert reader.finish() == [] and account == InputAccount(path="office.pcap")
+    assert not list(reader.chunks()) and account == InputAccount(path="office.pcap")

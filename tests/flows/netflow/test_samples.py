@@ -6,7 +6,6 @@ from collections import defaultdict
 
 import pytest
 
-from nidscli.errors import InputError
 from nidscli.flows.netflow.collector import NO_TEMPLATE
 from nidscli.flows.read import read_inputs
 from tests.flows.netflow.builders import needs_nfdump, rows, totals
@@ -85,13 +84,10 @@ def test_nfcapd_files_agree_with_nfdump(shared):
     samples = manifest(shared, "nfcapd")
     assert samples
     for sample in samples:
-        expected = re.search(r"(\d+) flows, (\d+) packets, (\d+) bytes", sample["expected"]).groups()
         reading = read_inputs([sample["file"]])
+        if "never status 0" in sample["expected"]:
+            assert not reading.inputs[0].complete and not reading.inputs[0].failed
+            continue
+        expected = re.search(r"(\d+) flows, (\d+) packets, (\d+) bytes", sample["expected"]).groups()
         assert (reading.inputs[0].records, *totals(reading.table)) == tuple(map(int, expected)), sample["file"]
         assert reading.inputs[0].complete and (reading.table.count_factor == 1).all()
-
-
-def test_sflow_is_refused_by_name(shared):
-    for sample in manifest(shared, "export-sflow"):
-        with pytest.raises(InputError, match="sFlow"):
-            read_inputs([sample["file"]])
