@@ -1,8 +1,14 @@
-"""The one way in which a function is compiled."""
+"""The one way in which a function is compiled.
 
-import inspect
+Numba's public `cache=True` keeps stale code when a callee or constant in another file changes, fails on a damaged or
+read-only cache, and loads the whole compiler to run finished code. `_Cache` and the option `_nrt` use its private
+names, so pyproject.toml bounds Numba's version and tests/test_compiled.py checks each of these behaviours.
+"""
+
+import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -11,11 +17,11 @@ import numba
 import numpy as np
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
-from numba.extending import is_jitted
+from numba.extending import intrinsic, is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# In compiled code. Numba compiles a callee once more for a variable that starts as a literal.
+# For a variable that starts as a constant: Numba would type it as that literal, and compile its callees twice.
 int64 = cast(Callable[[Any], int], np.int64)
 
 
@@ -36,6 +42,23 @@ def subroutine(function: Function) -> Function:
     )
 
 
+@intrinsic
+def load_unchecked(typing_context: Any, data: Any, at: Any, kind: Any) -> Any:
+    """In compiled code: the integer of NumPy type `kind` at byte `at`, in the machine's byte order."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        start = builder.gep(context.make_array(data)(context, builder, arguments[0]).data, [arguments[1]])
+        return builder.load(builder.bitcast(start, context.get_value_type(kind.dtype).as_pointer()), align=1)
+
+    return (kind.dtype(data, numba.int64, kind), generate) if data.layout == "C" and data.dtype == numba.uint8 else None
+
+
+@intrinsic
+def swap_bytes(typing_context: Any, number: Any) -> Any:
+    """In compiled code: an integer in the other byte order."""
+    return number(number), lambda context, builder, signature, arguments: builder.bswap(arguments[0])
+
+
 def _compiled(function: Function, cached: bool, **options: Any) -> Function:
     dispatcher: Any = numba.njit(error_model="numpy", **options)(function)
     if cached:
@@ -46,11 +69,10 @@ def _compiled(function: Function, cached: bool, **options: Any) -> Function:
 
 
 class _Cache(FunctionCache):
-    """Numba's cache, but never a cause of failure, and renewed when a kernel in an imported file changes."""
+    """Numba's cache, but never a cause of failure, and renewed when anything that a kernel uses changes."""
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
-        files = sorted(_compiled_files(self._py_func, set()))
-        return super()._index_key(signature, codegen), sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
+        return super()._index_key(signature, codegen), _digest(self._py_func.__module__)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
@@ -68,9 +90,18 @@ class _Cache(FunctionCache):
             super().save_overload(signature, compiled)
 
 
-def _compiled_files(function: Callable[..., Any], found: set[Path]) -> set[Path]:
-    if (path := Path(inspect.getfile(function))) not in found:
-        found.add(path)
-        for imported in filter(is_jitted, list(function.__globals__.values())):
-            _compiled_files(imported.py_func, found)
-    return found
+@cache
+def _digest(module: str) -> str:
+    """Of a module's source, and the constants and other modules' kernels that its compiled functions use."""
+    names = vars(sys.modules[module])
+    functions = [value.py_func for value in list(names.values()) if is_jitted(value)]
+    used = {name for function in functions if function.__module__ == module for name in function.__code__.co_names}
+    digest = sha256(Path(names["__file__"]).read_bytes())
+    for value in (names.get(name) for name in sorted(used)):
+        if isinstance(value, np.ndarray):
+            digest.update(value.tobytes())
+        elif isinstance(value, int | float | np.generic):
+            digest.update(repr(value).encode())
+    for other in sorted({function.__module__ for function in functions} - {module}):
+        digest.update(_digest(other).encode())
+    return digest.hexdigest()
