@@ -48,6 +48,6 @@ def _is_capture(forced: Input) -> bool:
 
 
 def _netflow(run: Run) -> "NetflowReader":
-    from nidscli.flows.netflow_entry import collector_of
+    from nidscli.flows.netflow.entry import collector_of
 
     return collector_of(run)
