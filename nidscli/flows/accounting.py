@@ -30,6 +30,7 @@ class ReadOptions:
     workers: Workers | None = None  # who reads, decodes and hashes the files, if not this process
     keep_own_columns: bool = False  # a dataset's other columns, which only experiments need
     events: bool = True  # read what the protocols say. Without it, flows have no `service` or `server_name` either
+    flows_needed: bool = True  # if not, protocol logs may come without the flows of their connections
     hash_files: bool = False  # give `file` events from captures their SHA-256
     password: str | None = field(default=None, repr=False)  # of encrypted archives
     timezone: tzinfo | None = None  # of times that are written without one

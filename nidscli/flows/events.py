@@ -7,15 +7,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nidscli.arrow import from_numpy, is_present, take, to_numpy, whole
+from nidscli.arrow import from_numpy, is_present, is_true, take, to_numpy, whole
 from nidscli.flows.addresses import as_addresses
 from nidscli.flows.captures.numbering import Numbering
 from nidscli.flows.matching import HostFinder, latest_before, pairs
-from nidscli.flows.table import FIRST_SEEN, ICMP, ICMPV6, IDLE_TIMEOUT_MS, LAST_SEEN, MISSING, TCP, UDP, FlowTable
-from nidscli.flows.table import concatenate as concatenate_tables
-from nidscli.protocols.events import EVENT_COLUMNS, Events
+from nidscli.flows.table import (
+    FIRST_SEEN,
+    ICMP,
+    ICMPV6,
+    IDLE_TIMEOUT_MS,
+    LAST_SEEN,
+    MISSING,
+    TCP,
+    UDP,
+    FlowTable,
+    concatenate,
+    sorted_rows,
+)
+from nidscli.protocols.events import EVENT_COLUMNS, FLOW, Events
 
-FLOW = "flow"
 _EARLY_MS = 2000  # how far an event may precede its flow, whose time another tool took or rounded
 
 
@@ -57,7 +67,7 @@ def concatenate_flows(parts: Sequence[tuple[FlowTable, Events]]) -> tuple[FlowTa
         shifted.append({event_type: _with_flows(part, rows[flow_rows(part)]) for event_type, part in events.items()})
         start += len(table)
     stacked = stack_events(shifted)
-    return concatenate_tables([table for table, _ in parts]), {
+    return concatenate([table for table, _ in parts]), {
         event_type: _in_order(part, np.argsort(times_of(part), kind="stable")) for event_type, part in stacked.items()
     }
 
@@ -70,16 +80,14 @@ def stack_events(batches: Iterable[Events]) -> Events:
     return {event_type: pa.concat_tables(parts) for event_type, parts in tables.items() if parts}
 
 
-def join_events(finder: "FlowFinder", events: Events) -> Events:
-    """The events with their flows' rows, in time order. Empties `events`, so that they are never held twice."""
-    joined = {}
+def in_time_order(table: FlowTable, events: Events) -> Events:
+    """Each transaction once. Empties `events`, so that they are never held twice."""
+    ordered = {}
     for event_type in list(events):
         part = events.pop(event_type)
-        rows, by_uid = finder.find(part)
-        order = np.lexsort((rows, times_of(part)))
-        order = order[_from_best_source(rows, by_uid, is_present(part["uid"]))[order]]
-        joined[event_type] = _in_order(_with_flows(_with_ends(part, finder.table, rows), rows), order)
-    return joined
+        order = sorted_rows([times_of(part), flow_rows(part)], len(part))
+        ordered[event_type] = _in_order(part, order[_from_best_source(part, table)[order]])
+    return ordered
 
 
 class FlowFinder:
@@ -89,15 +97,29 @@ class FlowFinder:
         self.table = table
         self._first = table[FIRST_SEEN]
 
-    def find(self, events: pa.Table) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's flow or MISSING, and whether its uid showed it."""
+    def find(self, events: pa.Table) -> np.ndarray:
+        """Each row's flow, or MISSING."""
         times, rows = times_of(events), np.full(len(events), MISSING, np.int64)
+        if not len(self.table):
+            return rows
         if "uid" in self.table.texts and events["uid"].null_count < len(events):
             rows = self._by_uid(events["uid"], times)
-        by_uid = rows != MISSING
-        if len(self.table) and not by_uid.all():
-            rows[~by_uid] = self._by_ends(events, np.flatnonzero(~by_uid), times[~by_uid])
-        return rows, by_uid
+        if len(lacking := np.flatnonzero(rows == MISSING)):
+            rows[lacking] = self._by_ends(events, lacking, times[lacking])
+        return rows
+
+    def with_flows(self, events: pa.Table, rows: np.ndarray) -> pa.Table:
+        """The events with the column FLOW, and with what they left out of the five-tuple."""
+        for name in ("src_ip", "src_port", "dst_ip", "dst_port", "protocol") if (rows != MISSING).any() else ():
+            if events[name].null_count:
+                values = np.where(rows == MISSING, MISSING, self.table[name][rows]).astype(np.int32)
+                known = (
+                    take(as_addresses(self.table.hosts), values) if "_ip" in name else from_numpy(values, values >= 0)
+                )
+                events = events.set_column(
+                    events.column_names.index(name), name, pc.coalesce(whole(events[name]), known)
+                )
+        return _with_flows(events, rows)
 
     def earlier_parts(self, flows: np.ndarray, among: np.ndarray) -> np.ndarray:
         """For each of `flows`, the latest earlier flow of its five-tuple that is in the mask `among`, or MISSING."""
@@ -157,26 +179,16 @@ def _five_tuples(ends: FlowTable | dict[str, np.ndarray], protocol: np.ndarray) 
     return pairs(np.minimum(source, target) << 9 | protocol & 0x1FF, np.maximum(source, target))
 
 
-def _from_best_source(rows: np.ndarray, by_uid: np.ndarray, from_log: np.ndarray) -> np.ndarray:
+def _from_best_source(events: pa.Table, table: FlowTable) -> np.ndarray:
     """Where a capture and logs tell of one flow, only one is kept: the capture, or else the flow's own log."""
-    rank = np.where(from_log, np.where(by_uid, 1, 2), 0)
-    if rank.min() == rank.max():
-        return np.ones(len(rows), bool)
-    best = np.full(rows.max() + 2, 2)
+    if events["uid"].null_count == len(events):
+        return np.ones(len(events), bool)
+    rows = flow_rows(events)
+    of_other_log = ~is_true(pc.equal(events["uid"], take(table.text("uid"), rows)))
+    rank = np.where(is_present(events["uid"]), 1 + of_other_log, 0)
+    best = np.full(len(table) + 1, 2)
     np.minimum.at(best, rows, rank)
     return (rank == best[rows]) | (rows == MISSING)
-
-
-def _with_ends(events: pa.Table, table: FlowTable, rows: np.ndarray) -> pa.Table:
-    """What a log leaves out of the five-tuple, from the flow."""
-    if (rows == MISSING).all():
-        return events
-    for name in ("src_ip", "src_port", "dst_ip", "dst_port", "protocol"):
-        if events[name].null_count:
-            values = np.where(rows == MISSING, MISSING, table[name][rows]).astype(np.int32)
-            known = take(as_addresses(table.hosts), values) if "_ip" in name else from_numpy(values, values != MISSING)
-            events = events.set_column(events.column_names.index(name), name, pc.coalesce(whole(events[name]), known))
-    return events
 
 
 def _with_flows(events: pa.Table, rows: np.ndarray) -> pa.Table:

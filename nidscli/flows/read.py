@@ -12,6 +12,11 @@ from nidscli.flows.readers import Chunk, Input, Run
 from nidscli.flows.streams import HEAD_BYTES, Source
 from nidscli.progress import Progress, no_progress
 
+_NO_FLOWS = (
+    "it tells what was said in connections, but their flows are in Zeek's conn log or EVE's flow events; "
+    "add those, or read it by itself with nids events"
+)
+
 Reader = Callable[[bool, Progress], Reading]  # given whether to keep a dataset's own columns
 
 
@@ -48,6 +53,12 @@ def _read(accounts: list[InputAccount], inputs: list[Input], run: Run) -> Readin
     chunks = list(_chunks(inputs, run))
     _require_one_read(accounts)
     table, events = assemble(chunks, accounts, run.options)
+    if (
+        run.options.flows_needed
+        and not len(table)
+        and (log := next((one for one in accounts if one.protocol_rows), None))
+    ):
+        raise InputError(log.path, _NO_FLOWS)
     for account, source in inputs:
         if run.options.hash_inputs and source.size is None and not account.failed:
             account.sha256 = source.sha256()

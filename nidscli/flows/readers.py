@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Protocol, TypeVar, cast
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar, cast
+
+import pyarrow as pa
 
 from nidscli.flows.accounting import InputAccount, ReadOptions
 from nidscli.flows.streams import Source
@@ -14,11 +16,18 @@ from nidscli.protocols.events import Events
 
 if TYPE_CHECKING:
     from nidscli.flows.records import Records
+    from nidscli.protocols.logs.registry import Dialect
 
 # The folders whose entry.py is a Reader, in the order in which they are asked and run.
 READERS = ("captures", "netflow", "tables")
 
 Input = tuple[InputAccount, Source]
+
+
+class LogRows(NamedTuple):
+    dialect: "Dialect"
+    kind: str
+    rows: pa.Table
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +38,7 @@ class Chunk:
     flows: FlowTable | None = None  # metered from packets, and so final. The reader counts them in the accounts
     records: "Records | None" = None  # as an exporter or a log gives them; joined with those of all other inputs
     events: Events = field(default_factory=dict)
+    log_rows: LogRows | None = None  # of a protocol log, which become events once all are read; see log_events.py
 
 
 class Shared(Protocol):

@@ -6,6 +6,7 @@ Names follow Zeek's where it has one. Null means that the input does not say, an
 import pyarrow as pa
 
 Events = dict[str, pa.Table]  # by event type, in that type's schema. A type without rows is absent
+FLOW = "flow"  # the column that a reading adds: the row of the event's flow, or -1
 
 _TEXT, _TEXTS, _FLAG = pa.string(), pa.list_(pa.string()), pa.bool_()
 _SMALL, _LARGE, _REAL = pa.int32(), pa.int64(), pa.float32()
