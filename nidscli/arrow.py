@@ -77,3 +77,13 @@ def map_texts(cells: pa.Array | pa.ChunkedArray, change: Callable[[str], str | N
     changed = [change(text) for text in texts[:-1]]
     present = np.array([*(text is not None for text in changed), False])
     return from_texts([text or "" for text in changed]).take(from_numpy(index, present[index]))
+
+
+def map_matching(texts: pa.Array, pattern: str, change: Callable[[str], str | None]) -> pa.Array:
+    """`map_texts` for the few texts in which RE2 finds `pattern`, so that the others stay out of Python."""
+    import pyarrow.compute as pc
+
+    if not (matching := is_true(pc.match_substring_regex(texts, pattern))).any():
+        return texts
+    chosen = from_numpy(matching)
+    return pc.replace_with_mask(texts, chosen, map_texts(texts.filter(chosen), change))

@@ -1,18 +1,20 @@
 """`nids flows`, and the writing of the flow table, which `nids scan --flows` shares."""
 
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, cast, get_args
+from typing import TYPE_CHECKING, Annotated, BinaryIO, Literal, cast, get_args
 
 import typer
 
+from nidscli import earlier_outputs
 from nidscli.cli import options
 from nidscli.cli.console import results, say, show_progress, warn
 from nidscli.cli.exits import Status, require_extra
 from nidscli.errors import NidsError
-from nidscli.files import check_outputs
-from nidscli.text import amount
+from nidscli.files import Output, guard_outputs
+from nidscli.text import amount, listing
 
 if TYPE_CHECKING:
     from nidscli.flows.accounting import InputAccount
@@ -34,10 +36,12 @@ def flows(
     output_format: Annotated[
         TableFormat | None, typer.Option("--format", help="[default: by the file's name, or else csv]")
     ] = None,
+    force: options.Force = False,
     meter: options.Meter = "auto",
     input_format: options.InputFormat = None,
     column_map: options.ColumnMap = None,
     timezone: options.Timezone = None,
+    password: options.Password = None,
     cluster: options.Cluster = None,
     quiet: options.Quiet = False,
     debug: options.Debug = False,
@@ -53,23 +57,42 @@ def flows(
       cat conn.log.gz | nids flows - --format jsonl
     """
     output_format = output_format or table_format(output)
-    check_outputs([*inputs, column_map], files=[output])
+    guard_outputs(inputs, [Output(output, earlier_outputs.flow_table)], force=force, also_read=[column_map])
     from nidscli.flows.accounting import ReadOptions
     from nidscli.flows.read import read_inputs
 
     with workers_of(cluster) as workers, show_progress() as progress:
         read_options = ReadOptions(
-            meter=meter, input_format=input_format, column_map=column_map, timezone=timezone, workers=workers
+            meter=meter,
+            input_format=input_format,
+            column_map=column_map,
+            timezone=timezone,
+            password=password,
+            workers=workers,
         )
         reading = read_inputs(inputs, read_options, progress)
     save_table(reading.table, output, output_format, {})
-    for account in reading.inputs:
-        for note in account.notes:
-            say(f"nids: {account.path}: {note}")
-    warn_of_unread(reading.inputs)
+    if meter == "auto" and any(account.meter == "compiled" for account in reading.inputs):
+        say("nids: nfstream did not run, so application_name and nDPI's other columns are empty; see --meter nfstream")
     if output:
         say(f"Wrote {amount(len(reading.table), 'flow')} to {output}")
-    if not all(account.complete for account in reading.inputs):
+    end_with_accounts(reading.inputs)
+
+
+def end_with_accounts(accounts: Sequence["InputAccount"]) -> None:
+    """Say what is worth knowing about the inputs, and exit with status 3 if some traffic was not read."""
+    for account in accounts:
+        for note in account.notes:
+            say(f"nids: {account.path}: {note}")
+    if unzoned := [account.path for account in accounts if account.zone_unknown]:
+        say(f"nids: {listing(unzoned[:1], len(unzoned))}: the times' zone is unknown; name it with --timezone")
+    if duplicates := sum(account.duplicates for account in accounts):
+        say(f"nids: {amount(duplicates, 'duplicate')} dropped")
+    if unparsed := sum((account.unparsed for account in accounts), Counter[str]()):
+        counts = ", ".join(f"{name} ({count:,})" for name, count in unparsed.most_common())
+        say(f"nids: messages that could not be parsed, though their flows were read: {counts}")
+    warn_of_unread(accounts)
+    if not all(account.complete for account in accounts):
         raise typer.Exit(Status.INCOMPLETE)
 
 
@@ -85,17 +108,23 @@ def workers_of(cluster: str | None) -> AbstractContextManager["Workers | None"]:
 def table_format(path: Path | None) -> TableFormat:
     suffix = (path.suffix.lower().lstrip(".") if path else "") or "csv"
     if suffix not in get_args(TableFormat):
-        raise NidsError(f"{path}: the name of a flow table must end in .csv, .parquet or .jsonl")
+        raise NidsError(f"{path}: the name of a table must end in .csv, .parquet or .jsonl")
     return cast(TableFormat, suffix)
 
 
 def save_table(table: "FlowTable", output: Path | None, output_format: TableFormat, added: "Added") -> None:
     from nidscli.flows.write import write_flows
 
+    with table_file(output, output_format) as file:
+        write_flows(table, file, output_format, added)
+
+
+@contextmanager
+def table_file(output: Path | None, output_format: TableFormat) -> Iterator[BinaryIO]:
     with results(output) as stream:
         if output_format == "parquet" and stream.isatty():
             raise NidsError("Parquet is not text; name a file with --output")
-        write_flows(table, stream.buffer, output_format, added)
+        yield stream.buffer
 
 
 def warn_of_unread(accounts: Iterable["InputAccount"]) -> None:

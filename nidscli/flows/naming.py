@@ -46,7 +46,7 @@ def leading_lookups(table: FlowTable, dns: pa.Table) -> np.ndarray:
     a resolver's forwarded question. A flow that may have been caught in its middle is tried in both directions.
     """
     hosts = HostFinder(table.hosts)
-    lookups, answered = _answered_hosts(dns, hosts)
+    lookups, answered = answered_hosts(dns, hosts)
     if not len(lookups):
         return np.full(len(table), MISSING, np.int64)
     times, start = times_of(dns)[lookups], table[FIRST_SEEN]
@@ -68,7 +68,7 @@ def leading_lookups(table: FlowTable, dns: pa.Table) -> np.ndarray:
     return found
 
 
-def _answered_hosts(dns: pa.Table, hosts: HostFinder) -> tuple[np.ndarray, np.ndarray]:
+def answered_hosts(dns: pa.Table, hosts: HostFinder) -> tuple[np.ndarray, np.ndarray]:
     """For each answer that is a host's address: its row of `dns`, and the host."""
     answers = whole(dns["answers"])
     texts = answers.flatten().dictionary_encode()

@@ -98,6 +98,7 @@ EVENT_COLUMNS: dict[str, dict[str, pa.DataType]] = {
         "routers": _TEXTS,  # DHCP: what the server hands out
         "name_servers": _TEXTS,
     },
+    "sender": {"mac": _TEXT, "ttl": _SMALL},  # the first frame from each host, which a router may have passed on
     # The shape of a connection that carried data, which encryption does not hide. A message is a run of data one way.
     "dialogue": {
         "service": _TEXT,  # what the payload showed it to be; null if nothing known
@@ -114,8 +115,8 @@ EVENT_COLUMNS: dict[str, dict[str, pa.DataType]] = {
     },
 }
 
-# Only the detector reads these. A body may hold a secret, so it reaches no output.
-INTERNAL_TYPES = ("dialogue",)
+# These reach no output. A body may hold a secret.
+INTERNAL_TYPES = ("sender", "dialogue")
 INTERNAL_COLUMNS = ("request_body",)
 
 

@@ -5,9 +5,8 @@ from functools import lru_cache
 from urllib.parse import unquote
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from nidscli.arrow import from_numpy, is_true, map_texts, whole
+from nidscli.arrow import map_matching, whole
 from nidscli.protocols.events import INTERNAL_COLUMNS
 
 MASK = "***"
@@ -68,12 +67,7 @@ def redacted(event_type: str, events: pa.Table) -> pa.Table:
 
 def redacted_uris(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Few hold a secret, and only those that may are looked at one by one."""
-    uris = whole(column)
-    suspect = is_true(pc.match_substring_regex(uris, f"{_MAY_HAVE_FIELD}|{_MAY_HAVE_FORM}", ignore_case=True))
-    if not suspect.any():
-        return uris
-    chosen = from_numpy(suspect)
-    return pc.replace_with_mask(uris, chosen, map_texts(uris.filter(chosen), redacted_uri))
+    return map_matching(whole(column), f"(?i){_MAY_HAVE_FIELD}|{_MAY_HAVE_FORM}", redacted_uri)
 
 
 def redacted_uri(uri: str) -> str:

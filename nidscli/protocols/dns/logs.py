@@ -2,14 +2,13 @@
 
 import re
 import socket
-from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nidscli.arrow import distinct, from_numpy, from_texts, is_true, map_texts, take
+from nidscli.arrow import distinct, from_texts, map_matching, take
 from nidscli.protocols.logs.rows import Log, Made, OtherLog, Rows, fields, first_item, gathered, items, only
 
 
@@ -45,12 +44,6 @@ def _services(rows: Rows) -> pa.Array:
     return take(from_texts(["dns", *_SERVICE_PORTS]), np.select([target == 53, *at_port], range(4)))
 
 
-def _changed_where(texts: pa.Array, pattern: str, change: Callable[[str], str | None]) -> pa.Array:
-    if not (chosen := is_true(pc.match_substring_regex(texts, pattern))).any():
-        return texts
-    return pc.replace_with_mask(texts, from_numpy(chosen), map_texts(texts.filter(from_numpy(chosen)), change))
-
-
 def _zeek_answer(text: str) -> str | None:
     """Zeek writes each string of a TXT record after the word TXT and its length."""
     return None if text.startswith("<") else re.sub(r"(?:^| )TXT \d+ ", "", text)
@@ -58,7 +51,7 @@ def _zeek_answer(text: str) -> str | None:
 
 def _zeek(rows: Rows, other: OtherLog) -> Made:
     owners, answers = items(rows["answers"])
-    answers = _changed_where(answers, "^(TXT |<unknown)", _zeek_answer)
+    answers = map_matching(answers, "^(TXT |<unknown)", _zeek_answer)
     yield rows.events(
         "dns",
         service=_services(rows),
@@ -116,7 +109,7 @@ def _eve_answers(rows: Rows, opener: np.ndarray, is_first_reply: np.ndarray) -> 
     lists = [only(rows["dns/answers/rdata"], is_first_reply)]
     lists += [only(rows[name], is_first_reply & ~detailed) for name in _GROUPED]
     owners, texts = zip(*map(items, lists), (np.arange(len(rows)), rows["dns/rdata"]), strict=True)
-    answers = _changed_where(pa.concat_arrays(list(texts)), "^[0-9a-f]{4}:[0-9a-f:]{34}$", _short_address)
+    answers = map_matching(pa.concat_arrays(list(texts)), "^[0-9a-f]{4}:[0-9a-f:]{34}$", _short_address)
     return opener[np.concatenate(owners)], answers
 
 

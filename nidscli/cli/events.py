@@ -1,0 +1,127 @@
+"""`nids events`"""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, get_args
+
+from typer import Option
+
+from nidscli.cli import options
+from nidscli.cli.console import say, show_progress
+from nidscli.cli.flows import TableFormat, end_with_accounts, table_file, table_format, workers_of
+from nidscli.earlier_outputs import column_names
+from nidscli.errors import NidsError
+from nidscli.files import Output, atomic_files_in, check_added, guard_outputs
+from nidscli.text import amount
+
+if TYPE_CHECKING:
+    from nidscli.flows.table import FlowTable
+    from nidscli.protocols.events import Events
+
+EventType = Literal["dns", "http", "tls", "ssh", "smb", "rpc", "login", "file", "address"]
+_FIRST_COLUMNS = ["time_ms", "src_ip", "src_port", "dst_ip", "dst_port", "protocol", "community_id", "uid"]
+
+
+def events(
+    inputs: options.Inputs,
+    event_type: Annotated[
+        EventType | None, Option("--type", case_sensitive=False, help="The one type to write. [default: all]")
+    ] = None,
+    output: Annotated[
+        Path | None,
+        Option(
+            "--output",
+            "-o",
+            metavar="FILE|DIR",
+            help="With --type, a .csv, .parquet or .jsonl file; without, a folder. [default: standard output]",
+        ),
+    ] = None,
+    output_format: Annotated[
+        TableFormat | None, Option("--format", help="[default: by the file's name, or else csv]")
+    ] = None,
+    host: Annotated[
+        list[str] | None, Option(metavar="ADDRESS|CIDR|NAME", help="Only events of this host; may be repeated.")
+    ] = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    force: options.Force = False,
+    input_format: options.InputFormat = None,
+    column_map: options.ColumnMap = None,
+    timezone: options.Timezone = None,
+    password: options.Password = None,
+    cluster: options.Cluster = None,
+    quiet: options.Quiet = False,
+    debug: options.Debug = False,
+) -> None:
+    """List what the protocols said: look-ups, requests, logins, remote calls and files.
+
+    A row is one transaction, from a capture or from the logs of Zeek or Suricata. Passwords and tokens are masked. The
+    status is 3 if part of the input could not be read.
+
+    \b
+    Examples:
+      nids events capture.pcap --type dns | head
+      nids events capture.pcap --type file --host 10.0.0.5
+      nids events zeek-logs/ --output events/ --format parquet
+    """
+    start, end = options.period(since, until)
+    if event_type:
+        chosen_format = output_format or table_format(output)
+        guard_outputs(inputs, [Output(output, _is_event_table)], force=force, also_read=[column_map])
+    elif output is None or str(output) == "-" or (output.suffix[1:] in get_args(TableFormat) and not output.is_dir()):
+        raise NidsError(f"choose one --type ({', '.join(get_args(EventType))}), or a folder for all with --output DIR")
+    else:
+        chosen_format = output_format or "csv"
+        guard_outputs(inputs, [Output(output, _is_event_table, "added to")], force=force, also_read=[column_map])
+        for name in get_args(EventType):
+            check_added(output / f"{name}.{chosen_format}")
+
+    from nidscli.flows.accounting import ReadOptions
+    from nidscli.flows.event_filters import between, of_hosts
+    from nidscli.flows.read import read_inputs
+    from nidscli.flows.write_events import write_events
+
+    with workers_of(cluster) as workers, show_progress() as progress:
+        read_options = ReadOptions(
+            meter="compiled",  # nfstream adds nothing to events
+            flows_needed=False,
+            hash_files=event_type == "file",
+            input_format=input_format,
+            column_map=column_map,
+            timezone=timezone,
+            password=password,
+            workers=workers,
+        )
+        reading = read_inputs(inputs, read_options, progress)
+        chosen = between(of_hosts(reading.table, reading.events, host) if host else reading.events, start, end)
+    if event_type:
+        with table_file(output, chosen_format) as file:
+            write_events(reading.table, chosen, event_type, file, chosen_format)
+    elif output:
+        _write_folder(reading.table, chosen, output, chosen_format)
+    if output:
+        counts = {
+            name: len(chosen[name]) for name in ([event_type] if event_type else get_args(EventType)) if name in chosen
+        }
+        by_type = ", ".join(f"{count:,} {name}" for name, count in counts.items())
+        say(f"Wrote {amount(sum(counts.values()), 'event')} to {output}" + (f": {by_type}" if len(counts) > 1 else ""))
+    if not any(account.packets or account.protocol_rows for account in reading.inputs):
+        say("nids: flow records hold no events; those come from captures, and from Zeek's and Suricata's protocol logs")
+    end_with_accounts(reading.inputs)
+
+
+def _write_folder(table: "FlowTable", chosen: "Events", folder: Path, chosen_format: TableFormat) -> None:
+    from nidscli.flows.workers import usable_cores
+    from nidscli.flows.write_events import write_events
+
+    with atomic_files_in(folder) as drafts, ThreadPoolExecutor(usable_cores()) as threads:
+
+        def write(event_type: str) -> None:
+            with (drafts / f"{event_type}.{chosen_format}").open("wb") as file:
+                write_events(table, chosen, event_type, file, chosen_format)
+
+        list(threads.map(write, get_args(EventType)))
+
+
+def _is_event_table(path: Path) -> bool:
+    return column_names(path)[: len(_FIRST_COLUMNS)] == _FIRST_COLUMNS
