@@ -93,6 +93,7 @@ EVENT_COLUMNS: dict[str, dict[str, pa.DataType]] = {
         "service": _TEXT,  # arp, dhcp or ndp
         "action": _TEXT,  # such as request, reply, offer or ack
         "mac": _TEXT,
+        "sender_mac": _TEXT,  # the frame's source, which is not `mac` where ARP is forged or proxied
         "address": ADDRESS,  # the one that is said to be at `mac`
         "host_name": _TEXT,
         "routers": _TEXTS,  # DHCP: what the server hands out
