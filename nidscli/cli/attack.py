@@ -1,14 +1,15 @@
 """`nids attack`"""
 
 import math
+from functools import partial
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 from nidscli.cli import options
-from nidscli.cli.console import say, show_progress
-from nidscli.cli.evaluate import save_page, show
+from nidscli.cli.console import say, show_progress, warn
+from nidscli.cli.evaluate import Force, save_page, show
 from nidscli.cli.exits import Status, require_extra
 from nidscli.cli.flows import warn_of_unread
 from nidscli.errors import NidsError
@@ -39,10 +40,12 @@ def attack(
     seed: Annotated[int, Option("--seed", min=0, max=2**32 - 1, metavar="N", help="Of all random choices.")] = 0,
     output_format: options.Format = "table",
     html: options.Html = None,
+    force: Force = False,
     device: options.Device = "auto",
     meter: options.Meter = "auto",
     input_format: options.InputFormat = None,
     column_map: options.ColumnMap = None,
+    timezone: options.Timezone = None,
     quiet: options.Quiet = False,
     debug: options.Debug = False,
 ) -> None:
@@ -59,8 +62,9 @@ def attack(
     if max_evasion is not None and not 0 <= max_evasion <= 1:
         raise NidsError(f"--max-evasion is a rate from 0 to 1, such as 0.01 for 1%, and not {max_evasion:g}")
 
+    from nidscli import earlier_outputs
     from nidscli.bundled import SAMPLES
-    from nidscli.files import check_outputs
+    from nidscli.files import Output, guard_outputs
     from nidscli.flows.accounting import ReadOptions
     from nidscli.flows.labelled import read_labelled
     from nidscli.scoring.model import load_model
@@ -71,36 +75,41 @@ def attack(
     if not data:
         data = [str(SAMPLES / "manifest.csv")]
         say("No DATA given, so this checks the model on the labelled sample that is installed with nids.")
-    check_outputs([*data, column_map, saved.folder], files=[html])
+    page = Output(html, earlier_outputs.attack_page)
+    guard = partial(guard_outputs, outputs=[page], force=force, also_read=[column_map, saved.folder])
+    guard(data)
     scorer = Scorer(saved, device)
     reading = ReadOptions(
-        meter=meter, input_format=input_format, column_map=column_map, keep_own_columns=bool(description.inputs.own)
+        meter=meter,
+        input_format=input_format,
+        column_map=column_map,
+        timezone=timezone,
+        keep_own_columns=bool(description.inputs.own),
     )
     with show_progress() as progress:
         captures = read_labelled(data, reading, progress)
         accounts = [account for capture in captures for account in capture.accounts]
-        check_outputs([account.path for account in accounts], files=[html])  # a manifest names further inputs
+        guard([*data, *(account.path for account in accounts)])  # a manifest names further inputs
         for capture in captures:
             description.inputs.check(capture.table)
         progress("Loading torch", 0, None)
 
-        from nidscli.flows.content_order import in_content_order
         from nidscli.report.attack_document import AttackDocument, CheckedInput, Effort, Gate
         from nidscli.report.attack_terminal import print_attack
         from nidscli.report.envelope import ModelStamp
         from nidscli.robustness.assessment import assess
-        from nidscli.robustness.beyond import Pipeline
+        from nidscli.robustness.problem_space import Pipeline
         from nidscli.robustness.worst_case import Settings
-        from nidscli.training.devices import torch_device
+        from nidscli.training.devices import on_device
         from nidscli.training.saving import load_network
 
-        where = torch_device(device)
-        assessment = assess(
-            load_network(saved, where),
-            Pipeline(score=scorer.score, decision=description.decision, classes=description.classes),
-            [in_content_order(capture.table) for capture in captures],
-            Settings(eps=bounds, steps=steps, restarts=restarts, seed=seed),
-            progress,
+        pipeline = Pipeline(score=scorer.score, decision=description.decision, classes=description.classes)
+        settings = Settings(eps=bounds, steps=steps, restarts=restarts, seed=seed)
+        captures = [capture.in_content_order() for capture in captures]
+        assessment, where = on_device(
+            device,
+            lambda where: (assess(load_network(saved, where), pipeline, captures, settings, progress), where),
+            say,
         )
     document = AttackDocument(
         **dict(assessment),
@@ -113,6 +122,8 @@ def attack(
         from nidscli.report.attack_page import attack_page
 
         save_page(attack_page(document), html)
+    if scorer.runtime.fallback:
+        warn(scorer.runtime.fallback)
     show(document, output_format, print_attack)
     warn_of_unread(accounts)
     if document.gate and not document.gate.passed:

@@ -1,24 +1,27 @@
 """`nids evaluate`, and the writing of a document, which the other commands about models share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
+from nidscli import earlier_outputs
 from nidscli.cli import options
-from nidscli.cli.console import results, rich_results, say, show_progress
+from nidscli.cli.console import results, rich_results, say, show_progress, warn
 from nidscli.cli.exits import Status, require_extra
 from nidscli.cli.flows import warn_of_unread
-from nidscli.files import check_outputs
+from nidscli.files import Output, guard_outputs
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
     from rich.console import Console
 
-    from nidscli.training.dataset import Dataset
+    from nidscli.flows.accounting import InputAccount
 
 Document = TypeVar("Document", bound="BaseModel")
+Force = Annotated[bool, typer.Option("--force", help="Replace files that are not earlier outputs.")]
 
 
 def evaluate(
@@ -26,10 +29,12 @@ def evaluate(
     model: options.Model = "default",
     output_format: options.Format = "table",
     html: options.Html = None,
+    force: Force = False,
     device: options.Device = "auto",
     meter: options.Meter = "auto",
     input_format: options.InputFormat = None,
     column_map: options.ColumnMap = None,
+    timezone: options.Timezone = None,
     quiet: options.Quiet = False,
     debug: options.Debug = False,
 ) -> None:
@@ -49,18 +54,24 @@ def evaluate(
     from nidscli.report.model_terminal import print_evaluation
     from nidscli.scoring.model import load_model
     from nidscli.scoring.scorer import Scorer
-    from nidscli.training.dataset import read_data, tested_dataset
-    from nidscli.training.evaluation import cautions, score_test
+    from nidscli.training.dataset import DataReader, tested_dataset
+    from nidscli.training.detectors import predict
+    from nidscli.training.evaluation import cautions
     from nidscli.training.metrics import majority, measure
 
     saved = load_model(model)
-    check_outputs([*data, column_map, saved.folder], files=[html])
-    scorer, own = Scorer(saved, device), bool(saved.description.inputs.own)
-    reading = ReadOptions(meter=meter, input_format=input_format, column_map=column_map, keep_own_columns=own)
+    description, page = saved.description, Output(html, earlier_outputs.evaluation_page)
+    guard = partial(guard_outputs, outputs=[page], force=force, also_read=[column_map, saved.folder])
+    guard(data)
+    scorer = Scorer(saved, device)
+    reading = ReadOptions(meter=meter, input_format=input_format, column_map=column_map, timezone=timezone)
+    reader = DataReader(options=reading).with_own_columns(bool(description.inputs.own))
     with show_progress() as progress:
-        dataset = tested_dataset(read_data(data, reading, progress), saved.description.classes, progress)
-        check_outputs([account.path for account in dataset.accounts], files=[html])  # a manifest names further inputs
-        predictions = score_test(scorer, dataset, progress)
+        dataset = tested_dataset(reader.read(data, progress), description.classes, progress)
+        guard([*data, *(account.path for account in dataset.accounts)])  # a manifest names further inputs
+        predictions = predict(
+            partial(scorer.score, progress=progress), dataset, description.classes, description.decision
+        )
         document = EvaluateDocument.of(
             scorer,
             dataset,
@@ -73,8 +84,10 @@ def evaluate(
 
             progress("Drawing the plots", 0, None)
             save_page(evaluation_page(document, predictions, scorer, dataset), html)
+    if scorer.runtime.fallback:
+        warn(scorer.runtime.fallback)
     show(document, output_format, print_evaluation)
-    exit_if_incomplete(dataset)
+    exit_if_incomplete(dataset.accounts)
 
 
 def show(document: Document, output_format: str, print_table: Callable[["Console", Document], None]) -> None:
@@ -92,7 +105,7 @@ def save_page(page: str, html: Path) -> None:
     say(f"Wrote {html}")
 
 
-def exit_if_incomplete(dataset: "Dataset") -> None:
-    warn_of_unread(dataset.accounts)
-    if not all(account.complete for account in dataset.accounts):
+def exit_if_incomplete(accounts: Sequence["InputAccount"]) -> None:
+    warn_of_unread(accounts)
+    if not all(account.complete for account in accounts):
         raise typer.Exit(Status.INCOMPLETE)

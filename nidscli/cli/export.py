@@ -6,12 +6,13 @@ from typing import Annotated
 
 from typer import Option
 
+from nidscli import earlier_outputs
 from nidscli.cli import options
 from nidscli.cli.console import show_progress
-from nidscli.cli.evaluate import show
+from nidscli.cli.evaluate import Force, show
 from nidscli.cli.exits import require_extra
 from nidscli.errors import InputError, NidsError
-from nidscli.files import atomic_file, check_outputs
+from nidscli.files import Output, atomic_file, guard_outputs
 
 
 def export(
@@ -23,10 +24,12 @@ def export(
         str | None,
         Option(metavar="INPUT", help="Also check on this input's first window, and save its arrays as FILE.npz."),
     ] = None,
+    force: Force = False,
     output_format: options.Format = "table",
     meter: options.Meter = "auto",
     input_format: options.InputFormat = None,
     column_map: options.ColumnMap = None,
+    timezone: options.Timezone = None,
     quiet: options.Quiet = False,
     debug: options.Debug = False,
 ) -> None:
@@ -56,16 +59,24 @@ def export(
     if str(output) == "-":
         raise NidsError("an ONNX file is not text; name a file with --output")
     arrays_file = Path(f"{output}.npz") if example else None
-    check_outputs([saved.folder, example, column_map], files=[output, arrays_file])
+    outputs = [Output(output, earlier_outputs.exported_network), Output(arrays_file, earlier_outputs.exported_example)]
+    guard_outputs([example, saved.folder], outputs, force=force, also_read=[column_map])
     scorer, real = Scorer(saved, "cpu"), []
     with show_progress() as progress:
         if example:
-            own = bool(description.inputs.own)
-            reading = ReadOptions(meter=meter, input_format=input_format, column_map=column_map, keep_own_columns=own)
-            if not len(table := read_inputs([example], reading, progress).table):
+            how = ReadOptions(
+                meter=meter,
+                input_format=input_format,
+                column_map=column_map,
+                timezone=timezone,
+                keep_own_columns=bool(description.inputs.own),
+            )
+            reading = read_inputs([example], how, progress)
+            if not len(table := reading.table):
                 raise InputError(example, "holds no flows")
             description.inputs.check(table)
-            real = [("the example", scorer.inputs(extract_features(table), windows(len(table), description.graph)[0]))]
+            features = extract_features(table, reading.events)
+            real = [("the example", scorer.inputs(features, windows(features.table, description.graph)[0]))]
         progress("Comparing with torch", 0, None)
         from nidscli.training.export import TOLERANCE, check_parity, made_up_windows, ports, standalone_onnx
         from nidscli.training.saving import load_network
@@ -78,14 +89,14 @@ def export(
     if arrays_file:
         with atomic_file(arrays_file) as draft:
             np.savez_compressed(draft, allow_pickle=False, **real[0][1], **scorer.run(real[0][1]))
-    inputs, outputs = ports(onnx)
+    input_ports, output_ports = ports(onnx)
     document = ExportDocument(
         model=stamp(saved, scorer.provider),
         output=str(output),
         sha256=hashlib.sha256(onnx).hexdigest(),
         example=str(arrays_file) if arrays_file else None,
-        inputs=inputs,
-        outputs=outputs,
+        inputs=input_ports,
+        outputs=output_ports,
         tolerance=TOLERANCE,
         max_difference=max(check.difference for check in parity),
         parity=parity,

@@ -1,15 +1,23 @@
 """`nids train`"""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
 from nidscli.bundled import SAMPLES
 from nidscli.cli import options
-from nidscli.cli.console import say, show_progress
+from nidscli.cli.console import say, show_progress, warn
 from nidscli.cli.evaluate import exit_if_incomplete, show
 from nidscli.cli.exits import require_extra
+from nidscli.errors import NidsError
+
+if TYPE_CHECKING:
+    import torch
+
+    from nidscli.flows.accounting import InputAccount
+    from nidscli.scoring.model import SavedModel
 
 
 def train(
@@ -59,6 +67,16 @@ def train(
     keep_folds: Annotated[
         Path | None, Option(metavar="DIR", help="Cross-validate, and also save each fold's model in DIR.")
     ] = None,
+    folds: Annotated[
+        str | None,
+        Option(metavar="N[,N...]", help="Cross-validate on these folds only, and save the first one's model."),
+    ] = None,
+    seal_fold: Annotated[
+        int | None, Option(metavar="N", help="Leave this fold of the manifest out of everything; it is not even read.")
+    ] = None,
+    cache: Annotated[
+        Path | None, Option(metavar="DIR", help="Keep read captures and augmented samples here, for later runs.")
+    ] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from where the same command was stopped.")] = False,
     force: Annotated[bool, Option("--force", help="Replace the model in DIR.")] = False,
     trees: Annotated[bool, Option(help="Also train gradient-boosted trees, to compare with.")] = True,
@@ -67,6 +85,7 @@ def train(
     meter: options.Meter = "auto",
     input_format: options.InputFormat = None,
     column_map: options.ColumnMap = None,
+    timezone: options.Timezone = None,
     quiet: options.Quiet = False,
     debug: options.Debug = False,
 ) -> None:
@@ -81,6 +100,7 @@ def train(
       nids train labelled.csv --from default --out site
     """
     require_extra("train", "nids train")
+    tested_folds = _parse_folds(folds)
     if not data and not benign:
         data = [str(SAMPLES / "manifest.csv")]
         say("No DATA given, so this trains on the small labelled sample that is installed with nids.")
@@ -90,39 +110,54 @@ def train(
         from nidscli.report.model_documents import CardDocument
         from nidscli.report.model_terminal import next_command, print_trained
         from nidscli.scoring.model import load_model
-        from nidscli.training.devices import torch_device
+        from nidscli.training.cache import Cache
+        from nidscli.training.dataset import DataReader
+        from nidscli.training.devices import on_device
         from nidscli.training.pipeline import train_model
-        from nidscli.training.request import Request, checkpoint_path
-        from nidscli.training.settings import resolve_config
+        from nidscli.training.request import Request, stopped_runs
+        from nidscli.training.settings import chosen_settings
 
-        start = load_model(parent) if parent else None
+        reading = ReadOptions(meter=meter, input_format=input_format, column_map=column_map, timezone=timezone)
         request = Request(
             data=data or (),
             test=test or (),
             out=out,
-            config=resolve_config(config, start, arch=arch, paper=paper or None, seed=seed, balance=balance),
+            settings=chosen_settings(config, arch=arch, paper=paper or None, seed=seed, balance=balance),
             split=split,
             features=features,
-            parent=start,
+            parent=load_model(parent) if parent else None,
             benign=benign or (),
-            options=ReadOptions(meter=meter, input_format=input_format, column_map=column_map),
-            device=torch_device(device),
+            reader=DataReader(options=reading, cache=Cache(cache), sealed_fold=seal_fold),
             trees=trees,
-            cross_validate=cross_validate or keep_folds is not None,
+            cross_validate=cross_validate or keep_folds is not None or bool(tested_folds),
+            folds=tested_folds,
             keep_folds=keep_folds,
             resume=resume,
             force=force,
         )
-        if resume and not checkpoint_path(out).exists():
+        if resume and not stopped_runs(out):
             say(f"There is no checkpoint for {out}, so training starts from the beginning.")
+        earlier = stopped_runs(out)
+
+        def run(where: "torch.device") -> "tuple[SavedModel, list[InputAccount]]":
+            # After a GPU has failed, the CPU goes on from its checkpoints.
+            return train_model(replace(request, device=where, resume=resume or stopped_runs(out) != earlier), progress)
+
         try:
-            model, dataset = train_model(request, progress)
+            model, accounts = on_device(device, run, warn)
         except KeyboardInterrupt:
-            if checkpoint_path(out).exists():
+            if stopped_runs(out):
                 say("Repeat the command with --resume to go on from the last checkpoint.")
             raise
-    document = CardDocument.of(model, f"torch:{request.device.type}")
+    document = CardDocument.of(model, f"torch:{model.description.card.trained_on}")
     show(document, output_format, print_trained)
     if output_format == "json":
         say(next_command(document))
-    exit_if_incomplete(dataset)
+    exit_if_incomplete(accounts)
+
+
+def _parse_folds(text: str | None) -> list[int]:
+    try:
+        return [] if text is None else [int(item) for item in text.replace(",", " ").split() or [text]]
+    except ValueError:
+        raise NidsError(f"--folds takes numbers such as 2 or 1,2,5, and not {text!r}") from None

@@ -3,25 +3,18 @@
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
+from torch_geometric.utils import scatter, softmax
 
 from nidscli.errors import NidsError
 from nidscli.graphs.hosts import DEGREES
-from nidscli.networks.base import Batch, Heads, Network, Output
+from nidscli.networks.base import GraphBatch, Heads, Network, Output
 from nidscli.networks.bins import BinnedLinear
-from nidscli.networks.config import Config
 from nidscli.networks.encoder import Encoder
+from nidscli.networks.settings import NetworkSettings
 
-_LOGIT_BOUND = 4.0  # bounded logits need no maximum taken off before exp, which saves a pass over the edges
+_LOGIT_BOUND = 4.0  # so that no one flow can drown out the others of its host
 _ROUND_TO = 128
 _DEGREE_SCALE = 0.25  # brings the logarithm of a window's degrees near the features' range
-
-
-def sum_by_node(values: Tensor, node: Tensor, nodes: int) -> Tensor:
-    """[edges, width] -> [nodes, width]"""
-    total = values.new_zeros(nodes, values.shape[1])
-    if torch.compiler.is_exporting():  # index_add would become ScatterND, which races on a busy node
-        return total.scatter_add(0, node.unsqueeze(1).expand_as(values), values)
-    return total.index_add_(0, node, values)  # its backward pass copies whole rows
 
 
 class EdgeAttention(nn.Module):
@@ -33,19 +26,19 @@ class EdgeAttention(nn.Module):
     After the first layer z_e holds both of its hosts, so attention sees the hosts as well as the flow.
     """
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, settings: NetworkSettings) -> None:
         super().__init__()
-        width, self.message_width = config.width, config.width // 2
-        self.heads = config.heads if config.attention else 1
+        width, self.message_width = settings.width, settings.width // 2
+        self.heads = settings.heads if settings.attention else 1
         if self.message_width % self.heads:
-            raise NidsError(f"heads ({config.heads}) must divide half of width ({config.width})")
+            raise NidsError(f"heads ({settings.heads}) must divide half of width ({settings.width})")
         self.message = nn.Linear(width, self.message_width)
-        self.score = nn.Linear(width, 2 * self.heads) if config.attention else None
+        self.score = nn.Linear(width, 2 * self.heads) if settings.attention else None
         self.host = nn.Linear(2 * self.message_width + len(DEGREES), self.message_width)
         self.as_source = nn.Linear(self.message_width, width, bias=False)
         self.as_target = nn.Linear(self.message_width, width, bias=False)
         self.flow = nn.Linear(width, width)
-        self.dropout, self.host_dropout = nn.Dropout(config.dropout), nn.Dropout1d(config.host_dropout)
+        self.dropout, self.host_dropout = nn.Dropout(settings.dropout), nn.Dropout1d(settings.host_dropout)
 
     def forward(self, z: Tensor, edge_index: Tensor, log_degree: Tensor) -> tuple[Tensor, list[Tensor]]:
         """The new z, and each flow's attention [flows, heads] at its source and at its target."""
@@ -53,9 +46,9 @@ class EdgeAttention(nn.Module):
         message = self.message(z).float().unflatten(1, (self.heads, -1))
         logits = _LOGIT_BOUND * self.score(z).float().tanh() if self.score else torch.zeros_like(message[:, 0, :2])
         shares, received = [], []
-        for weight, node in zip(logits.exp().chunk(2, dim=1), edge_index, strict=True):
-            shares.append(weight / sum_by_node(weight, node, nodes).index_select(0, node))
-            received.append(sum_by_node((message * shares[-1].unsqueeze(2)).flatten(1), node, nodes))
+        for at_end, node in zip(logits.chunk(2, dim=1), edge_index, strict=True):
+            shares.append(softmax(at_end, node, num_nodes=nodes))
+            received.append(scatter((message * shares[-1].unsqueeze(2)).flatten(1), node, dim_size=nodes))
         h = self.host_dropout(self.host(torch.cat([*received, log_degree], dim=1)).relu_())
         update = self.flow(z)
         for of_host, node in zip((self.as_source(h), self.as_target(h)), edge_index, strict=True):
@@ -67,25 +60,25 @@ class EdgeAttention(nn.Module):
 class AhEat(Network):
     has_few_shapes = True
 
-    def __init__(self, encoder: Encoder, classes: int, config: Config) -> None:
-        super().__init__(encoder, classes, config)
-        self.embed = BinnedLinear(encoder.width, config.width, config.ramps)
-        self.layers = nn.ModuleList(EdgeAttention(config) for _ in range(config.layers))
-        self.mix = nn.Linear(config.width, config.width)
-        self.heads = Heads(config.width, classes, config.hierarchy)
+    def __init__(self, encoder: Encoder, classes: int, settings: NetworkSettings) -> None:
+        super().__init__(encoder, classes, settings)
+        self.embed = BinnedLinear(encoder.width, settings.width, settings.ramps)
+        self.layers = nn.ModuleList(EdgeAttention(settings) for _ in range(settings.layers))
+        self.mix = nn.Linear(settings.width, settings.width)
+        self.heads = Heads(settings.width, classes, settings.hierarchy)
 
-    def classify(self, x: Tensor, batch: Batch) -> Output:
+    def classify(self, x: Tensor, batch: GraphBatch) -> Output:
         edge_index, degree = batch.graph["edge_index"], batch.graph["degree"]
         if not torch.is_autocast_enabled("cpu"):
             return self._classify(x, edge_index, degree)
-        # Filler flows at a filler host bring every batch to one of a few shapes.
+        # Padding edges at a padding node bring every batch to one of a few shapes.
         flows, hosts = -len(x) % _ROUND_TO, _ROUND_TO - len(degree) % _ROUND_TO
         edge_index = pad(edge_index, (0, flows), value=len(degree))
         output = self._classify(pad(x, (0, 0, 0, flows)) if flows else x, edge_index, pad(degree, (0, 0, 0, hosts)))
         return Output(*(part[: len(x)] for part in output))
 
     def _classify(self, x: Tensor, edge_index: Tensor, degree: Tensor) -> Output:
-        log_degree = _DEGREE_SCALE * degree.clamp(max=self.config.most_degree).log1p()
+        log_degree = _DEGREE_SCALE * degree.clamp(max=self.settings.most_degree).log1p()
         z = self.embed(x).relu_()
         for layer in self.layers:
             z, shares = layer(z, edge_index, log_degree)

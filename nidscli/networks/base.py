@@ -11,14 +11,14 @@ from torch.nn import functional
 
 from nidscli.graphs.arrays import Arrays
 from nidscli.networks.bins import GENTLE, STEEP, BinnedLinear
-from nidscli.networks.config import Config
 from nidscli.networks.encoder import Encoder
+from nidscli.networks.settings import NetworkSettings
 
 UNLABELLED, BENIGN_LABEL = -1, 0  # attack class i has the label i + 1
 
 
 @dataclass(frozen=True)
-class Batch:
+class GraphBatch:
     """One window, or several packed together."""
 
     flow: Tensor
@@ -27,12 +27,12 @@ class Batch:
     graph: dict[str, Tensor] = field(default_factory=dict)  # what the graph's builder gave: edge_index, degree...
 
     @classmethod
-    def of(cls, tensors: dict[str, Tensor]) -> "Batch":
+    def of(cls, tensors: dict[str, Tensor]) -> "GraphBatch":
         graph = dict(tensors)
         return cls(graph.pop("flow"), graph.pop("context"), graph.pop("own", None), graph)
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays, device: torch.device | str = "cpu") -> "Batch":
+    def from_arrays(cls, arrays: Arrays, device: torch.device | str = "cpu") -> "GraphBatch":
         return cls.of({name: torch.as_tensor(array, device=device) for name, array in arrays.items()})
 
 
@@ -76,21 +76,31 @@ class Heads(nn.Module):
 class Network(nn.Module):
     """A subclass takes the same three arguments and defines `classify`. `classes` counts the attack classes."""
 
-    has_few_shapes = False  # whatever the batch; a CPU compiles its bfloat16 products anew for each shape
+    has_few_shapes = False  # True if it pads its batches. A CPU compiles bfloat16 kernels anew for each shape
 
-    def __init__(self, encoder: Encoder, classes: int, config: Config) -> None:
+    def __init__(self, encoder: Encoder, classes: int, settings: NetworkSettings) -> None:
         super().__init__()
-        self.encoder, self.classes, self.config = encoder, classes, config
+        self.encoder, self.classes, self.settings = encoder, classes, settings
 
-    def encode(self, batch: Batch) -> Tensor:
+    @property
+    def device(self) -> torch.device:
+        return self.encoder.mean.device
+
+    def encode(self, batch: GraphBatch) -> Tensor:
         """The standardised features, in which eps is measured: [flows, encoder.width]."""
         return self.encoder(batch.flow, batch.context, batch.own)
 
-    def classify(self, x: Tensor, batch: Batch) -> Output:
+    def classify(self, x: Tensor, batch: GraphBatch) -> Output:
         raise NotImplementedError
 
-    def forward(self, batch: Batch) -> Output:
+    def forward(self, batch: GraphBatch) -> Output:
         return self.classify(self.encode(batch), batch)
+
+    @torch.no_grad()
+    def run(self, arrays: Arrays) -> dict[str, np.ndarray]:
+        """What the ONNX file gives for one window's inputs."""
+        output = self.eval()(GraphBatch.from_arrays(arrays, self.device))
+        return {name: value.cpu().numpy() for name, value in output.named().items()}
 
     def prepare(self, x: Tensor, labels: np.ndarray) -> None:
         """Fit what is not learned by gradients. Called once on a new network, with a sample of training flows."""
@@ -98,17 +108,17 @@ class Network(nn.Module):
             if isinstance(module, BinnedLinear):
                 module.fit(x, labels, STEEP if self.encoder.inputs.own else GENTLE)
 
-    def classify_perturbed(self, perturbed: Tensor, batch: Batch) -> Output:
+    def classify_perturbed(self, perturbed: Tensor, batch: GraphBatch) -> Output:
         """The output that an adversarial training step learns from. `batch` holds the clean flows."""
         return self.classify(perturbed, batch)
 
-    def pretraining_loss(self, x: Tensor, batch: Batch) -> Tensor:
+    def pretraining_loss(self, x: Tensor, batch: GraphBatch) -> Tensor:
         """The loss of the self-supervised stage, for a network that has one."""
         raise NotImplementedError
 
-    def end_pretraining(self, batches: Iterable[tuple[Batch, Tensor]]) -> None:
+    def end_pretraining(self, batches: Iterable[tuple[GraphBatch, Tensor]]) -> None:
         """Called once after that stage, without gradients, with every training batch and its labels."""
 
-    def statistics(self, x: Tensor, batch: Batch) -> dict[str, Tensor]:
+    def statistics(self, x: Tensor, batch: GraphBatch) -> dict[str, Tensor]:
         """Named values, one for each flow, that the model card summarises over the test split."""
         return {}

@@ -43,15 +43,15 @@ class BinnedLinear(nn.Module):
 
 
 def _splits(x: np.ndarray, labels: np.ndarray, leaves: int, apart: float) -> list[tuple[int, float]]:
-    """Columns and thresholds, the most telling first. A flag needs none: a straight line says all about it."""
+    """Columns and thresholds, the most telling first. A boolean needs none: a straight line says all about it."""
     from sklearn.tree import DecisionTreeClassifier
 
     tree = DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=leaves, min_samples_leaf=3, random_state=0)
     nodes = tree.fit(x, labels).tree_
-    is_flag = ((x == x.min(0)) | (x == x.max(0))).all(0)
+    is_boolean = ((x == x.min(0)) | (x == x.max(0))).all(0)
     splits: list[tuple[int, float]] = []
     for column, threshold in zip(nodes.feature.tolist(), nodes.threshold.tolist(), strict=True):
         is_new = all(column != other or abs(threshold - at) >= apart for other, at in splits)
-        if column >= 0 and not is_flag[column] and is_new:
+        if column >= 0 and not is_boolean[column] and is_new:
             splits.append((column, threshold))
     return splits

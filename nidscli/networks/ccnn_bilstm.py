@@ -1,16 +1,13 @@
 """CCNN-BiLSTM: each flow's features as a small image, read by a cross-correlated CNN and then row by row."""
 
-from math import isqrt
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from nidscli.networks.base import Batch, Heads, Network, Output
+from nidscli.networks.base import GraphBatch, Heads, Network, Output
 from nidscli.networks.bins import BinnedLinear
-from nidscli.networks.config import Config
 from nidscli.networks.encoder import Encoder
-from nidscli.networks.salience import salience
+from nidscli.networks.settings import NetworkSettings
 
 _LEARNED_SIDE = 8
 
@@ -27,12 +24,14 @@ def cross_correlate(image: Tensor) -> Tensor:
 
 
 class Ccnn(nn.Module):
-    """Two 3x3 convolutions with a pooling between them. Gives the rows of the last feature map, as a sequence."""
+    """Two 3x3 convolutions with a pooling between them. Gives the rows of the last feature map, as a sequence.
 
-    def __init__(self, side: int, config: Config) -> None:
+    By default it has no batch normalisation, since a batch of captured traffic can be one flood.
+    """
+
+    def __init__(self, side: int, settings: NetworkSettings, norm: type[nn.Module] = nn.Identity) -> None:
         super().__init__()
-        channels, self.correlates = config.width // 8, config.cross_correlation
-        norm = nn.BatchNorm2d if config.paper else nn.Identity  # a batch of captured traffic can be one flood
+        channels, self.correlates = settings.width // 8, settings.cross_correlation
         self.layers = nn.Sequential(
             nn.Conv2d(3 if self.correlates else 1, channels, 3, padding=1),
             norm(channels),
@@ -58,45 +57,32 @@ class BiLstm(nn.LSTM):
         """cuDNN gives no gradients in evaluation mode, where PGD needs them. Without dropout the modes are alike."""
         return super().train(True)
 
-
-class PublishedCcnnBiLstm(Network):
-    """The features fill a square, padded with zeros. The embedding is H = [h backward, h forward], at their ends."""
-
-    def __init__(self, encoder: Encoder, classes: int, config: Config) -> None:
-        super().__init__(encoder, classes, config)
-        self.side = max(4, 2 * (isqrt(encoder.width - 1) // 2 + 1))  # even, so that pooling drops no row
-        self.ccnn = Ccnn(self.side, config)
-        self.lstm = BiLstm(self.ccnn.row_width, config.width)
-        self.dropout = nn.Dropout(config.dropout)
-        self.heads = Heads(config.width, classes, config.hierarchy)
-
-    def classify(self, x: Tensor, batch: Batch) -> Output:
-        image = functional.pad(x, (0, self.side**2 - self.encoder.width)).unflatten(1, (self.side, self.side))
-        forward, backward = self.lstm(self.ccnn(image))[0].chunk(2, dim=2)
-        embedding = torch.cat([backward[:, 0], forward[:, -1]], dim=1)
-        return self.heads(self.dropout(embedding), salience(embedding))
+    def steps(self, rows: Tensor) -> Tensor:
+        """In float32. Autocast runs cuDNN's LSTM in float16 even if asked for bfloat16, and gradients underflow."""
+        with torch.autocast(rows.device.type, enabled=False):
+            return self(rows.float())[0]
 
 
 class CcnnBiLstm(Network):
-    """Our form. A table's columns have no spatial order, so the image is learned, and it also bypasses the CNN.
+    """A table's columns have no spatial order, so the image is learned, and it also bypasses the CNN.
 
     Attention pools the BiLSTM's steps together with a learned blank step. The weight that a flow wins from the blank
     is how much the network finds in it, and is reported as its attention.
     """
 
-    def __init__(self, encoder: Encoder, classes: int, config: Config) -> None:
-        super().__init__(encoder, classes, config)
-        self.embed = BinnedLinear(encoder.width, _LEARNED_SIDE**2, config.ramps)
-        self.ccnn = Ccnn(_LEARNED_SIDE, config)
-        self.lstm = BiLstm(self.ccnn.row_width, config.width)
-        self.score = nn.Linear(config.width, 1)
-        self.bypass = nn.Linear(_LEARNED_SIDE**2, config.width)
-        self.mix = nn.Sequential(nn.Linear(config.width, config.width), nn.ReLU(), nn.Dropout(config.dropout))
-        self.heads = Heads(config.width, classes, config.hierarchy)
+    def __init__(self, encoder: Encoder, classes: int, settings: NetworkSettings) -> None:
+        super().__init__(encoder, classes, settings)
+        self.embed = BinnedLinear(encoder.width, _LEARNED_SIDE**2, settings.ramps)
+        self.ccnn = Ccnn(_LEARNED_SIDE, settings)
+        self.lstm = BiLstm(self.ccnn.row_width, settings.width)
+        self.score = nn.Linear(settings.width, 1)
+        self.bypass = nn.Linear(_LEARNED_SIDE**2, settings.width)
+        self.mix = nn.Sequential(nn.Linear(settings.width, settings.width), nn.ReLU(), nn.Dropout(settings.dropout))
+        self.heads = Heads(settings.width, classes, settings.hierarchy)
 
-    def classify(self, x: Tensor, batch: Batch) -> Output:
+    def classify(self, x: Tensor, batch: GraphBatch) -> Output:
         pixels = self.embed(x).relu()
-        steps = self.lstm(self.ccnn(pixels.unflatten(1, (_LEARNED_SIDE, _LEARNED_SIDE))))[0]
+        steps = self.lstm.steps(self.ccnn(pixels.unflatten(1, (_LEARNED_SIDE, _LEARNED_SIDE))))
         shares = functional.pad(self.score(steps).squeeze(2).float(), (0, 1)).softmax(1)[:, :-1]
         pooled = (shares.unsqueeze(2) * steps).sum(1)
         even_share = steps.shape[1] / (steps.shape[1] + 1)

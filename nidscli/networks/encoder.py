@@ -16,10 +16,10 @@ from nidscli.features.own_columns import OwnColumns
 from nidscli.graphs.arrays import FlowArrays
 from nidscli.networks.inputs import Inputs, Scaler
 
-_WIDEST_RANGE = 16  # in standardised units; a rare flag would otherwise stand hundreds of deviations out
+_WIDEST_RANGE = 16  # in standardised units; a rare boolean would otherwise lie hundreds of deviations out
 
 
-class Signs(nn.Module):
+class Indicators(nn.Module):
     """The INDICATORS among `features`, from a context with these columns."""
 
     weights: Tensor
@@ -27,9 +27,9 @@ class Signs(nn.Module):
 
     def __init__(self, features: Collection[str], context: Sequence[str]) -> None:
         super().__init__()
-        signs = [sign for sign in INDICATORS if sign.name in features]
-        self.names = tuple(sign.name for sign in signs)
-        weights, offsets = ramp_matrix(signs, context)
+        indicators = [indicator for indicator in INDICATORS if indicator.name in features]
+        self.names = tuple(indicator.name for indicator in indicators)
+        weights, offsets = ramp_matrix(indicators, context)
         self.register_buffer("weights", torch.tensor(weights).flatten(1), persistent=False)
         self.register_buffer("offsets", torch.tensor(offsets).flatten(), persistent=False)
 
@@ -41,27 +41,27 @@ class Signs(nn.Module):
 class Encoder(nn.Module):
     mean: Tensor
     scale: Tensor
-    is_flag: Tensor  # the features that are facts or signs
+    is_boolean: Tensor  # the boolean features and the indicators
 
     def __init__(self, inputs: Inputs, scaler: Scaler) -> None:
         super().__init__()
         self.inputs, self.scaler = inputs, scaler
         self.features, self.width = scaler.features, len(scaler.features)
-        self.signs = Signs(self.features, inputs.context)
-        offered = _feature_names(inputs, self.signs)
+        self.indicators = Indicators(self.features, inputs.context)
+        offered = _feature_names(inputs, self.indicators)
         if unknown := [name for name in self.features if name not in offered]:
             raise ModelError(f"the model uses the feature {unknown[0]}, which this version of nids does not have")
         chosen = np.array([offered.index(name) for name in self.features])
         self.register_buffer("mean", torch.tensor(scaler.mean), persistent=False)
         self.register_buffer("scale", torch.tensor(scaler.scale), persistent=False)
-        flags = [*(fact.name for fact in BOOLEAN_FEATURES), *self.signs.names]
-        self.register_buffer("is_flag", torch.tensor(np.isin(self.features, flags)), persistent=False)
+        booleans = [*(feature.name for feature in BOOLEAN_FEATURES), *self.indicators.names]
+        self.register_buffer("is_boolean", torch.tensor(np.isin(self.features, booleans)), persistent=False)
         # Copying runs of neighbouring columns is several times as fast as picking each one.
         runs = np.split(chosen, np.flatnonzero(np.diff(chosen) != 1) + 1)
         self.runs = [slice(int(run[0]), int(run[-1]) + 1) for run in runs]
 
     def forward(self, flow: Tensor, context: Tensor, own: Tensor | None = None) -> Tensor:
-        x = _all_features(self.signs, flow, context, own)
+        x = _all_features(self.indicators, flow, context, own)
         x = torch.cat([x[:, run] for run in self.runs], dim=1) if len(self.runs) > 1 else x[:, self.runs[0]]
         return x.sub_(self.mean).div_(self.scale)
 
@@ -74,19 +74,25 @@ def fit_scaler(
     inputs: Inputs,
     parts: Iterable[tuple[FlowArrays, np.ndarray]],
     without: Collection[str] = (),
-    flag_scale: float = 0.0,
-    with_signs: bool = False,
+    boolean_scale: float = 0.0,
+    with_indicators: bool = False,
 ) -> Scaler:
     """From training flows, each part with a weight for each of its flows."""
     left_out = {*without, *(feature.name for feature in (*DERIVED, *CONTEXT_INPUT) if feature.topic in without)}
-    usable = [sign.name for sign in INDICATORS if all(left_out.isdisjoint(ramp.weights) for ramp in sign.ramps)]
-    signs = Signs(usable if with_signs else (), inputs.context)
-    names = _feature_names(inputs, signs)
+    usable = [
+        indicator.name for indicator in INDICATORS if all(left_out.isdisjoint(ramp.weights) for ramp in indicator.ramps)
+    ]
+    indicators = Indicators(usable if with_indicators else (), inputs.context)
+    names = _feature_names(inputs, indicators)
     total, sums, squares = 0.0, np.zeros(len(names)), np.zeros(len(names))
     low, high = np.full(len(names), np.inf), np.full(len(names), -np.inf)
     for flows, weights in parts:
         arrays = (flows.flow, flows.context) if flows.own is None else (flows.flow, flows.context, flows.own)
-        x = _all_features(signs, *(torch.as_tensor(array, dtype=torch.float32) for array in arrays)).double().numpy()
+        x = (
+            _all_features(indicators, *(torch.as_tensor(array, dtype=torch.float32) for array in arrays))
+            .double()
+            .numpy()
+        )
         total += float(weights.sum())
         sums += np.einsum("f,fc->c", weights, x)  # unlike BLAS, it gives the same bits on any number of threads
         squares += np.einsum("f,fc,fc->c", weights, x, x)
@@ -96,15 +102,15 @@ def fit_scaler(
         raise NidsError("no feature varies among the training flows, so there is nothing to learn from")
     mean = sums / total
     scale = np.maximum(np.sqrt(np.maximum(squares / total - mean**2, 0)), (high - low) / _WIDEST_RANGE)
-    scale = np.maximum(scale, flag_scale * np.isin(names, [fact.name for fact in BOOLEAN_FEATURES]))
+    scale = np.maximum(scale, boolean_scale * np.isin(names, [feature.name for feature in BOOLEAN_FEATURES]))
     return Scaler(features=tuple(names[i] for i in kept), mean=mean[kept].tolist(), scale=scale[kept].tolist())
 
 
-def _feature_names(inputs: Inputs, signs: Signs) -> tuple[str, ...]:
+def _feature_names(inputs: Inputs, indicators: Indicators) -> tuple[str, ...]:
     own = inputs.own.features if inputs.own else ()
-    return (*(feature.name for feature in DERIVED), *inputs.context, *own, *signs.names)
+    return (*(feature.name for feature in DERIVED), *inputs.context, *own, *indicators.names)
 
 
-def _all_features(signs: Signs, flow: Tensor, context: Tensor, own: Tensor | None = None) -> Tensor:
+def _all_features(indicators: Indicators, flow: Tensor, context: Tensor, own: Tensor | None = None) -> Tensor:
     parts = [derive(flow), context] if own is None else [derive(flow), context, own]
-    return torch.cat([*parts, signs(context)] if signs.names else parts, dim=1)
+    return torch.cat([*parts, indicators(context)] if indicators.names else parts, dim=1)

@@ -55,7 +55,7 @@ class Inputs(BaseModel, frozen=True):
 class Scaler(BaseModel, frozen=True):
     """Fitted on the training split. A feature that never varied there is left out."""
 
-    features: tuple[str, ...]  # derived, then context, own and signs
+    features: tuple[str, ...]  # derived, then context, own and indicators
     mean: tuple[float, ...]
     scale: tuple[PositiveFloat, ...]
 

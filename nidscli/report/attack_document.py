@@ -107,7 +107,7 @@ def _views(document: AttackDocument) -> Grid:
     rows: list[tuple[str, float | None, float | None, float | None]] = [
         ("Evasion rate", None, ours.evasion_rate, ball.evasion_rate),
         ("  mean over classes", None, ours.evasion_rate_macro, ball.evasion_rate_macro),
-        ("  surroundings held fixed", None, ours.evasion_rate_fixed_surroundings, ball.evasion_rate),
+        ("  context held fixed", None, ours.evasion_rate_fixed_surroundings, ball.evasion_rate),
     ]
     if document.labelled:  # against the model's own verdicts, these would only flatter it
         rows += [

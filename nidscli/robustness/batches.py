@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from nidscli.features.extraction import Features
-from nidscli.graphs.arrays import FlowArrays, pack
-from nidscli.graphs.windows import window_inputs, windows
-from nidscli.networks.base import Batch, Network
+from nidscli.graphs.arrays import pack
+from nidscli.graphs.windows import batched, window_inputs, windows
+from nidscli.networks.base import GraphBatch, Network
 
 
 def first_rows(parts: Sequence[Features]) -> np.ndarray:
@@ -15,24 +15,15 @@ def first_rows(parts: Sequence[Features]) -> np.ndarray:
     return np.cumsum([0, *map(len, parts)])
 
 
-def batches(network: Network, parts: Sequence[Features], wanted: np.ndarray) -> Iterator[tuple[np.ndarray, Batch]]:
+def batches(network: Network, parts: Sequence[Features], wanted: np.ndarray) -> Iterator[tuple[np.ndarray, GraphBatch]]:
     """Each window that holds a wanted flow, with its flows' numbers. Small windows are packed, and share no host."""
-    waiting: list[FlowArrays] = []
-    numbers: list[np.ndarray] = []
-
-    def packed() -> tuple[np.ndarray, Batch]:
-        arrays = window_inputs(pack(waiting) if len(waiting) > 1 else waiting[0], network.config)
-        return np.concatenate(numbers), Batch.from_arrays(arrays, network.encoder.mean.device)
-
-    for features, first in zip(parts, first_rows(parts)[:-1], strict=True):
-        for window in windows(len(features), network.config):
-            rows = first + np.arange(window.start, window.stop)
-            if not wanted[rows].any():
-                continue
-            if waiting and sum(map(len, waiting)) + len(rows) > network.config.batch_flows:
-                yield packed()
-                waiting, numbers = [], []
-            waiting.append(network.encoder.inputs.arrays(features, window))
-            numbers.append(rows)
-    if waiting:
-        yield packed()
+    settings, inputs = network.settings, network.encoder.inputs
+    chosen = (
+        (first + np.arange(rows.start, rows.stop), inputs.arrays(features, rows))
+        for features, first in zip(parts, first_rows(parts)[:-1], strict=True)
+        for rows in windows(features.table, settings)
+        if wanted[first + rows.start : first + rows.stop].any()
+    )
+    for group in batched(chosen, lambda window: len(window[0]), settings.window_flows):
+        numbers, flows = zip(*group, strict=True)
+        yield np.concatenate(numbers), GraphBatch.from_arrays(window_inputs(pack(flows), settings), network.device)

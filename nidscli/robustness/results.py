@@ -83,7 +83,9 @@ class Outcome(BaseModel):
 class View(Outcome):
     """The worst case for each flow, over all methods."""
 
-    by_method: dict[str, int] = Field(default={}, description="Verdicts that each overturned, surroundings held fixed.")
+    by_method: dict[str, int] = Field(
+        default={}, description="Verdicts that each overturned, context features held fixed."
+    )
 
     @computed_field
     @property
@@ -145,7 +147,7 @@ class Reliance(BaseModel, frozen=True):
 
     feature: str
     meaning: str
-    share: float = Field(description="Of gradient times value, where that speaks for an attack; classes weigh alike.")
+    share: float = Field(description="Of gradient times input, where that speaks for an attack; classes weigh alike.")
     sender_controls: bool = Field(description="Whether the protocol-constrained attack can move it.")
 
 

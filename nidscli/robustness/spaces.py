@@ -14,9 +14,9 @@ from nidscli.compiled import kernel
 from nidscli.features.catalog import DERIVED
 from nidscli.features.derived import derive
 from nidscli.features.own_columns import PREFIX
-from nidscli.networks.base import Batch
+from nidscli.networks.base import GraphBatch
 from nidscli.networks.encoder import Encoder
-from nidscli.robustness.moves import FILLER, MOVES, PAUSE, apply_moves, move_scales, totals
+from nidscli.robustness.perturbations import FILLER, MOVES, PAUSE, apply_moves, move_scales, totals
 
 _FIRST_PROBE = 2.0  # times eps: about one standard deviation of a measurement's logarithm
 _FURTHEST = 12.0  # the logarithm of the largest amount, in a move's own scale
@@ -60,7 +60,7 @@ class Ball:
 
 
 class ProtocolSpace:
-    """What the senders of the flows in `rows` (a mask) can do. The surroundings stay as they are.
+    """What the senders of the flows in `rows` (a mask) can do. The context features stay as they are.
 
     A point's first coordinates say how much of each move's reach is used, where the reach is the amount at which
     that move alone takes some feature to eps. Features are nearly linear in the logarithm of a move, so a probe
@@ -71,7 +71,9 @@ class ProtocolSpace:
     Each further probe refines the reach where features bend.
     """
 
-    def __init__(self, encoder: Encoder, batch: Batch, x: Tensor, rows: Tensor, eps: float, probes: int = 1) -> None:
+    def __init__(
+        self, encoder: Encoder, batch: GraphBatch, x: Tensor, rows: Tensor, eps: float, probes: int = 1
+    ) -> None:
         self.x, self.flow, self.eps = x.detach(), batch.flow, eps
         self.rows = rows.nonzero()[:, 0]
         in_use = [number for number, feature in enumerate(DERIVED) if feature.name in encoder.features]
@@ -166,7 +168,7 @@ class ProtocolSpace:
         return (derived.index_select(1, self._derived) / self._deviations).cpu().numpy()
 
 
-def _own_numbers(encoder: Encoder, batch: Batch) -> tuple[Tensor, Tensor]:
+def _own_numbers(encoder: Encoder, batch: GraphBatch) -> tuple[Tensor, Tensor]:
     """The columns of x that hold a dataset's own numbers, and for each flow whether it has a value there."""
     own = encoder.inputs.own
     names = [name for name in (own.numbers if own else ()) if PREFIX + name in encoder.features]

@@ -10,7 +10,8 @@ import numpy as np
 from nidscli.features.orientation import began_at_server, turn
 from nidscli.flows.addresses import is_ipv4, unique_hosts
 from nidscli.flows.table import BENIGN, FIRST_SEEN, LAST_SEEN, MISSING, FlowTable, concatenate
-from nidscli.robustness import moves
+from nidscli.robustness import perturbations
+from nidscli.robustness.pinned import PINNED
 
 _EPHEMERAL_PORTS = (32768, 61000)
 _COVER_WITHIN_MS = 1000  # how close to an attack flow its benign cover begins
@@ -21,14 +22,14 @@ def pad(table: FlowTable, rows: np.ndarray, strength: float, rng: np.random.Gene
     """Add up to `strength` bytes to each of the attacker's packets, by another amount in each flow."""
     rows = _indices(table, rows)
     small, large = rng.integers(0, int(strength), (2, len(rows)), endpoint=True)
-    return _in_order(_move(table, rows, {moves.PAD_SMALL: small, moves.PAD_LARGE: large}))
+    return _in_order(_move(table, rows, {perturbations.PAD_SMALL: small, perturbations.PAD_LARGE: large}))
 
 
 def delay(table: FlowTable, rows: np.ndarray, strength: float, rng: np.random.Generator) -> FlowTable:
     """Begin each flow up to `strength` seconds late, and pause for up to as long inside it."""
     rows = _indices(table, rows)
     late, pause = rng.integers(0, int(strength * 1000), (2, len(rows)), endpoint=True)
-    return _in_order(_shift(_move(table, rows, {moves.PAUSE: pause}), rows, late))
+    return _in_order(_shift(_move(table, rows, {perturbations.PAUSE: pause}), rows, late))
 
 
 def slow(table: FlowTable, rows: np.ndarray, strength: float, rng: np.random.Generator) -> FlowTable:
@@ -40,7 +41,7 @@ def slow(table: FlowTable, rows: np.ndarray, strength: float, rng: np.random.Gen
     timed = begun != MISSING
     # A clock tick hides when in it a flow began; without this, a slowed flood would come in bursts.
     elapsed = begun - begun.min(where=timed, initial=begun.max()) + rng.random(len(rows))
-    table = _move(table, rows, {moves.STRETCH: np.maximum(table.duration_ms[rows], 0) * (strength - 1)})
+    table = _move(table, rows, {perturbations.STRETCH: np.maximum(table.duration_ms[rows], 0) * (strength - 1)})
     return _in_order(_shift(table, rows, (elapsed * (strength - 1)).astype(np.int64)))
 
 
@@ -80,6 +81,7 @@ def dilute(
         columns={name: copies[name] for name in table.columns},
         hosts=copies.hosts,
         labels=None if table.labels is None else np.full(count, BENIGN, object),
+        own={PINNED: copies.own[PINNED]} if PINNED in copies.own and PINNED in table.own else {},
     )
     diluted, added = concatenate([table, copies]), np.arange(len(table), len(table) + count)
 
@@ -118,19 +120,22 @@ def _addressed(table: FlowTable, rows: np.ndarray) -> np.ndarray:
 def _ends(table: FlowTable, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Whether each flow's destination is the attacker, then the attacker and the victim."""
     flows = table.take(rows)
-    turned = began_at_server(flows) | moves.sent_by_destination(moves.read_fields(flows))
+    turned = began_at_server(flows) | perturbations.sent_by_destination(perturbations.read_fields(flows))
     source, destination = flows["src_ip"], flows["dst_ip"]
     return turned, np.where(turned, destination, source), np.where(turned, source, destination)
 
 
 def _move(table: FlowTable, rows: np.ndarray, by_move: dict[int, np.ndarray]) -> FlowTable:
-    amounts = np.zeros((len(rows), len(moves.MOVES)))
+    amounts = np.zeros((len(rows), len(perturbations.MOVES)))
     for move, amount in by_move.items():
         amounts[:, move] = amount
     turned = began_at_server(table)
     table = turn(table, turned)
-    flow = moves.read_fields(table.take(rows))
-    return turn(moves.add_to_fields(table, rows, moves.apply_moves(flow, amounts, peer_waits=True) - flow), turned)
+    flow = perturbations.read_fields(table.take(rows))
+    return turn(
+        perturbations.add_to_fields(table, rows, perturbations.apply_moves(flow, amounts, peer_waits=True) - flow),
+        turned,
+    )
 
 
 def _shift(table: FlowTable, rows: np.ndarray, milliseconds: np.ndarray) -> FlowTable:

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from nidscli.findings.grouping import logit
-from nidscli.networks.base import Batch, Network
+from nidscli.networks.base import GraphBatch, Network
 from nidscli.robustness.gradients import Loss, bim, fgsm, pgd
 from nidscli.robustness.search import random_noise, random_search
 from nidscli.robustness.spaces import Perturbed, Space
@@ -35,10 +35,10 @@ class Judge:
     """A network at its thresholds."""
 
     def __init__(self, network: Network, decision: Decision, classes: Sequence[str]) -> None:
-        self.network, self.device = network.eval(), network.encoder.mean.device
+        self.network, self.device = network.eval(), network.device
         self._bars = torch.as_tensor(logit(decision.flow_thresholds(classes)), dtype=torch.float32, device=self.device)
 
-    def margin(self, x: Tensor, batch: Batch) -> Tensor:
+    def margin(self, x: Tensor, batch: GraphBatch) -> Tensor:
         """How far each flow's logit lies above the threshold of its likeliest class; it is flagged from 0 up."""
         output = self.network.classify(x, batch)
         # A flow can also escape into a class with a higher threshold, which only the soft choice has a gradient for.
@@ -49,7 +49,7 @@ class Judge:
 class WorstCase:
     """Runs the methods in one space. `targets` are the flows whose verdicts are right, and are to be overturned."""
 
-    def __init__(self, judge: Judge, batch: Batch, is_attack: Tensor, targets: Tensor) -> None:
+    def __init__(self, judge: Judge, batch: GraphBatch, is_attack: Tensor, targets: Tensor) -> None:
         self._judge, self._batch, self._is_attack, self._targets = judge, batch, is_attack, targets
         self.overturned = {method: torch.zeros_like(targets) for method in METHODS}
         self.own_best = batch.flow  # each flow as it was when it came nearest to a wrong verdict

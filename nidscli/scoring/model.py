@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ValidationError, model_validator
+from pydantic import BaseModel, ValidationError, field_validator, model_validator
 
 from nidscli import __version__, bundled
 from nidscli.errors import ModelError
@@ -16,6 +16,7 @@ from nidscli.graphs.arrays import GraphSettings
 from nidscli.networks.inputs import Inputs, Scaler
 from nidscli.scoring.card import Card, FileText
 from nidscli.scoring.decision import Decision
+from nidscli.scoring.migration import current_settings
 
 FORMAT, FORMAT_VERSION = "nids-model", 1
 DESCRIPTION, NETWORK, WEIGHTS = "model.json", "network.onnx", "weights.safetensors"
@@ -40,10 +41,12 @@ class Description(BaseModel, frozen=True):
     scaler: Scaler
     graph: GraphSettings
     flow_settings: FlowSettings = FlowSettings()
-    config: dict[str, Any]  # a record of networks.config.Config, which scoring does not depend on
+    config: dict[str, Any]  # a record of the training settings, which scoring does not depend on
     typical_benign: dict[str, float | None]  # the median of each input column over benign training flows
     card: Card = Card()
     files: dict[str, str] = {}  # the SHA-256 of the folder's other files
+
+    _rename_settings = field_validator("config")(current_settings)
 
     @model_validator(mode="after")
     def _has_every_threshold(self) -> Self:

@@ -7,27 +7,27 @@ import numpy as np
 from torch import Tensor
 
 from nidscli.networks.base import Network
-from nidscli.networks.config import Config
 from nidscli.progress import Progress, no_progress
-from nidscli.training.disguise import Disguise
 from nidscli.training.egan import train_sampler
+from nidscli.training.feature_swapping import FeatureSwapping
 from nidscli.training.graphs import LabelledBatch, LabelledGraph
 from nidscli.training.loop import Augment
+from nidscli.training.settings import Recipe
 
 
 def balance(
-    network: Network, graphs: Sequence[LabelledGraph], config: Config, progress: Progress = no_progress
+    network: Network, graphs: Sequence[LabelledGraph], recipe: Recipe, progress: Progress = no_progress
 ) -> tuple[list[LabelledGraph], Augment | None]:
     """The graphs to train on, and what changes their features at each step."""
-    graphs, changes = list(graphs), list[Augment]()
-    if config.balance != "none":
-        factors = class_factors(graphs, network.classes, config.balance_power)
-        factors = factors if config.balance == "weights" else factors.round()
-        if config.balance == "egan":
-            changes.append(train_sampler(network, graphs, factors, config, progress))
-        graphs = [_grown(graph, factors[graph.labels], config) for graph in graphs]
-    if config.disguise and network.encoder.inputs.own:
-        changes.append(Disguise(network, config.disguise))
+    graphs, changes, settings = list(graphs), list[Augment](), recipe.augmentation
+    if settings.balance != "none":
+        factors = class_factors(graphs, network.classes, settings.balance_power)
+        factors = factors if settings.balance == "weights" else factors.round()
+        if settings.balance == "egan":
+            changes.append(train_sampler(network, graphs, factors, recipe, progress))
+        graphs = [_grown(graph, factors[graph.labels], recipe) for graph in graphs]
+    if settings.feature_swapping and network.encoder.inputs.own:
+        changes.append(FeatureSwapping(network, settings.feature_swapping))
 
     def augment(x: Tensor, item: LabelledBatch) -> Tensor:
         for change in changes:
@@ -37,9 +37,9 @@ def balance(
     return graphs, augment if changes else None
 
 
-def _grown(graph: LabelledGraph, times: np.ndarray, config: Config) -> LabelledGraph:
+def _grown(graph: LabelledGraph, times: np.ndarray, recipe: Recipe) -> LabelledGraph:
     # In a graph, a flow's copies would be false edges that give its class away, so it counts that many times instead.
-    if config.balance == "weights" or config.graph != "none":
+    if recipe.augmentation.balance == "weights" or recipe.network.graph != "none":
         return replace(graph, weights=graph.weights * times)
     return graph.take(np.repeat(np.arange(len(graph)), times.astype(int)))
 

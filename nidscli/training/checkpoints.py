@@ -9,10 +9,16 @@ import safetensors.torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
+from nidscli.earlier_outputs import holds
 from nidscli.errors import NidsError
 from nidscli.files import atomic_file
 
 State = dict[str, dict[str, Tensor]]  # groups of named tensors
+
+
+def is_checkpoint(path: Path) -> bool:
+    """By its header alone, so that a damaged one counts too."""
+    return holds(path, rb'\A[\s\S]{8}\{"', rb'"run":"[0-9a-f]{64}"')
 
 
 @dataclass(frozen=True)

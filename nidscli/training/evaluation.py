@@ -1,15 +1,13 @@
-"""Scoring a saved model on labelled flows, through the same ONNX file and windows as a scan."""
+"""What `nids evaluate` shows besides the figures."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from nidscli.graphs.windows import windows
-from nidscli.progress import Progress, no_progress
 from nidscli.scoring.scorer import Scorer
 from nidscli.text import listing
 from nidscli.training.dataset import Dataset
-from nidscli.training.metrics import Predictions
 from nidscli.training.splits import Role
 
 
@@ -17,17 +15,6 @@ from nidscli.training.splits import Role
 class Embeddings:
     vectors: np.ndarray  # [flows, width]
     labels: np.ndarray
-
-
-def score_test(scorer: Scorer, dataset: Dataset, progress: Progress = no_progress) -> Predictions:
-    description, columns = scorer.description, []
-    thresholds = description.decision.flow_thresholds(description.classes)
-    for part in dataset.parts:
-        if (rows := part.roles == Role.TEST).any():
-            scores = scorer.score(part.features, progress)
-            columns.append((part.labels[rows], scores.labels(thresholds)[rows], scores.score[rows]))
-    truth, predicted, score = map(np.concatenate, zip(*columns, strict=True))
-    return Predictions(truth=truth, predicted=predicted, score=score)
 
 
 def sample_embeddings(scorer: Scorer, dataset: Dataset, most: int) -> Embeddings:
@@ -40,7 +27,7 @@ def sample_embeddings(scorer: Scorer, dataset: Dataset, most: int) -> Embeddings
     vectors = []
     ends = np.cumsum([len(part.labels) for part in dataset.parts])
     for part, wanted in zip(dataset.parts, np.split(chosen, ends[:-1]), strict=True):
-        for rows in windows(len(wanted), scorer.description.graph):
+        for rows in windows(part.features.table, scorer.description.graph):
             if wanted[rows].any():
                 outputs = scorer.run(scorer.inputs(part.features, rows), ("embedding",))
                 vectors.append(outputs["embedding"][wanted[rows]])

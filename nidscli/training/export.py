@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from nidscli.errors import ModelError
 from nidscli.graphs.arrays import Arrays, FlowArrays
 from nidscli.graphs.windows import window_inputs
-from nidscli.networks.base import Batch, Network
+from nidscli.networks.base import GraphBatch, Network
 from nidscli.scoring.card import Parity, Port
 from nidscli.scoring.model import NETWORK, SavedModel
 from nidscli.scoring.runtime import Session
@@ -34,15 +34,15 @@ class _Exported(nn.Module):
         self.network = network
 
     def forward(self, inputs: dict[str, Tensor]) -> tuple[Tensor, ...]:
-        outputs = self.network(Batch.of(inputs)).named()
+        outputs = self.network(GraphBatch.of(inputs)).named()
         return tuple(outputs[name] for name in OUTPUTS)
 
 
 def to_onnx(network: Network, typical: FlowArrays) -> bytes:
     """`typical` holds at least one plausible flow. Any axis that differs between two windows is left dynamic."""
-    rng, window = np.random.default_rng(0), network.config.window_flows
+    rng, window = np.random.default_rng(0), network.settings.window_flows
     example, other = (
-        window_inputs(_made_up(network, typical, rng.integers(flows // 3, size=(2, flows)), rng), network.config)
+        window_inputs(_made_up(network, typical, rng.integers(flows // 3, size=(2, flows)), rng), network.settings)
         for flows in (max(window // 2, 700) + 3, max(window, 1400) + 901)
     )
     axes = {
@@ -105,7 +105,7 @@ def ports(exported: bytes) -> tuple[list[Port], list[Port]]:
 
 def made_up_windows(network: Network, typical: FlowArrays) -> list[tuple[str, Arrays]]:
     """Graphs of the shapes on which exporters are known to go wrong."""
-    rng, most = np.random.default_rng(1), network.config.window_flows
+    rng, most = np.random.default_rng(1), network.settings.window_flows
     many, few = np.arange(1, most + 1), np.arange(1, 38)
     shapes = {
         "one flow": [[0], [1]],
@@ -117,17 +117,13 @@ def made_up_windows(network: Network, typical: FlowArrays) -> list[tuple[str, Ar
         "random": rng.integers(60, size=(2, 517)),
     }
     flows = {name: _made_up(network, typical, np.array(ends), rng) for name, ends in shapes.items()}
-    return [(name, window_inputs(graph, network.config)) for name, graph in flows.items()]
+    return [(name, window_inputs(graph, network.settings)) for name, graph in flows.items()]
 
 
-@torch.no_grad()
 def check_parity(network: Network, exported: bytes, windows: Iterable[tuple[str, Arrays]]) -> list[Parity]:
     session, results = Session(exported), []
     for name, arrays in windows:
-        expected = {
-            key: value.numpy() for key, value in network.cpu().eval()(Batch.from_arrays(arrays)).named().items()
-        }
-        got = session.run(arrays, _COMPARED)
+        expected, got = network.cpu().run(arrays), session.run(arrays, _COMPARED)
         gaps = [np.abs(got[output] - expected[output]) / np.maximum(expected[output], 1) for output in _COMPARED]
         difference = float(np.max([gap.max() for gap in gaps]))
         if not difference <= TOLERANCE:

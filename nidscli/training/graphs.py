@@ -1,5 +1,6 @@
 """Labelled graphs, and the batches that training draws from them."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count, islice
@@ -11,9 +12,9 @@ from torch import Tensor
 from nidscli.features.catalog import FLOW_FIELDS
 from nidscli.flows.table import PACKET_STATISTICS
 from nidscli.graphs.arrays import FlowArrays, pack
-from nidscli.graphs.windows import window_inputs, windows
-from nidscli.networks.base import UNLABELLED, Batch, Network
-from nidscli.networks.config import Config
+from nidscli.graphs.windows import batched, window_inputs, windows
+from nidscli.networks.base import UNLABELLED, GraphBatch, Network
+from nidscli.training.settings import Recipe
 
 _FROM_PACKETS = np.array([field.name.endswith(PACKET_STATISTICS) for field in FLOW_FIELDS])
 
@@ -40,12 +41,12 @@ class LabelledGraph:
 
 @dataclass(frozen=True)
 class LabelledBatch:
-    batch: Batch
+    batch: GraphBatch
     labels: Tensor
     weights: Tensor  # 0 for unlabelled flows
 
 
-Piece = tuple[LabelledGraph, np.ndarray | slice]  # one window's rows
+Window = tuple[LabelledGraph, np.ndarray | slice]  # a graph, and some of its rows
 
 
 def compact(flows: FlowArrays) -> FlowArrays:
@@ -63,7 +64,7 @@ def sample_flows(graphs: Sequence[LabelledGraph], most: int, label: int | None =
     """An even sample of the labelled flows, or of those with one label."""
     rows = [np.flatnonzero(graph.labels != UNLABELLED if label is None else graph.labels == label) for graph in graphs]
     share, rng = most / max(sum(map(len, rows)), 1), np.random.default_rng(0)
-    return joined([graph.take(own[rng.random(len(own)) < share]) for graph, own in zip(graphs, rows, strict=True)])
+    return joined([graph.take(its[rng.random(len(its)) < share]) for graph, its in zip(graphs, rows, strict=True)])
 
 
 def sample_classes(graphs: Sequence[LabelledGraph], most_each: int, classes: int) -> LabelledGraph:
@@ -74,23 +75,22 @@ def sample_classes(graphs: Sequence[LabelledGraph], most_each: int, classes: int
 @torch.no_grad()
 def encode_flows(network: Network, flows: FlowArrays) -> Tensor:
     arrays = (flows.flow, flows.context) if flows.own is None else (flows.flow, flows.context, flows.own)
-    device = network.encoder.mean.device
-    return network.encoder(*(torch.as_tensor(array, dtype=torch.float32, device=device) for array in arrays))
+    return network.encoder(*(torch.as_tensor(array, dtype=torch.float32, device=network.device) for array in arrays))
 
 
-def scoring_batches(graphs: Sequence[LabelledGraph], config: Config, device: torch.device) -> Iterator[LabelledBatch]:
-    """The windows that a scan would cut, in order, but for those with no labelled flow."""
-    pieces = ((graph, rows) for graph in graphs for rows in windows(len(graph), config))
-    for group in _grouped(pieces, config.batch_flows):
-        yield _batch([graph.take(rows) for graph, rows in group], config, device)
+def batches_in_order(graphs: Sequence[LabelledGraph], recipe: Recipe, device: torch.device) -> Iterator[LabelledBatch]:
+    """Every window that holds a labelled flow, once."""
+    pieces = ((graph, rows) for graph in graphs for rows in windows(len(graph), recipe.network))
+    for group in _grouped(pieces, recipe):
+        yield _batch([graph.take(rows) for graph, rows in group], recipe, device)
 
 
 class TrainingBatches:
-    """An endless run of batches, of which the n-th depends only on the graphs, the config and n."""
+    """An endless run of batches, of which the n-th depends only on the graphs, the recipe and n."""
 
-    def __init__(self, graphs: Sequence[LabelledGraph], config: Config, device: torch.device) -> None:
-        self.graphs, self.config, self.device = list(graphs), config, device
-        if config.graph == "none":  # with no neighbours to keep, any flows may share a batch
+    def __init__(self, graphs: Sequence[LabelledGraph], recipe: Recipe, device: torch.device) -> None:
+        self.graphs, self.recipe, self.device = list(graphs), recipe, device
+        if recipe.network.graph == "none":  # with no neighbours to keep, any flows may share a batch
             self.graphs = [replace(joined([graph.take(graph.labels != UNLABELLED) for graph in graphs]), timed=False)]
         self.per_epoch = len(self._epoch(0))
         self.mean_weight = sum(float(graph.loss_weights.sum()) for graph in graphs) / self.per_epoch
@@ -98,49 +98,39 @@ class TrainingBatches:
     def starting_at(self, first: int) -> Iterator[LabelledBatch]:
         groups = (group for epoch in count() for group in self._epoch(epoch))
         for step, group in islice(enumerate(groups), first, None):
-            chances = np.random.default_rng([self.config.seed, step, 1]).random(len(group))
+            hidden = self.recipe.rng(step, 1).random(len(group)) < self.recipe.augmentation.hide_packets
             parts = [
-                _without_packets(graph.take(rows)) if chance < self.config.hide_packets else graph.take(rows)
-                for (graph, rows), chance in zip(group, chances, strict=True)
+                _without_packets(graph.take(rows)) if hide else graph.take(rows)
+                for (graph, rows), hide in zip(group, hidden, strict=True)
             ]
-            yield _batch(parts, self.config, self.device)
+            yield _batch(parts, self.recipe, self.device)
 
-    def _epoch(self, epoch: int) -> list[list[Piece]]:
-        rng = np.random.default_rng([self.config.seed, epoch])
+    def _epoch(self, epoch: int) -> list[list[Window]]:
+        rng = self.recipe.rng(epoch)
         pieces = [(graph, rows) for graph in self.graphs for rows in self._cut(graph, rng)]
-        return list(_grouped((pieces[number] for number in rng.permutation(len(pieces))), self.config.batch_flows))
+        return list(_grouped((pieces[number] for number in rng.permutation(len(pieces))), self.recipe))
 
     def _cut(self, graph: LabelledGraph, rng: np.random.Generator) -> Sequence[np.ndarray | slice]:
-        """Windows that fall differently in each epoch, so that the network cannot learn them by heart."""
-        config = self.config
-        if config.graph == "none":
-            return np.array_split(rng.permutation(len(graph)), -(-len(graph) // min(config.batch_flows, len(graph))))
-        cuts = windows(len(graph), config)
-        if len(cuts) <= 1:
-            return cuts
+        """Windows that fall differently in each epoch, so that the network cannot memorise them."""
+        settings = self.recipe.network
+        if settings.graph == "none":
+            return np.array_split(rng.permutation(len(graph)), math.ceil(len(graph) / self.recipe.loop.batch_flows))
+        if len(graph) <= settings.window_flows:
+            return [slice(0, len(graph))]
+        cuts = windows(len(graph), settings)
         if not graph.timed:
             order = rng.permutation(len(graph))
             return [order[rows] for rows in cuts]
         size = cuts[0].stop
-        inner = [rows.start - offset for offset in [int(rng.integers(size))] for rows in cuts[1:]]
+        offset = int(rng.integers(size))
+        inner = [rows.start - offset for rows in cuts[1:]]
         inner.append(inner[-1] + size)
         return [slice(start, stop) for start, stop in zip([0, *inner], [*inner, len(graph)], strict=True)]
 
 
-def _grouped(pieces: Iterable[Piece], batch_flows: int) -> Iterator[list[Piece]]:
-    group: list[Piece] = []
-    flows = 0
-    for graph, rows in pieces:
-        labels = graph.labels[rows]
-        if (labels == UNLABELLED).all():
-            continue
-        if group and flows + len(labels) > batch_flows:
-            yield group
-            group, flows = [], 0
-        group.append((graph, rows))
-        flows += len(labels)
-    if group:
-        yield group
+def _grouped(pieces: Iterable[Window], recipe: Recipe) -> Iterator[list[Window]]:
+    labelled = ((graph, rows) for graph, rows in pieces if (graph.labels[rows] != UNLABELLED).any())
+    return batched(labelled, lambda piece: len(piece[0].labels[piece[1]]), recipe.loop.batch_flows)
 
 
 def _without_packets(graph: LabelledGraph) -> LabelledGraph:
@@ -150,10 +140,10 @@ def _without_packets(graph: LabelledGraph) -> LabelledGraph:
     return replace(graph, flows=replace(graph.flows, flow=np.where(_FROM_PACKETS, np.nan, graph.flows.flow)))
 
 
-def _batch(parts: Sequence[LabelledGraph], config: Config, device: torch.device) -> LabelledBatch:
+def _batch(parts: Sequence[LabelledGraph], recipe: Recipe, device: torch.device) -> LabelledBatch:
     graph = joined(parts) if len(parts) > 1 else replace(parts[0], flows=replace(parts[0].flows, part=None))
     return LabelledBatch(
-        Batch.from_arrays(window_inputs(graph.flows, config), device),
+        GraphBatch.from_arrays(window_inputs(graph.flows, recipe.network), device),
         torch.as_tensor(graph.labels, dtype=torch.int64, device=device),
         torch.as_tensor(graph.loss_weights, device=device),
     )

@@ -1,9 +1,11 @@
 """Coarse and fine metrics, the same for networks and baselines."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from sklearn import metrics
 
 from nidscli.scoring.card import ClassMetrics, Coarse, Fine, Metrics
 
@@ -25,53 +27,44 @@ def majority(trained_on: np.ndarray, truth: np.ndarray) -> Predictions:
 
 
 def macro_f1(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None = None) -> float:
-    confusion = _confusion(truth, predicted, int(max(truth.max(), predicted.max())) + 1, weights)
-    return float(_f1(confusion)[confusion.sum(1) > 0].mean())
+    """Over the classes that occur among the true labels."""
+    return metrics.f1_score(truth, predicted, labels=np.unique(truth), average="macro", sample_weight=weights)
 
 
 def measure(predictions: Predictions, names: Sequence[str]) -> Metrics:
-    from sklearn.metrics import roc_auc_score
-
     truth, predicted = predictions.truth, predictions.predicted
     is_attack, flagged = truth > 0, predicted > 0
+    benign, attack = _by_class(is_attack, flagged, np.array([False, True]))
     coarse = Coarse(
-        accuracy=float((is_attack == flagged).mean()),
+        accuracy=metrics.accuracy_score(is_attack, flagged),
         macro_f1=macro_f1(is_attack, flagged),
-        recall=_share(flagged[is_attack].sum(), is_attack.sum()),
-        precision=_share(is_attack[flagged].sum(), flagged.sum()),
-        false_positive_rate=_share(flagged[~is_attack].sum(), (~is_attack).sum()),
-        roc_auc=float(roc_auc_score(is_attack, predictions.score)) if 0 < is_attack.mean() < 1 else None,
+        recall=attack.recall,
+        precision=attack.precision,
+        false_positive_rate=float(flagged[~is_attack].mean()) if benign.flows else None,
+        roc_auc=metrics.roc_auc_score(is_attack, predictions.score) if benign.flows and attack.flows else None,
     )
-    confusion = _confusion(truth, predicted, len(names))
-    right, flows, named, f1 = confusion.diagonal(), confusion.sum(1), confusion.sum(0), _f1(confusion)
-    shown = np.flatnonzero(flows + named)
+    shown = np.union1d(truth, predicted)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of data with a single class
+        confusion = metrics.confusion_matrix(truth, predicted, labels=shown)
     fine = Fine(
-        accuracy=right.sum() / len(truth),
+        accuracy=metrics.accuracy_score(truth, predicted),
         macro_f1=macro_f1(truth, predicted),
-        weighted_f1=f1 @ flows / len(truth),
-        by_class={
-            names[int(label)]: ClassMetrics(
-                flows=flows[label],
-                predicted=named[label],
-                precision=_share(right[label], named[label]),
-                recall=_share(right[label], flows[label]),
-                f1=f1[label],
-            )
-            for label in shown
-        },
-        confusion=confusion[np.ix_(shown, shown)].tolist(),
+        weighted_f1=metrics.f1_score(truth, predicted, average="weighted"),
+        by_class=dict(zip((names[label] for label in shown), _by_class(truth, predicted, shown), strict=True)),
+        confusion=confusion.tolist(),
     )
     return Metrics(flows=len(truth), coarse=coarse, fine=fine)
 
 
-def _confusion(truth: np.ndarray, predicted: np.ndarray, size: int, weights: np.ndarray | None = None) -> np.ndarray:
-    return np.bincount(truth.astype(np.int64) * size + predicted, weights, size * size).reshape(size, size)
-
-
-def _f1(confusion: np.ndarray) -> np.ndarray:
-    either = confusion.sum(0) + confusion.sum(1)
-    return 2 * confusion.diagonal() / np.where(either > 0, either, 1)
-
-
-def _share(part: float, whole: float) -> float | None:
-    return float(part / whole) if whole else None
+def _by_class(truth: np.ndarray, predicted: np.ndarray, labels: np.ndarray) -> list[ClassMetrics]:
+    figures = metrics.precision_recall_fscore_support(truth, predicted, labels=labels, zero_division=0)
+    return [
+        ClassMetrics(
+            flows=flows,
+            predicted=(named := np.count_nonzero(predicted == label)),
+            precision=precision if named else None,
+            recall=recall if flows else None,
+            f1=f1,
+        )
+        for label, precision, recall, f1, flows in zip(labels, *figures, strict=True)
+    ]

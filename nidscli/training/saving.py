@@ -14,16 +14,18 @@ from nidscli.files import atomic_files_in, atomic_folder
 from nidscli.graphs.arrays import GraphSettings
 from nidscli.graphs.windows import window_inputs
 from nidscli.networks.base import BENIGN_LABEL, Network
-from nidscli.networks.config import Config
 from nidscli.networks.inputs import Inputs
 from nidscli.networks.registry import build_network
 from nidscli.scoring.card import Card
 from nidscli.scoring.decision import Decision
+from nidscli.scoring.migration import current_weights
 from nidscli.scoring.model import NETWORK, WEIGHTS, Description, SavedModel, first_fault, load_model, write_model
 from nidscli.scoring.scorer import typical_flows
+from nidscli.training.experiment import Run
 from nidscli.training.export import check_parity, made_up_windows, to_onnx
 from nidscli.training.graphs import LabelledGraph, sample_flows
 from nidscli.training.optimiser import copy_weights
+from nidscli.training.settings import SETTINGS, Recipe
 
 _MEDIAN_FLOWS = 50_000
 
@@ -31,28 +33,27 @@ _MEDIAN_FLOWS = 50_000
 def save_model(
     folder: Path,
     network: Network,
-    classes: Sequence[str],
+    run: Run,
     decision: Decision,
-    graphs: Sequence[LabelledGraph],
     card: Card,
-    typical_benign: dict[str, float | None] | None = None,  # where `graphs` are no fair sample
+    typical_benign: dict[str, float | None] | None = None,  # where the training graphs are no fair sample
 ) -> SavedModel:
-    """Export, check parity, and only then replace what `folder` holds. `graphs` are those that it was trained on."""
-    config = network.config
+    """Export, check parity, and only then replace what `folder` holds. `run` is what trained the network."""
+    settings, graphs = network.settings, run.train
     description = Description(
         name=folder.resolve().name,
-        classes=tuple(classes),
+        classes=run.classes,
         decision=decision,
         inputs=network.encoder.inputs,
         scaler=network.encoder.scaler,
-        graph=GraphSettings(**config.model_dump(include=set(GraphSettings.model_fields))),
-        config=config.model_dump(mode="json"),
+        graph=GraphSettings(**settings.model_dump(include=set(GraphSettings.model_fields))),
+        config=run.recipe.flat(),
         typical_benign=typical_benign or _typical_benign(network.encoder.inputs, graphs),
         card=card,
     )
     typical = typical_flows(description, 1)
     onnx = to_onnx(network, typical)
-    real = window_inputs(max(graphs, key=len).flows.take(slice(config.window_flows)), config)
+    real = window_inputs(max(graphs, key=len).flows.take(slice(settings.window_flows)), settings)
     parity = check_parity(network, onnx, [*made_up_windows(network, typical), ("training flows", real)])
     description.card.onnx_difference = max(result.difference for result in parity)
     description.card.parameters = sum(weight.numel() for weight in network.parameters())
@@ -62,19 +63,19 @@ def save_model(
     return load_model(folder)
 
 
-def saved_config(model: SavedModel) -> Config:
-    settings = {name: value for name, value in model.description.config.items() if name in Config.model_fields}
+def saved_recipe(model: SavedModel) -> Recipe:
+    settings = {name: value for name, value in model.description.config.items() if name in SETTINGS}
     try:
-        return Config(**settings)
+        return Recipe.of(settings)
     except ValidationError as error:
         raise ModelError(f"{model.folder}: the model is damaged: {first_fault(error)}") from error
 
 
 def load_network(model: SavedModel, device: torch.device | str = "cpu") -> Network:
-    description = model.description
-    network = build_network(saved_config(model), description.inputs, description.scaler, len(description.classes))
+    description, settings = model.description, saved_recipe(model).network
+    network = build_network(settings, description.inputs, description.scaler, len(description.classes))
     try:
-        network.load_state_dict(safetensors.torch.load(model.read(WEIGHTS)))
+        network.load_state_dict(current_weights(safetensors.torch.load(model.read(WEIGHTS))))
     except (RuntimeError, safetensors.SafetensorError) as error:
         raise ModelError(f"{model.folder}: the model is damaged: {WEIGHTS} does not fit its description") from error
     return network.to(device).eval()

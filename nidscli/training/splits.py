@@ -92,11 +92,11 @@ def _by_source(captures: Sequence[LabelledCapture], seed: int, test_share: float
         holders = Counter(name for source in training for name in classes[source])
         wanted = {name: share * count for name, count in holders.items()}
         for number in np.random.default_rng([seed, role]).permutation(len(training)):
-            own = sorted(classes[training[number]], key=lambda name: (holders[name], name))
-            if own and holders[own[0]] > 1 and wanted[own[0]] > (0 if role == Role.TEST else 0.5):
+            held = sorted(classes[training[number]], key=lambda name: (holders[name], name))
+            if held and holders[held[0]] > 1 and wanted[held[0]] > (0 if role == Role.TEST else 0.5):
                 roles[training[number]] = role
-                holders.subtract(own)
-                wanted |= {name: wanted[name] - 1 for name in own}
+                holders.subtract(held)
+                wanted |= {name: wanted[name] - 1 for name in held}
 
     folds = {capture.fold for capture in captures}
     if test_share and None not in folds and len(folds) > 1:

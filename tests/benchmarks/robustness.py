@@ -14,28 +14,28 @@ import numpy as np
 
 from nidscli.features.extraction import extract_features
 from nidscli.flows.accounting import ReadOptions
-from nidscli.flows.labelled import read_labelled
+from nidscli.flows.events import take_flows
+from nidscli.flows.labelled import is_attack, read_labelled
 from nidscli.flows.table import BENIGN
 from nidscli.report.attack_document import share
 from nidscli.robustness.assessment import benign_flows
-from nidscli.robustness.beyond import CHANGES, Pipeline, check_beyond_eps, pool_traffic
-from nidscli.robustness.check import check_within_eps
-from nidscli.robustness.doubts import doubts
+from nidscli.robustness.feature_space import attack_feature_space
+from nidscli.robustness.problem_space import CHANGES, Pipeline, attack_problem_space, pool_traffic
 from nidscli.robustness.results import Figures, View, pool_counts, rate
-from nidscli.robustness.truth import Truth
+from nidscli.robustness.sanity_checks import sanity_warnings
 from nidscli.robustness.worst_case import Settings
 from nidscli.scoring.model import load_model
 from nidscli.scoring.scorer import Scorer
 from nidscli.training.saving import load_network
 
 
-def capped(table, most):
-    """A run of consecutive flows, so that the surroundings are real: the one that holds most attack flows."""
-    if len(table) <= most:
-        return table
-    attacks = np.cumsum(np.append(0, Truth([table]).is_attack))
+def capped(capture, most):
+    """A run of consecutive flows, so that its context is real: the one that holds most attack flows."""
+    if len(capture.table) <= most:
+        return capture.table, capture.events
+    attacks = np.cumsum(np.append(0, is_attack(capture.table)))
     first = int(np.argmax(attacks[most:] - attacks[:-most]))
-    return table.take(slice(first, first + most))
+    return take_flows(capture.table, capture.events, slice(first, first + most))
 
 
 def measure(folder, folds, settings):
@@ -43,11 +43,11 @@ def measure(folder, folds, settings):
     for fold, (parts, benign) in folds.items():
         model = load_model(folder / f"fold-{fold}")
         decision, classes = model.description.decision, model.description.classes
-        points += check_within_eps(load_network(model), parts, decision, classes, settings)
+        points += attack_feature_space(load_network(model), parts, decision, classes, settings)
         pipeline = Pipeline(score=Scorer(model, "cpu").score, decision=decision, classes=classes)
-        traffic += check_beyond_eps(pipeline, parts, benign, CHANGES, settings.seed)
-        for doubt in doubts(points[-1:], None):
-            print(f"{folder.name}, fold {fold}: {doubt}")
+        traffic += attack_problem_space(pipeline, parts, benign, CHANGES, settings.seed)
+        for warning in sanity_warnings(points[-1:], None):
+            print(f"{folder.name}, fold {fold}: {warning}")
 
     constrained = View(counts=pool_counts(point.counts for point in points))
     ball = View(counts=pool_counts(point.unconstrained.counts for point in points))
@@ -62,7 +62,7 @@ def measure(folder, folds, settings):
         "Attack flows that can be changed": share(rate(changeable, attacks.flows)),
         "Evasion, of flows": share(constrained.evasion_rate),
         "Evasion, mean over classes": share(constrained.evasion_rate_macro),
-        "Evasion, surroundings held fixed": share(rate(held_fixed, attacks.right)),
+        "Evasion, context held fixed": share(rate(held_fixed, attacks.right)),
         "ASR": share(constrained.asr),
         "Unconstrained evasion": share(ball.evasion_rate),
         "Unconstrained ASR": share(ball.asr),
@@ -89,8 +89,9 @@ def main():
 
     captures, folds = read_labelled([arguments.manifest], ReadOptions()), {}
     for fold in arguments.folds:
-        tables = [capped(capture.table, arguments.most_flows) for capture in captures if capture.fold == fold]
-        folds[fold] = [extract_features(table) for table in tables], benign_flows(tables)
+        chosen = [capped(capture, arguments.most_flows) for capture in captures if capture.fold == fold]
+        parts = [extract_features(table, events) for table, events in chosen if len(table)]
+        folds[fold] = parts, benign_flows(parts)
     settings = Settings(eps=[arguments.eps])
     defended, undefended = (measure(folder, folds, settings) for folder in (arguments.defended, arguments.undefended))
 

@@ -14,28 +14,29 @@ A model's own thresholds leave few false alarms to count, so everything is also 
 
 import argparse
 import time
-import tomllib
 from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from nidscli.features.extraction import extract_features
+from nidscli.features.context import channel_keys
 from nidscli.findings.grouping import SUSPECT, find_incidents
 from nidscli.flows.accounting import ReadOptions
 from nidscli.flows.labelled import read_labelled
 from nidscli.flows.table import concatenate
 from nidscli.networks.base import BENIGN_LABEL, UNLABELLED
+from nidscli.robustness.pinned import pin, pinned_features
 from nidscli.scoring.model import load_model
-from nidscli.training.adapting import adapting_config
-from nidscli.training.corpus.judging import Scored, judge
-from nidscli.training.corpus.recipe import as_detector
-from nidscli.training.corpus.variants import channels
+from nidscli.training.corpus.judging import judge, score_capture
+from nidscli.training.detectors import network_detector
 from nidscli.training.devices import cpu_threads
+from nidscli.training.experiment import train_network
+from nidscli.training.presets import site_recipe
 from nidscli.training.saving import load_network
-from nidscli.training.site.fitting import fit_to_site
-from nidscli.training.site.lessons import Material
+from nidscli.training.settings import chosen_settings
+from nidscli.training.site.fitting import site_run
+from nidscli.training.site.hard_examples import SiteTable
 
 LENIENT, LABELS = 0.9, 20
 HALVES, FILES, FEW = WAYS = ("Earlier half", "Other files", "A few labels")
@@ -45,11 +46,11 @@ class Fold:
     def __init__(self, model, captures):
         self.model, self.classes, own = model, model.description.classes, model.description.decision
         self.decisions = {"its own": own, str(LENIENT): own.with_threshold(LENIENT)}
-        self.parent, self.attacks, self.sites = as_detector(load_network(model)), [], defaultdict(list)
+        self.parent, self.attacks, self.sites = network_detector(load_network(model)), [], defaultdict(list)
         for capture in captures:
-            features = extract_features(capture.table)
-            scored = Scored(capture, features, self.parent(features))
-            (self.attacks if capture.attack_class else self.sites[capture.source]).append(scored)
+            if capture.is_benign or capture.flow_classes:
+                scored = score_capture(self.parent, capture)
+                (self.sites[capture.source] if capture.is_benign else self.attacks).append(scored)
 
     def alarms(self, detector, tested):
         """By threshold, the findings and their flows. `tested` holds features, and their first counted rows."""
@@ -61,12 +62,12 @@ class Fold:
                 counts[name].update(findings=len(found), flows=sum(len(each.rows) for each in found))
         return counts
 
-    def caught(self, scored, threshold):
-        return judge(scored, self.classes, self.decisions[threshold]).caught
+    def found(self, scored, threshold):
+        return any(attack.found for attack in judge(scored, self.classes, self.decisions[threshold]).attacks)
 
-    def material(self, tables):
-        features = extract_features(concatenate(tables).in_time_order())
-        return Material(features, np.full(len(features), BENIGN_LABEL), self.parent(features))
+    def site_table(self, parts):
+        features = pinned_features(concatenate([pin(part.table, part.protocol) for part in parts]).in_time_order())
+        return SiteTable(features, np.full(len(features), BENIGN_LABEL), self.parent(features))
 
     def trials(self, rng):
         """The way, the site, what is learned from, what is judged, and the attack capture that gave labels."""
@@ -75,27 +76,27 @@ class Fold:
             halved = [each for each in files if len(each.features) > 1]
             later = [(each.features, len(each.features) // 2) for each in halved]
             if noisy and self.is_noisy(later):
-                earlier = self.material([each.capture.table.take(slice(len(each.features) // 2)) for each in halved])
+                earlier = self.site_table([each.features.take(slice(len(each.features) // 2)) for each in halved])
                 yield HALVES, source, [earlier], later, None
-                missed = [each for each in self.attacks if not self.caught(each, "its own")]
+                missed = [each for each in self.attacks if not self.found(each, "its own")]
                 taught = rng.choice(missed or self.attacks)
                 yield FEW, source, [few_suspects(earlier), self.few_attacks(taught, rng)], later, taught
             if len(noisy) > 1:
                 dealt = noisy + [each for each in files if not any(each is other for other in noisy)]
-                learned = self.material([each.capture.table for each in dealt[::2]])
+                learned = self.site_table([each.features for each in dealt[::2]])
                 yield FILES, source, [learned], [(each.features, 0) for each in dealt[1::2]], None
 
     def is_noisy(self, tested):
         return any(count["findings"] for count in self.alarms(self.parent, tested).values())
 
     def few_attacks(self, scored, rng):
-        name, labels = scored.capture.attack_class, np.full(len(scored.features), UNLABELLED)
+        name, labels = min(scored.capture.flow_classes), np.full(len(scored.features), UNLABELLED)
         rows = rng.permutation(np.flatnonzero(scored.capture.table.labels == name))[:LABELS]
         labels[rows] = 1 + self.classes.index(name)
-        return Material(scored.features, labels, scored.scores)
+        return SiteTable(scored.features, labels, scored.scores)
 
-    def measure(self, materials, tested, taught, config):
-        detector = as_detector(fit_to_site(self.model, materials, self.classes, config)[0])
+    def measure(self, site_tables, tested, taught, recipe):
+        detector = network_detector(train_network(site_run(self.model, site_tables, self.classes, recipe))[0])
         counts = defaultdict(Counter)
         for when, scorer in (("old", self.parent), ("new", detector)):
             for name, alarms in self.alarms(scorer, tested).items():
@@ -103,7 +104,7 @@ class Fold:
         for old in self.attacks:
             new = replace(old, scores=detector(old.features))
             for name, own in counts.items():
-                was, now = self.caught(old, name), self.caught(new, name)
+                was, now = self.found(old, name), self.found(new, name)
                 if old is taught:
                     own.update(taught=1, learned=int(now))
                 else:
@@ -111,13 +112,13 @@ class Fold:
         return counts
 
 
-def few_suspects(material):
+def few_suspects(site_table):
     """As an analyst would mark them: some flows of each false alarm, not twenty of the loudest."""
-    score, channel = material.scores.score, channels(material.features.table)
+    score, channel = site_table.scores.score, channel_keys(site_table.features.table)
     order = np.lexsort((-score, channel))
     turn = np.arange(len(order)) - np.searchsorted(channel[order], channel[order])
     chosen = order[np.lexsort((-score[order], turn, score[order] < SUSPECT))[:LABELS]]
-    return replace(material, labels=np.where(np.isin(np.arange(len(score)), chosen), BENIGN_LABEL, UNLABELLED))
+    return replace(site_table, labels=np.where(np.isin(np.arange(len(score)), chosen), BENIGN_LABEL, UNLABELLED))
 
 
 def cells(counts):
@@ -135,16 +136,20 @@ def main():
     parser.add_argument("manifest")
     parser.add_argument("--only", type=int, nargs="+", help="these folds")
     parser.add_argument("--config", type=Path, help="settings, as for nids train")
+    parser.add_argument("--seal-fold", type=int, help="as for nids train")
     arguments = parser.parse_args()
-    settings = tomllib.loads(arguments.config.read_text()) if arguments.config else {}
-    captures, totals = read_labelled([arguments.manifest], ReadOptions()), defaultdict(Counter)
+    settings = chosen_settings(arguments.config)
+    captures, totals = (
+        read_labelled([arguments.manifest], ReadOptions(), sealed_fold=arguments.seal_fold),
+        defaultdict(Counter),
+    )
     header = "False findings removed | Their flows removed | Detections kept | Labelled attacks caught | Gained |"
     print(f"| Fold | Site | Learned from | Threshold | {header}\n{'|---' * 9}|")
     for number in arguments.only or sorted({capture.fold for capture in captures}):
         model = load_model(arguments.folds / f"fold-{number}")
         fold = Fold(model, [capture for capture in captures if capture.fold == number and len(capture.table)])
         for way, source, *trial in fold.trials(np.random.default_rng(number)):
-            for threshold, counts in fold.measure(*trial, adapting_config(model, **settings)).items():
+            for threshold, counts in fold.measure(*trial, site_recipe(settings, model)).items():
                 print(f"| {number} | {source} | {way} | {threshold} | {cells(counts)} |", flush=True)
                 totals[way, threshold].update(counts)
     print(f"\n| Learned from | Threshold | {header}\n{'|---' * 7}|")

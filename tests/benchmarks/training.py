@@ -20,11 +20,12 @@ from torch_geometric.utils import softmax
 from nidscli.bundled import SAMPLES
 from nidscli.networks.base import Heads, Network
 from nidscli.training.dataset import load_dataset
-from nidscli.training.experiment import build_graphs, fit_inputs, new_network
+from nidscli.training.devices import CPU
+from nidscli.training.experiment import dataset_run, new_network
 from nidscli.training.graphs import TrainingBatches
-from nidscli.training.loop import CPU, step_loss
+from nidscli.training.loop import step_loss
 from nidscli.training.optimiser import Optimiser
-from nidscli.training.settings import resolve_config
+from nidscli.training.settings import chosen_settings, merge_settings
 
 
 class Attend(MessagePassing):
@@ -64,24 +65,24 @@ class PlainAhEat(Network):
     heads: Heads
 
     def __init__(self, ours):
-        super().__init__(ours.encoder, ours.classes, ours.config)
+        super().__init__(ours.encoder, ours.classes, ours.settings)
         self.embed, self.mix, self.heads = ours.embed, ours.mix, ours.heads
         self.layers = nn.ModuleList(PlainLayer(layer) for layer in ours.layers)
 
     def classify(self, x, batch):
-        z, log_degree = self.embed(x).relu(), batch.graph["degree"].clamp(max=self.config.most_degree).log1p() / 4
+        z, log_degree = self.embed(x).relu(), batch.graph["degree"].clamp(max=self.settings.most_degree).log1p() / 4
         for layer in self.layers:
             z = layer(z, batch.graph["edge_index"], log_degree)
         return self.heads(self.mix(z).relu())
 
 
-def plain_step(network, config):
-    adamw = torch.optim.AdamW(network.parameters(), config.learning_rate, weight_decay=config.weight_decay)
+def plain_step(network, settings):
+    adamw = torch.optim.AdamW(network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay)
 
     def step(loss):
         adamw.zero_grad()
         loss.backward()
-        nn.utils.clip_grad_norm_(network.parameters(), config.clip_norm)
+        nn.utils.clip_grad_norm_(network.parameters(), settings.clip_norm)
         adamw.step()
 
     return step
@@ -93,21 +94,21 @@ def main():
     parser.add_argument("--steps", type=int, default=40)
     parser.add_argument("--config", type=Path)
     arguments = parser.parse_args()
-    config = resolve_config(arguments.config)
-    torch.set_num_threads(config.threads)
-    exact = config.model_copy(update={"mixed_precision": False})
+    recipe = merge_settings(chosen_settings(arguments.config))
+    torch.set_num_threads(recipe.loop.threads)
+    exact = recipe.changed(mixed_precision=False)
     dataset = load_dataset(arguments.data)
-    graphs = build_graphs(dataset, fit_inputs(dataset, config))
-    batches = TrainingBatches(graphs.train, config, CPU)
+    run = dataset_run(dataset, recipe)
+    batches = TrainingBatches(run.train, recipe, CPU)
     items = list(islice(batches.starting_at(0), arguments.steps))
 
-    ours, ours_exact, donor = (new_network(graphs.train, graphs.inputs, len(graphs.classes), config) for _ in range(3))
+    ours, ours_exact, donor = (new_network(run.train, run.inputs, len(run.classes), recipe) for _ in range(3))
     plain = PlainAhEat(donor)
     torch.testing.assert_close(plain(items[0].batch).attack_logit, ours(items[0].batch).attack_logit)
     runs = {
-        "plain PyTorch Geometric": (plain, exact, plain_step(plain, config)),
-        "ours, float32": (ours_exact, exact, Optimiser(ours_exact, config, 10 * len(items)).step),
-        "ours": (ours, config, Optimiser(ours, config, 10 * len(items)).step),
+        "plain PyTorch Geometric": (plain, exact, plain_step(plain, recipe.optimiser)),
+        "ours, float32": (ours_exact, exact, Optimiser(ours_exact, recipe.optimiser, 10 * len(items)).step),
+        "ours": (ours, recipe, Optimiser(ours, recipe.optimiser, 10 * len(items)).step),
     }
     wall = dict.fromkeys(runs, 0.0)
     for number, item in enumerate(items * 2):  # in turn, so that a busy machine slows all alike

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+from nidscli import earlier_outputs
 from nidscli.bundled import SAMPLES
 from nidscli.cli.main import app
 from nidscli.flows.table import BENIGN
@@ -15,9 +16,10 @@ from nidscli.flows.write import write_flows
 from nidscli.scoring.card import Card
 from nidscli.scoring.decision import Decision
 from nidscli.scoring.model import load_model, write_model
+from nidscli.training.experiment import Run
 from nidscli.training.saving import save_model
 from tests.robustness.builders import traffic_table
-from tests.robustness.networks import CLASSES, DECISION, graph_of, trained
+from tests.robustness.networks import CLASSES, DECISION, graph_of, recipe_of, trained
 
 TABLE = traffic_table()
 QUICK = ("--steps", "2", "--restarts", "1")
@@ -36,7 +38,9 @@ def saved_as(path, table):
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("attack") / "undefended"
-    return save_model(folder, trained(0), CLASSES, DECISION, [graph_of(TABLE)[1]], Card()).folder
+    network, (inputs, graph) = trained(0), graph_of(TABLE)
+    run = Run(recipe=recipe_of(**network.settings.model_dump()), inputs=inputs, classes=CLASSES, train=[graph])
+    return save_model(folder, network, run, DECISION, Card()).folder
 
 
 @pytest.fixture
@@ -133,6 +137,13 @@ def test_the_page_never_replaces_an_input(model, data):
     before = data.read_bytes()
     assert attack(data, "--model", model, "--html", data).exit_code == 2
     assert data.read_bytes() == before
+
+
+def test_the_page_replaces_only_an_earlier_page(model, data, tmp_path):
+    (page := tmp_path / "notes.html").write_text("<p>mine")
+    command = (data, "--model", model, "--html", page, "--eps", 0, *QUICK)
+    assert attack(*command).exit_code == 2 and page.read_text() == "<p>mine"
+    assert attack(*command, "--force").exit_code == 0 and earlier_outputs.attack_page(page)
 
 
 def test_a_large_eps_gets_more_past_the_default_model():

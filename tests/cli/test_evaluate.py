@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from nidscli import earlier_outputs
 from tests.cli.scanning import ATTACKS, nids
 from tests.training.builders import save_table, table_of
 
@@ -27,6 +28,7 @@ def test_the_page_has_every_plot_and_a_strange_class_is_an_attack(trained, tmp_p
     assert result.exit_code == 0 and "has no class for" in result.stdout and "majority class" in result.stdout
     assert all(title in page for title in ("Confusion", "t-SNE", "ROC curve", "Precision-recall", "Training curves"))
     assert page.count("<img ") == 6
+    assert earlier_outputs.evaluation_page(tmp_path / "page.html")
 
 
 def test_a_capture_that_is_cut_short_gives_status_3(trained, tmp_path):
@@ -40,3 +42,9 @@ def test_a_capture_that_is_cut_short_gives_status_3(trained, tmp_path):
         ).exit_code
         == 2
     )
+
+
+def test_the_page_does_not_replace_the_first_file_of_a_glob(trained, tmp_path):
+    first = save_table(tmp_path / "day1.csv", table_of(20))
+    before, result = first.read_bytes(), nids("evaluate", "--html", first, trained.data, "--model", trained.folder)
+    assert result.exit_code == 2 and "--force" in result.stderr and first.read_bytes() == before

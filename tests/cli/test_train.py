@@ -51,7 +51,7 @@ def test_adapting_adds_a_class_keeps_the_others_and_the_users_files(trained, mod
         tmp_path / "new.csv", replace(table, labels=np.where(table.labels == "scan", "sweep", table.labels))
     )
     (model_copy / "notes.txt").write_text("mine")
-    config = save_config(tmp_path / "adapt.toml", rehearsed_scenes=20)
+    config = save_config(tmp_path / "adapt.toml", rehearsal_samples=20)
     options = ("--from", model_copy, "--out", model_copy, "--force", "--config", config, "--no-trees")
     document = json.loads(nids("train", data, *options, "--format", "json").stdout)
     assert document["classes"] == ["bruteforce", "scan", "sweep"] and document["parent"].startswith("tiny")
@@ -76,12 +76,21 @@ def test_a_model_of_own_columns_reads_its_dataset_and_refuses_a_capture(trained,
     assert refused.exit_code == 2 and "own columns, and this input lacks" in refused.stderr
 
 
+def test_a_model_is_no_more_readable_than_its_data(tmp_path):
+    (data := save_table(tmp_path / "private.csv", table_of(100))).chmod(0o600)
+    config = save_config(tmp_path / "brief.toml", steps=1)
+    assert nids("train", data, "--config", config, "--out", tmp_path / "model", "--no-trees").exit_code == 0
+    assert not any(path.stat().st_mode & 0o077 for path in (tmp_path / "model").iterdir())
+
+
 def test_nothing_is_replaced_unasked(trained, model_copy, tmp_path):
     assert "--force" in refusal(trained.data, "--out", model_copy)
     assert "holds other files" in refusal(trained.data, "--out", tmp_path, "--force")
     assert "holds the input" in refusal(trained.data, "--out", trained.data.parent, "--force")
     (tmp_path / "folds" / "fold-1").mkdir(parents=True)
     assert "holds folds" in refusal(trained.data, "--out", tmp_path / "new", "--keep-folds", tmp_path / "folds")
+    (tmp_path / "new.checkpoint").write_text("another tool's")
+    assert "not an earlier output" in refusal(trained.data, "--out", tmp_path / "new", "--resume")
     (tmp_path / "model.json").write_text('{"made by": "another tool"}')
     assert "holds other files" in refusal(trained.data, "--out", tmp_path, "--force")
 
@@ -90,8 +99,9 @@ def test_nothing_is_replaced_unasked(trained, model_copy, tmp_path):
     ("settings", "message"),
     [
         ("epoch = 3", "did you mean epochs"),
+        ("blend = 0.1", "blend is now called mixup"),
         ("epochs = 0", "epochs: input should be greater"),
-        ("epochs: 3", "is not TOML"),
+        ("epochs: 3", "not a TOML file"),
         ("eps = inf", "eps: input should be a finite"),
         ("heads = 5", "must divide"),
         ('without = ["sizes"]', "sizes"),

@@ -55,6 +55,8 @@ def test_a_manifest_that_a_spreadsheet_saved(tmp_path):
         ("a.log,scan,10.0.0,,,", "line 2: '10.0.0'"),
         ("a.log,scan,*,,,maybe", "line 2: rest is 'maybe'"),
         ("a.log,scan,10.0.0.9,,22,benign,23", "line 2 has more cells"),
+        ("a.log,scan,10.0.0.90,,,", "line 2 selects no flow of a.log"),
+        ("a.log,scan,10.0.0.9,,,\na.log,dos,10.0.0.9,,8080,", "line 3 selects no flow"),
         ("gone.pcap,scan,*,,,", "gone.pcap: no such file"),
         ("", "names no files"),
         ("a\0.log,scan,*,,,", "damaged, or in UTF-16"),
@@ -63,6 +65,42 @@ def test_a_manifest_that_a_spreadsheet_saved(tmp_path):
 def test_a_faulty_manifest_names_its_fault(tmp_path, row, cause):
     with pytest.raises(InputError, match=cause):
         read_manifest(tmp_path, HEADER + row)
+
+
+@pytest.mark.parametrize(
+    ("header", "cell", "cause"),
+    [
+        ("attacker_ip", "*", "no column attacker, but has 'attacker_ip'"),
+        ("atacker", "*", "no column attacker"),
+        ("Bad host", "10.0.0.9", "no column attacker"),
+        ("victimIP", "10.0.0.1", "no column victim"),
+        ("dst port", "22", "no column ports"),
+        ("folds", "2", "no column fold"),
+        ("attacker,Attacker", "*,*", "two columns named attacker"),
+    ],
+)
+def test_a_misspelt_column_is_refused(tmp_path, header, cell, cause):
+    with pytest.raises(InputError, match=cause):
+        read_manifest(tmp_path, f"file,class,{header}\na.log,scan,{cell}\n")
+
+
+def test_other_columns_are_notes(tmp_path):
+    (entry,) = read_manifest(tmp_path, "file,class,folder,report,attack tool\na.log,scan,old,7,nmap\n")
+    assert len(entry.origin) == 3
+
+
+@pytest.mark.parametrize(
+    ("row", "initials", "attacks"),
+    [
+        ("poisoning,10.9.9.9,,,benign", "bbbbb", ("poisoning",)),
+        ("poisoning,10.0.0.3", "bbbbu", ("poisoning",)),
+        ("unknown", "uuuuu", ()),
+    ],
+)
+def test_poisoning_and_unknown_rows_label_no_attack_flow_and_are_not_benign(tmp_path, row, initials, attacks):
+    (entry,) = read_manifest(tmp_path, f"{HEADER}a.log,{row}")
+    assert "".join(label[0] for label in entry.table.labels) == initials
+    assert entry.attack_classes == attacks and not entry.is_benign
 
 
 def test_a_header_that_was_recognised_is_also_understood(tmp_path):

@@ -5,11 +5,11 @@ import torch
 
 from nidscli.features.extraction import extract_features
 from nidscli.graphs.windows import window_inputs
-from nidscli.networks.base import Batch
+from nidscli.networks.base import GraphBatch
 from nidscli.networks.encoder import current_inputs
-from nidscli.networks.registry import configure
 from nidscli.training.experiment import new_network
 from nidscli.training.graphs import LabelledGraph
+from nidscli.training.settings import merge_settings
 from tests.robustness.builders import traffic_table
 
 NAMES = ("benign", "bruteforce", "scan")
@@ -23,12 +23,15 @@ def labelled_graph(flows=300, seed=0):
 
 
 def untrained(graph, arch, paper=False, **settings):
-    config = configure(arch, paper, **settings)
-    return new_network([graph], current_inputs(), len(NAMES) - 1, config).eval()
+    """It carries its `recipe`, for the tests that go on to train it."""
+    recipe = merge_settings({"arch": arch, "paper": paper} | settings)
+    network = new_network([graph], current_inputs(), len(NAMES) - 1, recipe).eval()
+    network.recipe = recipe
+    return network
 
 
 def batch_of(network, flows):
-    return Batch.from_arrays(window_inputs(flows, network.config))
+    return GraphBatch.from_arrays(window_inputs(flows, network.settings))
 
 
 @torch.no_grad()

@@ -10,12 +10,13 @@ from nidscli.features.extraction import extract_features
 from nidscli.features.own_columns import fit_own_columns
 from nidscli.flows.table import BENIGN
 from nidscli.graphs.windows import window_inputs
-from nidscli.networks.base import Batch, Network, Output
+from nidscli.networks.base import GraphBatch, Network, Output
 from nidscli.networks.encoder import current_inputs, fit_scaler
-from nidscli.networks.registry import build_network, configure
+from nidscli.networks.registry import build_network
 from nidscli.scoring.decision import Decision
 from nidscli.training.graphs import LabelledGraph
 from nidscli.training.loop import fit
+from nidscli.training.settings import merge_settings
 from tests.robustness.builders import traffic_table
 
 CLASSES = ("scan", "bruteforce")
@@ -30,12 +31,16 @@ def graph_of(table):
     return inputs, LabelledGraph(flows, labels, np.ones(len(table), np.float32))
 
 
+def recipe_of(**settings):
+    return merge_settings({"width": 16, "ramps": 0, **settings})
+
+
 def untrained(table, **settings):
     """A network, the whole table as one batch, and its labels."""
-    config, (inputs, graph) = configure(**{"width": 16, "ramps": 0, **settings}), graph_of(table)
+    config, (inputs, graph) = recipe_of(**settings).network, graph_of(table)
     scaler = fit_scaler(inputs, [(graph.flows, graph.weights)], config.without)
     network = build_network(config, inputs, scaler, len(CLASSES)).eval()
-    return network, Batch.from_arrays(window_inputs(graph.flows, config)), torch.as_tensor(graph.labels)
+    return network, GraphBatch.from_arrays(window_inputs(graph.flows, config)), torch.as_tensor(graph.labels)
 
 
 @cache
@@ -43,8 +48,9 @@ def trained(eps):
     """A network that has only each flow's own measurements to go by."""
     table = traffic_table(1200, seed=1)
     settings = {"eps": eps, "adversarial_share": 1, "pgd_steps": 1, "steps": 120, "checks": 1, "learning_rate": 0.02}
-    network, *_ = untrained(table, arch="mlp", without=tuple(feature.name for feature in CONTEXT_FEATURES), **settings)
-    fit(network, [graph_of(table)[1]], [], network.config)
+    settings |= {"arch": "mlp", "without": tuple(feature.name for feature in CONTEXT_FEATURES)}
+    network, *_ = untrained(table, **settings)
+    fit(network, [graph_of(table)[1]], [], recipe_of(**settings))
     return network
 
 
@@ -53,7 +59,7 @@ class Rule(Network):
 
     def __init__(self, table, rule):
         template, *_ = untrained(table)
-        super().__init__(template.encoder, len(CLASSES), template.config)
+        super().__init__(template.encoder, len(CLASSES), template.settings)
         self.rule = rule
 
     def classify(self, x, batch):

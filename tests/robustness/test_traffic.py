@@ -7,7 +7,7 @@ import pytest
 from nidscli.features.orientation import turn
 from nidscli.flows.addresses import in_networks
 from nidscli.flows.table import ACK, BENIGN, FIRST_SEEN, LAST_SEEN, FlowTable
-from nidscli.robustness.moves import read_fields
+from nidscli.robustness.perturbations import read_fields
 from nidscli.robustness.traffic import delay, dilute, pad, slow, spread
 from tests.robustness.builders import assert_valid, like_netflow, traffic_table
 

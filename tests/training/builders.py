@@ -8,16 +8,16 @@ from nidscli.flows.content_order import in_content_order
 from nidscli.flows.labelled import LabelledCapture
 from nidscli.flows.table import BENIGN, FIRST_SEEN, LAST_SEEN
 from nidscli.flows.write import write_flows
-from nidscli.networks.registry import configure
 from nidscli.training.dataset import split_dataset
-from nidscli.training.experiment import build_graphs, fit_inputs
+from nidscli.training.experiment import dataset_run
+from nidscli.training.settings import merge_settings
 from tests.robustness.builders import traffic_table
 
 QUICK = {"steps": 30, "checks": 3, "width": 16, "window_flows": 128, "batch_flows": 256, "learning_rate": 0.02}
 
 
 def quick(arch="ah-eat", **settings):
-    return configure(arch, **QUICK | {"eps": 0} | settings)
+    return merge_settings(QUICK | {"arch": arch, "eps": 0} | settings)
 
 
 def table_of(flows=400, seed=0):
@@ -30,12 +30,14 @@ def untimed(table):
 
 
 def capture_of(table, name="table", source=None, fold=None):
-    return LabelledCapture(name, source or name, fold, None, in_content_order(table), source is not None)
+    return LabelledCapture(
+        name=name, source=source or name, fold=fold, table=in_content_order(table), from_manifest=source is not None
+    )
 
 
-def graphs_of(table, config, **options):
+def run_of(table, recipe, **options):
     dataset = split_dataset([capture_of(table)], **options)
-    return dataset, build_graphs(dataset, fit_inputs(dataset, config))
+    return dataset, dataset_run(dataset, recipe)
 
 
 def save_table(path, table, **added):

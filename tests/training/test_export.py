@@ -7,9 +7,10 @@ from nidscli.errors import ModelError
 from nidscli.graphs.windows import window_inputs
 from nidscli.scoring.model import NETWORK, load_model
 from nidscli.scoring.scorer import Scorer, typical_flows
-from nidscli.training.adapting import adapted_network, adapting_config
 from nidscli.training.export import check_parity, made_up_windows
+from nidscli.training.presets import site_recipe
 from nidscli.training.saving import load_network
+from nidscli.training.site.parent import adapted_network
 from tests.networks.detectors import output_of
 
 
@@ -41,7 +42,7 @@ def test_a_network_with_a_class_added_starts_with_its_parents_outputs(trained):
     model = load_model(trained.folder)
     flows = typical_flows(model.description, 4)
     before = output_of(load_network(model), flows)
-    after = output_of(adapted_network(model, 3, adapting_config(model)).eval(), flows)
+    after = output_of(adapted_network(model, 3, site_recipe({}, model)).eval(), flows)
     torch.testing.assert_close(after.attack_logit, before.attack_logit)
     torch.testing.assert_close(after.class_logits[:, :2], before.class_logits)
     assert after.class_logits.shape[1] == 3

@@ -3,8 +3,8 @@ import torch
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from nidscli.networks.base import Output
-from nidscli.networks.config import Config
 from nidscli.training.losses import total_loss
+from nidscli.training.settings import Recipe
 
 LOGITS = torch.randn(8, 4, generator=torch.Generator().manual_seed(0)) * 2
 OUTPUT = Output(LOGITS[:, 0], LOGITS[:, 1:], torch.ones(8), LOGITS)
@@ -16,15 +16,15 @@ def test_the_hierarchical_loss_is_the_papers_with_weights_that_sum_to_one():
     weights = (2 * torch.distributions.Categorical(logits=fine).entropy()).sigmoid()
     fine_loss = weights / weights.sum() @ cross_entropy(fine, LABELS[attacks] - 1, reduction="none")
     expected = binary_cross_entropy_with_logits(LOGITS[:, 0], attacks.float()) + attacks.float().mean() * fine_loss
-    assert total_loss(OUTPUT, LABELS, torch.ones(8) / 8, Config(temperature=2)) == pytest.approx(expected)
+    assert total_loss(OUTPUT, LABELS, torch.ones(8) / 8, Recipe.of({"temperature": 2})) == pytest.approx(expected)
 
 
 def test_the_flat_loss_is_smoothed_cross_entropy():
     expected = cross_entropy(OUTPUT.log_probabilities(), LABELS, label_smoothing=0.1)
-    config = Config(hierarchy=False, label_smoothing=0.1)
+    config = Recipe.of({"hierarchy": False, "label_smoothing": 0.1})
     assert total_loss(OUTPUT, LABELS, torch.ones(8) / 8, config) == pytest.approx(expected)
 
 
 def test_a_batch_without_attacks_has_only_the_coarse_loss():
     expected = binary_cross_entropy_with_logits(LOGITS[:, 0], torch.zeros(8))
-    assert total_loss(OUTPUT, LABELS * 0, torch.ones(8) / 8, Config()) == pytest.approx(expected)
+    assert total_loss(OUTPUT, LABELS * 0, torch.ones(8) / 8, Recipe.of({})) == pytest.approx(expected)

@@ -1,1 +1,1 @@
-"""Training a detector for strange networks from a manifest of captures: composed graphs, thresholds, folds."""
+"""Training a detector for strange networks from a manifest of captures: augmented samples, thresholds, folds."""

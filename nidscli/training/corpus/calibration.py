@@ -26,12 +26,10 @@ def calibrate(scored: Sequence[Scored], classes: Sequence[str]) -> Decision:
     files = Counter((item.capture.source, item.capture.attack_class) for item in scored)
     rows = []
     for number, item in enumerate(scored):
-        labels, capture = item.features.table.labels, item.capture
-        assert labels is not None
-        incidents = find_incidents(item.features, item.scores, classes, lenient)
+        capture, incidents = item.capture, find_incidents(item.features, item.scores, classes, lenient)
         for incident in incidents:
-            known = labels[incident.rows][labels[incident.rows] != UNKNOWN]
-            if len(known):
+            labels = item.labels_of(incident)
+            if len(known := labels[labels != UNKNOWN]):
                 weight = (files[capture.source, capture.attack_class] if capture.attack_class else 1) ** -0.5
                 kind, true = classes.index(incident.attack_class), (known != BENIGN).mean() >= 0.5
                 rows.append((number, kind, incident.evidence, true, weight / len(incidents) ** 0.5))
@@ -48,7 +46,7 @@ def calibrate(scored: Sequence[Scored], classes: Sequence[str]) -> Decision:
 
     worst = np.full(len(scored), -np.inf)
     np.maximum.at(worst, numbers.astype(int), slope * evidence + intercepts[kinds.astype(int)])
-    alarms = np.sort(worst[[item.capture.attack_class is None for item in scored]])[::-1]
+    alarms = np.sort(worst[[item.capture.is_benign for item in scored]])[::-1]
     allowed = int(ALARM_BUDGET * len(alarms))
     cut = max(alarms[allowed] + 1e-3 if len(alarms) else 0, float(logit(np.array(_LEAST_CONFIDENCE))))
     thresholds = expit((cut - intercepts) / slope).clip(SUSPECT, _HIGHEST_THRESHOLD)

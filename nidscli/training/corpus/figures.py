@@ -6,14 +6,14 @@ from nidscli.scoring.card import Table
 from nidscli.training.corpus.crossvalidation import Verdicts
 from nidscli.training.corpus.judging import Outcome, Tally, tally
 
-_WEAK_BELOW = 0.6  # of a class's captures caught and named
+_WEAK_BELOW = 0.6  # of a class's captures found and named
 _VIEWS = {
     "capture": "Captures",
-    "netflow": "As NetFlow or Zeek",
+    "netflow": "As NetFlow",
     "counts": "Without TCP flags",
     "merged": "Merged into ordinary traffic",
 }
-_COLUMNS = ["Caught", "Right class", "Benign with a finding", "Benign flows flagged"]
+_COLUMNS = ["Found", "Right class", "Benign with a finding", "Benign flows flagged"]
 LIMITS = [
     "It sees sizes, counts and times, never content: an attack that looks like ordinary use of its service, such as "
     "one crafted request or one file copied over SMB, gives no finding.",
@@ -25,55 +25,56 @@ LIMITS = [
 
 def _cells(counts: Tally) -> list[str]:
     return [
-        *(f"{count} of {counts.attacks}" if counts.attacks else "" for count in (counts.caught, counts.right_class)),
+        *(f"{count} of {counts.attacks}" if counts.attacks else "" for count in (counts.found, counts.right_class)),
         f"{counts.alarmed} of {counts.benign}" if counts.benign else "",
         f"{counts.benign_flagged:.2%}",
     ]
 
 
-def _of_class(outcomes: Sequence[Outcome], name: str) -> Tally:
-    return tally([outcome for outcome in outcomes if outcome.attack_class == name])
+def _classes(outcomes: Sequence[Outcome]) -> list[str]:
+    attacks = {attack.attack_class for outcome in outcomes for attack in outcome.attacks}
+    return sorted(attacks | {name for outcome in outcomes if outcome.is_benign for name in outcome.findings})
 
 
-def by_class(title: str, classes: Sequence[str], outcomes: Sequence[Outcome], trees: Sequence[Outcome] = ()) -> Table:
-    def row(name: str, own: Sequence[Outcome]) -> list[str]:
-        counts = _of_class(own, name)
-        alarms = sum(name in outcome.findings for outcome in own if not outcome.attack_class)
-        return [str(counts.caught), str(counts.right_class), str(alarms)]
+def by_class(title: str, outcomes: Sequence[Outcome], trees: Sequence[Outcome] = ()) -> Table:
+    def row(name: str) -> list[str]:
+        ours, theirs = tally(outcomes, name), tally(trees, name)
+        counts = [ours.attacks, ours.found, ours.right_class, ours.alarmed]
+        servers = f"{ours.servers_found} of {ours.servers}" if ours.servers else ""
+        of_trees = [theirs.found, theirs.right_class, theirs.alarmed] if trees else []
+        return [name, *map(str, counts), servers, *map(str, of_trees)]
 
-    columns = ["Caught", "Right class", "False alarms"]
+    columns = ["Found", "Right class", "False alarms"]
     return Table(
         title=title,
-        columns=["Class", "Captures", *columns, *(f"Trees: {column.lower()}" for column in columns if trees)],
-        rows=[
-            [name, str(_of_class(outcomes, name).attacks), *row(name, outcomes), *(row(name, trees) if trees else ())]
-            for name in classes
-        ],
+        columns=["Class", "Captures", *columns, "Servers", *(f"Trees: {name.lower()}" for name in columns if trees)],
+        rows=[row(name) for name in _classes([*outcomes, *trees])],
     )
 
 
 def by_source(title: str, outcomes: Sequence[Outcome]) -> Table:
     sources = sorted({outcome.source for outcome in outcomes})
-    rows = [[source, *_cells(tally([o for o in outcomes if o.source == source]))] for source in sources]
+    rows = [[source, *_cells(tally([each for each in outcomes if each.source == source]))] for source in sources]
     return Table(title=title, columns=["Source", *_COLUMNS], rows=[*rows, ["all", *_cells(tally(outcomes))]])
 
 
-def cross_validated(classes: Sequence[str], network: Verdicts, trees: Verdicts | None) -> list[Table]:
-    rows = [[title, *_cells(tally(network.outcomes[view]))] for view, title in _VIEWS.items()]
-    if trees:
-        rows.append(["Trees, on captures", *_cells(tally(trees.outcomes["capture"]))])
-    outcomes = network.outcomes["capture"]
+def cross_validated(network: Verdicts, trees: Verdicts | None) -> list[Table]:
+    outcomes, of_trees = network.outcomes["capture"], trees.outcomes["capture"] if trees else []
+    views = [[title, *_cells(tally(network.outcomes[view]))] for view, title in _VIEWS.items()]
+    views += [["Trees, on captures", *_cells(tally(of_trees))]] if trees else []
+    folds = [[str(fold), *_cells(tally([each for each in outcomes if each.fold == fold]))] for fold in network.by_fold]
     return [
-        Table(title="Cross-validation on left-out sources", columns=["Input", *_COLUMNS], rows=rows),
-        by_class("Cross-validation by class", classes, outcomes, trees.outcomes["capture"] if trees else ()),
+        Table(title="Cross-validation on left-out sources", columns=["Input", *_COLUMNS], rows=views),
+        by_class("Cross-validation by class", outcomes, of_trees),
+        Table(title="Cross-validation by fold", columns=["Fold", *_COLUMNS], rows=folds),
         by_source("Cross-validation by source", outcomes),
     ]
 
 
-def weak_classes(classes: Sequence[str], outcomes: Sequence[Outcome]) -> list[str]:
-    counts = {name: _of_class(outcomes, name) for name in classes}
+def weak_classes(outcomes: Sequence[Outcome]) -> list[str]:
+    tallies = {name: tally(outcomes, name) for name in _classes(outcomes)}
     return [
-        f"Weak on {name}: on networks that it had not seen, it caught and named {own.right_class} of {own.attacks}."
-        for name, own in counts.items()
-        if own.right_class < _WEAK_BELOW * own.attacks
+        f"Weak on {name}: on networks that it had not seen, it found and named {of.right_class} of {of.attacks}."
+        for name, of in tallies.items()
+        if of.right_class < _WEAK_BELOW * of.attacks
     ]

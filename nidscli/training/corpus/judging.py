@@ -2,17 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from pydantic import BaseModel
 
-from nidscli.features.extraction import Features
-from nidscli.findings.grouping import find_incidents
-from nidscli.flows.labelled import LabelledCapture
-from nidscli.flows.table import BENIGN
+from nidscli.features.extraction import Features, protocol_features
+from nidscli.findings.grouping import Incident, find_incidents
+from nidscli.flows.labelled import WITHOUT_FLOWS, LabelledCapture
+from nidscli.flows.table import BENIGN, FlowTable
+from nidscli.robustness.pinned import pin, pinned_features
 from nidscli.scoring.decision import Decision
 from nidscli.scoring.scores import Scores
+from nidscli.training.corpus.lookups import attacker_lookups
+from nidscli.training.detectors import Detector
+
+_LOOKUP = "lookup"  # among a table's own columns, so that it stays with its flow when tables are merged
 
 
 @dataclass(frozen=True)
@@ -23,61 +28,109 @@ class Scored:
     features: Features
     scores: Scores
 
+    def labels_of(self, incident: Incident) -> np.ndarray:
+        """Of its flows, but for look-ups of the attacker's names, which count neither way."""
+        table, rows = self.features.table, incident.rows
+        assert table.labels is not None
+        return table.labels[rows[table.own[_LOOKUP][rows] != 1] if _LOOKUP in table.own else rows]
+
+
+class AttackOutcome(BaseModel):
+    attack_class: str
+    found: bool  # some finding is mostly this attack's flows
+    right_class: bool  # and is of its class
+    servers: int  # that its flows went to
+    servers_found: int  # those with one of these flows in a finding
+
 
 class Outcome(BaseModel):
     name: str
     source: str
-    attack_class: str | None
+    fold: int | None
+    is_benign: bool
+    attacks: list[AttackOutcome]
     findings: list[str]  # their classes
-    caught: bool  # at least half of the attack's flows are in findings
-    right_class: bool  # caught, and most of those are in findings of its class
     benign_flows: int
     benign_flagged: int
 
 
 class Tally(BaseModel):
     attacks: int
-    caught: int
+    found: int
     right_class: int
+    servers: int  # of the attacks that were found
+    servers_found: int
     benign: int
     alarmed: int  # benign captures with any finding
     benign_flagged: float  # the share of benign flows in findings, as a mean over sources
 
 
+def judged_table(capture: LabelledCapture) -> FlowTable:
+    """The capture's flows, with their protocol features, and the look-ups of the attacker's names marked."""
+    table = replace(capture.table, own={_LOOKUP: attacker_lookups(capture).astype(np.float32)})
+    return pin(table, protocol_features(capture.table, capture.events))
+
+
+def score_capture(detector: Detector, capture: LabelledCapture, view: FlowTable | None = None) -> Scored:
+    """`view`, a changed `judged_table`, stands in for the capture's own."""
+    features = pinned_features(judged_table(capture) if view is None else view)
+    return Scored(capture, features, detector(features))
+
+
 def judge(scored: Scored, classes: Sequence[str], decision: Decision) -> Outcome:
-    capture, labels = scored.capture, scored.features.table.labels
-    assert labels is not None
+    capture, table = scored.capture, scored.features.table
     incidents = find_incidents(scored.features, scored.scores, classes, decision)
-    flagged, named = np.zeros((2, len(labels)), bool)
+    flagged, benign = np.zeros(len(table), bool), table.labels == BENIGN
     for incident in incidents:
         flagged[incident.rows] = True
-        named[incident.rows] = incident.attack_class == capture.attack_class
-    attack, benign = labels == capture.attack_class, labels == BENIGN
-    caught = bool(attack.any() and flagged[attack].mean() >= 0.5)
+    if _LOOKUP in table.own:
+        benign &= table.own[_LOOKUP] != 1
+
+    def outcome(name: str) -> AttackOutcome:
+        if name in WITHOUT_FLOWS:
+            naming = [incident for incident in incidents if incident.attack_class == name]
+        else:
+            naming = [incident for incident in incidents if _is_mostly(scored.labels_of(incident), name)]
+        servers, attack = table["dst_ip"], table.labels == name
+        return AttackOutcome(
+            attack_class=name,
+            found=bool(naming),
+            right_class=any(incident.attack_class == name for incident in naming),
+            servers=len(np.unique(servers[attack])),
+            servers_found=len(np.unique(servers[attack & flagged])),
+        )
+
     return Outcome(
         name=capture.name,
         source=capture.source,
-        attack_class=capture.attack_class,
+        fold=capture.fold,
+        is_benign=capture.is_benign,
+        attacks=[outcome(name) for name in capture.attack_classes],
         findings=[incident.attack_class for incident in incidents],
-        caught=caught,
-        right_class=caught and bool(2 * named[attack].sum() > flagged[attack].sum()),
         benign_flows=int(benign.sum()),
         benign_flagged=int(flagged[benign].sum()),
     )
 
 
-def tally(outcomes: Sequence[Outcome]) -> Tally:
-    attacks = [outcome for outcome in outcomes if outcome.attack_class]
-    benign = [outcome for outcome in outcomes if not outcome.attack_class]
+def _is_mostly(labels: np.ndarray, name: str) -> bool:
+    return 2 * np.count_nonzero(labels == name) > len(labels)
+
+
+def tally(outcomes: Sequence[Outcome], attack_class: str | None = None) -> Tally:
+    """Of all attacks, or those of one class and the false alarms of that class."""
+    attacks = [each for outcome in outcomes for each in outcome.attacks if attack_class in (None, each.attack_class)]
+    found, benign = [each for each in attacks if each.found], [each for each in outcomes if each.is_benign]
     by_source: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
     for outcome in outcomes:
         by_source[outcome.source] += outcome.benign_flagged, outcome.benign_flows
     shares = [flagged / flows for flagged, flows in by_source.values() if flows]
     return Tally(
         attacks=len(attacks),
-        caught=sum(outcome.caught for outcome in attacks),
-        right_class=sum(outcome.right_class for outcome in attacks),
+        found=len(found),
+        right_class=sum(each.right_class for each in found),
+        servers=sum(each.servers for each in found),
+        servers_found=sum(each.servers_found for each in found),
         benign=len(benign),
-        alarmed=sum(bool(outcome.findings) for outcome in benign),
+        alarmed=sum(any(attack_class in (None, name) for name in outcome.findings) for outcome in benign),
         benign_flagged=float(np.mean(shares)) if shares else 0.0,
     )

@@ -12,17 +12,17 @@ import numpy as np
 
 from nidscli.features.catalog import CONTEXT_INPUT
 from nidscli.files import atomic_file
-from nidscli.flows.accounting import ReadOptions
 from nidscli.flows.table import BENIGN, UNKNOWN
 from nidscli.graphs.windows import window_inputs, windows
-from nidscli.networks.registry import configure
-from nidscli.robustness.check import check_within_eps
+from nidscli.robustness.feature_space import attack_feature_space
 from nidscli.robustness.worst_case import Settings
 from nidscli.scoring.decision import Decision
 from nidscli.training import baselines
-from nidscli.training.dataset import read_data, split_dataset
-from nidscli.training.experiment import build_graphs, fit_inputs, inner_statistics, predict, train_network
+from nidscli.training.dataset import DataReader, split_dataset
+from nidscli.training.detectors import network_detector, predict
+from nidscli.training.experiment import dataset_run, inner_statistics, split_graphs, train_network
 from nidscli.training.metrics import measure
+from nidscli.training.settings import merge_settings
 from nidscli.training.splits import Role
 
 SMALL_CLASS = 1500  # a sample keeps a class of fewer rows whole
@@ -48,15 +48,14 @@ class Run:
     attacked: bool = False
 
     @property
-    def config(self):
-        return configure(**self.settings) if self.arch == "majority" else configure(self.arch, **self.settings)
+    def recipe(self):
+        return merge_settings(self.settings | ({} if self.arch == "majority" else {"arch": self.arch}))
 
     @property
     def key(self):
         """It changes with the data, the settings and the list of features, but not with the code."""
-        config = self.config
-        seen = [feature.name for feature in CONTEXT_INPUT if feature.name not in config.without]
-        settings = config.model_dump_json(exclude_defaults=True, exclude={"without"})
+        settings = self.recipe.flat()
+        seen = [feature.name for feature in CONTEXT_INPUT if feature.name not in settings["without"]]
         return hashlib.sha256(repr((self.data, self.arch, settings, seen, self.attacked)).encode()).hexdigest()[:16]
 
 
@@ -78,31 +77,31 @@ class Results:
 
 @lru_cache(maxsize=1)
 def load(folder, data):
-    options = ReadOptions(keep_own_columns=True)
-    (capture,) = read_data([str(folder / data.path)], options)
+    reader = DataReader().with_own_columns(True)
+    (capture,) = reader.read([str(folder / data.path)])
     table = capture.table
     _, label, sizes = np.unique(table.labels.astype(str), return_inverse=True, return_counts=True)
     table = table.take((np.random.default_rng(0).random(len(table)) < data.share) | (sizes[label] < SMALL_CLASS))
     if data.binary:
         table = replace(table, labels=np.where(table.labels == BENIGN, table.labels, "attack"))
-    test = read_data([str(folder / data.test)], options) if data.test else []
-    return split_dataset([replace(capture, table=table)], test, data.split)
+    test = reader.read([str(folder / data.test)]) if data.test else []
+    return split_dataset([replace(capture, table=table, events={})], test, data.split)
 
 
 def _figures(dataset, run):
-    config, decision, started = run.config, Decision.plain(dataset.classes), time.process_time()
-    graphs, more = build_graphs(dataset, fit_inputs(dataset, config)), {}
+    recipe, decision, started = run.recipe, Decision.plain(dataset.classes), time.process_time()
+    training, more = dataset_run(dataset, recipe), {}
     if run.arch == "majority":
-        predictions = baselines.majority_class(graphs)
+        predictions = baselines.majority_class(training.train, dataset)
     else:
-        network, _ = train_network(graphs, config)
-        predictions = predict(network, graphs.test, dataset.classes, decision)
+        network, _ = train_network(training)
+        predictions = predict(network_detector(network), dataset, dataset.classes, decision)
     seconds = time.process_time() - started
-    if config.graph == "flow":
-        flows = graphs.test[0].flows
-        degrees = [window_inputs(flows.take(rows), config)["degree"] for rows in windows(len(flows), config)]
+    if (settings := recipe.network).graph == "flow":
+        flows = split_graphs(dataset, training.inputs, Role.TEST)[0].flows
+        degrees = [window_inputs(flows.take(rows), settings)["degree"] for rows in windows(len(flows), settings)]
         more = {"degree": float(np.concatenate(degrees).mean())}
-        for name, spread in inner_statistics(network, graphs.test).items():
+        for name, spread in inner_statistics(network, dataset, recipe).items():
             more |= {name: spread.mean, f"{name}_low": spread.low, f"{name}_high": spread.high}
     if run.attacked:
         more |= _robustness(network, dataset, decision)
@@ -122,7 +121,9 @@ def _robustness(network, dataset, decision):
     """Only the test split's flows are changed and counted."""
     (part,) = dataset.parts
     table = replace(part.features.table, labels=np.where(part.roles == Role.TEST, part.features.table.labels, UNKNOWN))
-    (point,) = check_within_eps(network, [replace(part.features, table=table)], decision, dataset.classes, Settings())
+    (point,) = attack_feature_space(
+        network, [replace(part.features, table=table)], decision, dataset.classes, Settings()
+    )
     return {
         "ball_accuracy": point.unconstrained.robust.accuracy,
         "ball_asr": point.unconstrained.asr,

@@ -175,7 +175,7 @@ def ccnn(results):
         "Ours, oversampling": run(balance="oversample"),
         "Ours, EGAN": run(balance="egan"),
         "Ours, plain CNN": run("cnn-bilstm"),
-        "Ours, no disguise": run(disguise=0),
+        "Ours, no feature swapping": run(feature_swapping=0),
     }
     pairs = [("CCNN, EGAN", "CCNN, oversampling"), ("CCNN, EGAN", "Plain CNN, EGAN")]
     rare = {"R2L recall": "recall_r2l", "U2R recall": "recall_u2r"}

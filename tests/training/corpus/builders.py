@@ -23,7 +23,14 @@ def files_of(net):
 
 
 def capture_of(flows, attack_class=None, source="source", fold=None):
-    return LabelledCapture(f"{source}-{attack_class}", source, fold, attack_class, table_of(flows), True)
+    return LabelledCapture(
+        name=f"{source}-{attack_class}",
+        source=source,
+        fold=fold,
+        attack_classes=(attack_class,) if attack_class else (),
+        table=table_of(flows),
+        from_manifest=True,
+    )
 
 
 def corpus(sources, fold=lambda net: None):

@@ -29,14 +29,14 @@ def test_the_threshold_spends_the_alarm_budget_and_no_more(seed):
     items = beacons(rng.normal(1, 2, BENIGN_CAPTURES), None) + beacons(rng.normal(6, 2, 100), "botnet")
     decision = calibrate(items, CLASSES)
     counts = tally([judge(item, CLASSES, decision) for item in items])
-    assert 0 <= int(ALARM_BUDGET * BENIGN_CAPTURES) - counts.alarmed <= 1 and counts.caught > 40
+    assert 0 <= int(ALARM_BUDGET * BENIGN_CAPTURES) - counts.alarmed <= 1 and counts.found > 40
 
 
 @pytest.mark.parametrize(("quiet_captures", "confidence", "least_logit"), [(20, 0.3, 2.5), (0, 0.5, 3)])
 def test_an_unspent_budget_lowers_no_threshold_below_the_least_confidence(quiet_captures, confidence, least_logit):
     rng = np.random.default_rng(0)
     alarms_beside_attacks = [
-        replace(item, capture=replace(item.capture, attack_class="scan"))
+        replace(item, capture=replace(item.capture, attack_classes=("scan",)))
         for item in beacons(rng.normal(2, 1, 50), None)
     ]
     quiet = beacons([-5] * quiet_captures, None)

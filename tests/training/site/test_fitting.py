@@ -8,16 +8,17 @@ from nidscli.progress import no_progress
 from nidscli.scoring.card import Card
 from nidscli.scoring.decision import Calibration, Decision
 from nidscli.training import saving
-from nidscli.training.adapting import adapted_decision, adapting_config
 from nidscli.training.checkpoints import Checkpoint
-from nidscli.training.corpus.recipe import as_detector
+from nidscli.training.detectors import network_detector
+from nidscli.training.devices import CPU
 from nidscli.training.experiment import train_network
-from nidscli.training.graphs import scoring_batches
-from nidscli.training.loop import CPU
-from nidscli.training.site.fitting import fit_to_site
-from nidscli.training.site.lessons import Material
+from nidscli.training.graphs import batches_in_order
+from nidscli.training.presets import site_recipe
+from nidscli.training.site.fitting import site_run
+from nidscli.training.site.hard_examples import SiteTable
+from nidscli.training.site.parent import adapted_decision
 from nidscli.training.site.rehearsal import rehearsal_graphs
-from tests.training.builders import graphs_of, quick, table_of
+from tests.training.builders import quick, run_of, table_of
 
 CLASSES = ("bruteforce", "scan")
 STRICT = Decision(thresholds={"bruteforce": 0.9, "scan": 0.99}, calibration={"scan": Calibration(slope=0.5)})
@@ -26,10 +27,8 @@ STRICT = Decision(thresholds={"bruteforce": 0.9, "scan": 0.99}, calibration={"sc
 @pytest.fixture
 def parent_of(tmp_path, no_export):
     def save(arch="ah-eat"):
-        graphs = graphs_of(table_of(), config := quick(arch, balance="weights"))[1]
-        return saving.save_model(
-            tmp_path / arch, train_network(graphs, config)[0], CLASSES, STRICT, graphs.train, Card()
-        )
+        run = run_of(table_of(), quick(arch, balance="weights"))[1]
+        return saving.save_model(tmp_path / arch, train_network(run)[0], run, STRICT, Card())
 
     return save
 
@@ -38,12 +37,12 @@ def fitted(parent, progress=no_progress, checkpoint=None, **settings):
     """To a site where what the parent calls brute force is ordinary."""
     table = table_of(seed=1)
     features = extract_features(table.take(table.labels != "scan"))
-    material = Material(
-        features, np.full(len(features), BENIGN_LABEL), as_detector(saving.load_network(parent))(features)
+    site_table = SiteTable(
+        features, np.full(len(features), BENIGN_LABEL), network_detector(saving.load_network(parent))(features)
     )
-    brief = {"steps": 40, "checks": 4, "rehearsed_scenes": 30, "batch_flows": 256, "learning_rate": 0.01}
-    config = adapting_config(parent, **brief | settings)
-    return fit_to_site(parent, [material], CLASSES, config, progress, checkpoint)[0]
+    brief = {"steps": 40, "checks": 4, "rehearsal_samples": 30, "batch_flows": 256, "learning_rate": 0.01}
+    run = site_run(parent, [site_table], CLASSES, site_recipe(brief | settings, parent), progress)
+    return train_network(run, progress, checkpoint)[0]
 
 
 @pytest.mark.parametrize("arch", ["ah-eat", "sage-transformer", "ccnn-bilstm"])
@@ -51,7 +50,7 @@ def test_false_alarms_go_from_other_traffic_of_the_site(parent_of, arch):
     parent, table = parent_of(arch), table_of(seed=2)
     features = extract_features(table.take(table.labels != "scan"))
     before, after = (
-        (as_detector(network)(features).score[features.table.labels == "bruteforce"] > 0.5).mean()
+        (network_detector(network)(features).score[features.table.labels == "bruteforce"] > 0.5).mean()
         for network in (saving.load_network(parent), fitted(parent))
     )
     assert before > 0.9 and after < 0.1
@@ -59,12 +58,12 @@ def test_false_alarms_go_from_other_traffic_of_the_site(parent_of, arch):
 
 def test_rehearsal_keeps_the_parents_answers_on_traffic_that_it_did_not_rehearse(parent_of):
     parent = parent_of()
-    config = adapting_config(parent, seed=1, rehearsed_scenes=30)
+    config = site_recipe({"seed": 1, "rehearsal_samples": 30}, parent)
     others = rehearsal_graphs([], parent.description.inputs, config, no_progress)
 
     @torch.no_grad()
     def scores(network):
-        return torch.cat([network(item.batch).attack_logit.sigmoid() for item in scoring_batches(others, config, CPU)])
+        return torch.cat([network(item.batch).attack_logit.sigmoid() for item in batches_in_order(others, config, CPU)])
 
     before = scores(saving.load_network(parent))
     held, free = ((scores(fitted(parent, rehearsal=weight)) - before).abs().mean() for weight in (1, 0))

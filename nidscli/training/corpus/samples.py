@@ -1,0 +1,278 @@
+"""Augmented samples: the training graphs of a corpus.
+
+Most real attack captures hold nothing but the attack, and most benign ones are short. A sample is a real or simulated
+piece of traffic, changed at random and set among others, so that neither company nor its absence gives a label away.
+Context features are measured on the whole sample; its graph is a few flows of each piece, which weigh about the same.
+"""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from nidscli.features.context import channel_keys
+from nidscli.features.extraction import protocol_features
+from nidscli.features.orientation import began_at_server, turn
+from nidscli.flows.content_order import hashed, row_hashes
+from nidscli.flows.labelled import LabelledCapture, is_attack
+from nidscli.flows.table import BENIGN, FIRST_SEEN, UNKNOWN, FlowTable, concatenate
+from nidscli.graphs.arrays import FlowArrays
+from nidscli.progress import Progress, no_progress
+from nidscli.robustness import traffic
+from nidscli.robustness.pinned import pin, pinned_features, unpin
+from nidscli.training.cache import READING_CODE, Cache
+from nidscli.training.corpus import augmentations
+from nidscli.training.corpus.lookups import attacker_lookups
+from nidscli.training.graphs import LabelledGraph
+from nidscli.training.settings import AugmentationSettings, Recipe
+from nidscli.training.simulator import attacks, ordinary
+from nidscli.training.simulator.stage import Stage
+from nidscli.training.splits import labels_of
+
+Story = Callable[[Stage], None]
+_MOST_FLOWS = 4000  # of one piece
+_SAMPLED_ATTACKS, _SAMPLED_OTHERS = 10, 20  # flows of one piece in the graph
+_COUNTED = {"scan", "dos", "ddos"}  # still plain to see in one direction, or in sampled packets
+_FOLLOW_A_SCAN = {"bruteforce", "webattack", "lateral", "dos", "botnet"}
+_GOES_OUT = {"botnet": 1, "tunnel": 1, "bruteforce": 0.25, "webattack": 0.25}  # of those that cross the border
+_SCAN_PIECE, _COVER_PIECE = 8, 9
+_REAL_WEIGHT = 10  # of a sample around a real capture, against a simulated one
+_ATTACK_WEIGHT, _BACKGROUND_WEIGHT = 2.5, 0.5  # of a piece, against the benign piece that a sample is built around
+_PIECE = "piece"  # the column that tells, through every change, where a flow came from
+_NEEDED = ("src_ip", "dst_ip", "dst_port", FIRST_SEEN, "src2dst_packets")
+_CODE = (  # that samples depend on
+    *READING_CODE,
+    "features",
+    "training/simulator",
+    *(f"robustness/{name}.py" for name in ("perturbations", "pinned", "traffic")),
+    *(f"training/corpus/{name}.py" for name in ("augmentations", "lookups", "samples")),
+)
+
+
+def can_augment(captures: Sequence[LabelledCapture], recipe: Recipe) -> bool:
+    return (
+        recipe.augmentation.augmented_samples > 0
+        and not recipe.network.paper
+        and all(capture.from_manifest and has_needed_columns(capture.table) for capture in captures)
+    )
+
+
+def has_needed_columns(table: FlowTable) -> bool:
+    return not table.own and all(name in table for name in _NEEDED)
+
+
+def real_piece(capture: LabelledCapture) -> FlowTable:
+    """Its flows, client first and with their protocol features. Look-ups of the attacker's names lose their label."""
+    table = pin(capture.table, protocol_features(capture.table, capture.events))
+    table = replace(table, labels=np.where(attacker_lookups(capture), UNKNOWN, labels_of(capture)))
+    return turn(table, began_at_server(table))
+
+
+def capture_shares(captures: Sequence[LabelledCapture]) -> np.ndarray:
+    """A source with many files counts for more than one with few, but far from in proportion; so does a long file."""
+    files = Counter((capture.source, capture.attack_class) for capture in captures)
+    return np.array([files[c.source, c.attack_class] ** -0.5 * (1 + np.log10(len(c.table)) / 3) for c in captures])
+
+
+class Composer:
+    def __init__(
+        self,
+        pieces: Sequence[FlowTable],
+        shares: np.ndarray,
+        classes: Sequence[str],
+        settings: AugmentationSettings,
+        rng: np.random.Generator,
+    ) -> None:
+        """`pieces` are real tables. Those without attacks serve as background, as often as their `shares` say."""
+        self.pieces, self.classes, self.settings, self.rng = pieces, classes, settings, rng
+        self.attack_rows = [np.flatnonzero(is_attack(piece)) for piece in pieces]
+        self.background_shares = shares * [not len(rows) for rows in self.attack_rows]
+
+    def real(self, number: int, flows: int = _MOST_FLOWS) -> FlowTable:
+        return augmentations.shorten(self.pieces[number], flows, self.rng, self.attack_rows[number])
+
+    def chance(self, probability: float) -> bool:
+        return self.rng.random() < probability
+
+    def between(self, low: float, high: float) -> float:
+        return float(low * (high / low) ** self.rng.random())
+
+    def simulate(self, stories: Sequence[Story]) -> FlowTable:
+        while True:
+            stage = Stage(self.rng)
+            stories[int(self.rng.integers(len(stories)))](stage)
+            if len(table := stage.table()):
+                return table
+
+    def background(self) -> FlowTable:
+        if not self.background_shares.any() or self.chance(0.35):
+            return self.simulate(ordinary.STORIES)
+        chosen = self.rng.choice(len(self.pieces), p=self.background_shares / self.background_shares.sum())
+        return self.real(chosen, _MOST_FLOWS // 2)
+
+    def graph(self, piece: FlowTable) -> LabelledGraph:
+        piece = augmentations.shorten(piece, _MOST_FLOWS, self.rng)
+        attack = next(iter(_attacks_in(piece)), None)
+        sample = _numbered(self._vary_attack(piece, attack) if attack else self._vary_benign(piece), 0)
+        if attack in _FOLLOW_A_SCAN and self.chance(0.2):
+            scan = _numbered(self.simulate([attacks.probing.port_scan]), _SCAN_PIECE)
+            sample = augmentations.precede(
+                sample, scan, int(self.between(1e3, 2e6)), self.rng, from_server=attack == "botnet"
+            )
+        for number in range(1, 1 + self.rng.choice([0, 0, 1, 1, 2, 3] if attack else [0, 0, 0, 1, 2])):
+            hostile = self.chance(0.3)
+            other = self.simulate(attacks.STORIES) if hostile else self.background()
+            sample = augmentations.merge(
+                sample, _numbered(other, number), self.rng, self.chance(0.3 if hostile else 0.8)
+            )
+        if self.chance(0.3 if attack else 0.15):  # benign traffic too, or cover itself would be the sign of an attack
+            sample = self._diluted(sample)
+        return self._graph_of(self._through_a_sensor(sample))
+
+    def _diluted(self, sample: FlowTable) -> FlowTable:
+        rows = is_attack(sample)
+        if not rows.any():
+            rows = (channel := channel_keys(sample)) == self.rng.choice(channel)
+        copies = min(self.between(1, 15), _MOST_FLOWS / rows.sum())
+        return traffic.dilute(
+            sample, rows, copies, self.rng, benign=self.cover if self.chance(0.6) else self.background()
+        )
+
+    @cached_property
+    def cover(self) -> FlowTable:
+        """A few flows each of many kinds of ordinary traffic."""
+        return concatenate([augmentations.shorten(self.background(), 20, self.rng) for _ in range(100)])
+
+    def _vary_attack(self, table: FlowTable, attack: str) -> FlowTable:
+        rng = self.rng
+        if self.chance(0.25):
+            table = table.take(is_attack(table))
+        least = 150 if attack in ("dos", "ddos") else 30
+        if (count := is_attack(table).sum()) > least and self.chance(0.4):
+            kept = self.between(least, count) / count
+            thinned = table.take(~is_attack(table) | (rng.random(len(table)) < kept))
+            table = thinned if self.chance(0.3) else augmentations.shorten(table, int(len(table) * kept), rng)
+        if self.chance(0.25):
+            table = traffic.slow(table, is_attack(table), self.between(1.5, 100 if attack == "scan" else 14), rng)
+        if self.chance(0.12):
+            table = traffic.delay(table, is_attack(table), self.between(0.05, 10), rng)
+        if self.chance(0.22):
+            table = traffic.pad(table, is_attack(table), self.between(2, 1000), rng)
+        if attack in ("scan", "bruteforce") and is_attack(table).sum() > 100 and self.chance(0.06):
+            table = traffic.spread(table, is_attack(table), self.between(2, 8), rng)
+        rows = is_attack(table)
+        if attack in ("bruteforce", "webattack", "botnet", "dos", "ddos") and self.chance(0.12):
+            table = augmentations.move_port(table, rows, int(self.between(1024, 32_000)))
+        if attack != "lateral" and self.chance(0.3):
+            end = "dst_ip" if self.chance(_GOES_OUT.get(attack, 0.5)) else "src_ip"
+            table = augmentations.make_public(table, table[end][rows], rng)
+        return table
+
+    def _vary_benign(self, table: FlowTable) -> FlowTable:
+        if self.chance(0.3):
+            table = augmentations.isolate(table, self.rng)
+        elif self.chance(0.3):
+            table = augmentations.shorten(table, int(self.between(1, len(table))) + 1, self.rng)
+        if self.chance(0.06):
+            table = augmentations.move_port(table, np.ones(len(table), bool), int(self.between(1024, 32_000)))
+        # Were attacks alone ever slowed or padded, the traces of that would be learnt as attacks.
+        if self.chance(0.12):
+            table = traffic.slow(table, np.ones(len(table), bool), self.between(1.5, 10), self.rng)
+        if self.chance(0.1):
+            table = traffic.pad(table, np.ones(len(table), bool), self.between(4, 40), self.rng)
+        return table
+
+    def _through_a_sensor(self, sample: FlowTable) -> FlowTable:
+        if self.chance(0.08):
+            sample = augmentations.make_public(sample, np.arange(len(sample.hosts)), self.rng)
+        if set(present := _attacks_in(sample)) <= _COUNTED:
+            if self.chance(0.06):
+                return augmentations.sample_packets(unpin(sample), int(self.between(10, 5000)), self.rng)
+            if self.chance(0.08):
+                seen = augmentations.one_way(unpin(sample), np.full(len(sample), not present and self.chance(0.5)))
+                sample = seen if len(seen) else sample
+        if self.chance(0.04):
+            return augmentations.totals_only(unpin(sample))
+        view = self.rng.choice(list(augmentations.LACKING), p=[0.55, 0.38, 0.07])
+        hidden = view == "counts" or self.chance(self.settings.hide_protocols)
+        return augmentations.reduce_fields(unpin(sample) if hidden else sample, view)
+
+    def _graph_of(self, sample: FlowTable) -> LabelledGraph:
+        assert sample.labels is not None
+        features, hostile = pinned_features(sample), is_attack(sample)
+        channel = channel_keys(features.table)
+        # Weighted sampling without replacement, by exponential keys. Flows of a large channel weigh less each.
+        keys = self.rng.exponential(size=len(sample)) * np.bincount(channel)[channel] ** 0.6
+        piece = np.nan_to_num(sample.own[_PIECE], nan=_COVER_PIECE).astype(int) * 2 + hostile
+        weights = np.zeros(len(sample), np.float32)
+        for number in np.unique(piece):
+            rows = np.flatnonzero(piece == number)
+            rows = rows[np.argsort(keys[rows])[: _SAMPLED_ATTACKS if number % 2 else _SAMPLED_OTHERS]]
+            if number % 2:
+                weights[rows] = len(rows) ** -0.9 * _ATTACK_WEIGHT
+            else:
+                weights[rows] = len(rows) ** -0.6 * (1 if number < 2 else _BACKGROUND_WEIGHT)
+        rows = np.flatnonzero(weights)
+        numbers = {BENIGN: 0} | {name: index for index, name in enumerate(self.classes, 1)}
+        table = features.table
+        flows = FlowArrays(
+            flow=features.flow(rows),
+            context=features.context(rows).astype(np.uint8),
+            src=table["src_ip"][rows],
+            dst=table["dst_ip"][rows],
+        )
+        labels = np.array([numbers.get(label, -1) for label in sample.labels[rows]])
+        return LabelledGraph(flows=flows, labels=labels, weights=weights[rows])
+
+
+def _attacks_in(table: FlowTable) -> list[str]:
+    assert table.labels is not None
+    return sorted(set(table.labels) - {BENIGN, UNKNOWN})
+
+
+def _numbered(table: FlowTable, piece: int) -> FlowTable:
+    return replace(table, own=table.own | {_PIECE: np.full(len(table), piece, np.float32)})
+
+
+def augmented_samples(
+    captures: Sequence[LabelledCapture],
+    classes: Sequence[str],
+    recipe: Recipe,
+    purpose: int,
+    cache: Cache = Cache(),  # noqa: B008 - it is frozen
+    progress: Progress = no_progress,
+) -> list[LabelledGraph]:
+    """Samples around the real captures, then around simulated attacks and ordinary traffic in turn.
+
+    They do not depend on the architecture. `purpose` picks the random numbers.
+    """
+    settings, captures = recipe.augmentation, [capture for capture in captures if len(capture.table)]
+
+    def key() -> object:
+        used = settings.model_dump(include={"augmented_samples", "simulated", "hide_protocols"})
+        return used, recipe.loop.seed, purpose, tuple(classes), [_identity(capture) for capture in captures]
+
+    def make() -> list[LabelledGraph]:
+        shares = capture_shares(captures)
+        composer = Composer([*map(real_piece, captures)], shares, classes, settings, recipe.rng(purpose))
+        labelled = [(labels_of(capture) != UNKNOWN).any() for capture in captures]
+        real = np.repeat(np.arange(len(captures)), np.ceil(settings.augmented_samples * shares * labelled).astype(int))
+        graphs = []
+        for done in range(total := round(len(real) * (1 + settings.simulated))):
+            if done < len(real):
+                graph = composer.graph(composer.real(real[done]))
+                graphs.append(replace(graph, weights=graph.weights * _REAL_WEIGHT))
+            else:
+                graphs.append(composer.graph(composer.simulate(attacks.STORIES if done % 2 else ordinary.STORIES)))
+            progress("Making augmented samples", done + 1, total)
+        return graphs
+
+    return cache.get("samples", _CODE, key, make)
+
+
+def _identity(capture: LabelledCapture) -> tuple[object, ...]:
+    content = hashlib.sha256(row_hashes(capture.table).tobytes() + hashed(labels_of(capture)).tobytes())
+    return capture.source, capture.attack_class, content.hexdigest(), [account.sha256 for account in capture.accounts]
