@@ -109,7 +109,7 @@ def attack(
         assessment, where = on_device(
             device,
             lambda where: (assess(load_network(saved, where), pipeline, captures, settings, progress), where),
-            say,
+            warn,
         )
     document = AttackDocument(
         **dict(assessment),

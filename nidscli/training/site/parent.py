@@ -30,10 +30,9 @@ def adapted_decision(parent: SavedModel, classes: Sequence[str]) -> Decision:
     decision = parent.description.decision
     middling = sorted(parent.description.classes, key=decision.thresholds.__getitem__)
     like = {name: name if name in middling else middling[len(middling) // 2] for name in classes}
-    return Decision(
-        thresholds={name: decision.thresholds[old] for name, old in like.items()},
-        calibration={name: decision.calibration[old] for name, old in like.items() if old in decision.calibration},
-    )
+    thresholds = {name: decision.thresholds[old] for name, old in like.items()}
+    calibration = {name: decision.calibration[old] for name, old in like.items() if old in decision.calibration}
+    return decision.model_copy(update={"thresholds": thresholds, "calibration": calibration})
 
 
 def _fits(old: torch.Tensor, new: torch.Tensor, added_classes: int) -> bool:

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from nidscli.features.extraction import Features
-from nidscli.findings.grouping import LEAST_EVIDENCE
+from nidscli.findings.classes import CLASSES
 from nidscli.flows.table import UNKNOWN, FlowTable
 from nidscli.networks.base import Network
 from nidscli.networks.inputs import Inputs
@@ -27,7 +27,6 @@ from nidscli.training.graphs import LabelledBatch, LabelledGraph, TrainingBatche
 from nidscli.training.settings import AugmentationSettings, Recipe
 from nidscli.training.simulator import attacks, ordinary
 
-_SIMULATED_CLASSES = tuple(LEAST_EVIDENCE)
 _ON_SITE_SHARE = 0.2  # of the samples
 _BACKGROUNDS, _BACKGROUND_FLOWS = 24, 2000
 _NOISE = 0.5  # real attacks lie around the simulated ones, not on them
@@ -70,7 +69,7 @@ def rehearsal_graphs(
     rng, total = recipe.rng(1), recipe.site.rehearsal_samples
     progress("Simulating traffic to rehearse", 0, None)
     backgrounds = _backgrounds(site, rng)
-    composer = Composer(backgrounds, np.ones(len(backgrounds)), _SIMULATED_CLASSES, recipe.augmentation, rng)
+    composer = Composer(backgrounds, np.ones(len(backgrounds)), list(CLASSES), recipe.augmentation, rng)
     graphs = [composer.graph(composer.simulate(attacks.STORIES)) for _ in range(round(_ON_SITE_SHARE * total))]
     graphs += _anywhere(total - len(graphs), recipe.augmentation, recipe.loop.seed)
     return [replace(graph, flows=inputs.select(graph.flows)) for graph in graphs]
@@ -78,7 +77,7 @@ def rehearsal_graphs(
 
 @lru_cache(1)
 def _anywhere(count: int, settings: AugmentationSettings, seed: int) -> list[LabelledGraph]:
-    composer = Composer([], np.ones(0), _SIMULATED_CLASSES, settings, np.random.default_rng([seed, 2]))
+    composer = Composer([], np.ones(0), list(CLASSES), settings, np.random.default_rng([seed, 2]))
     return [composer.graph(composer.simulate(attacks.STORIES if n % 3 else ordinary.STORIES)) for n in range(count)]
 
 
