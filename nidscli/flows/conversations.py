@@ -20,6 +20,7 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 class Origins:
     """What is known of each input. A row's "input" is its index here, and among equals the lowest is preferred."""
 
+    sizes: np.ndarray  # in rows, as read
     captured: np.ndarray
     exported: np.ndarray
     labelled: np.ndarray

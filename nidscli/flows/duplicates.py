@@ -80,8 +80,7 @@ def find_copies(rows: FlowTable, origins: Origins) -> np.ndarray:
 
 def _may_repeat_by_chance(rows: FlowTable, copies: np.ndarray, originals: np.ndarray, origins: Origins) -> np.ndarray:
     """The files of one dataset share rows where times are coarse or absent. A copy shares most of them."""
-    inputs = rows.columns["input"]
-    sizes, copy, original = np.bincount(inputs), inputs[copies], inputs[originals]
+    sizes, copy, original = origins.sizes, rows.columns["input"][copies], rows.columns["input"][originals]
     _, pair, shared = np.unique(copy.astype(np.int64) << 32 | original, return_inverse=True, return_counts=True)
     is_vague = (rows[FIRST_SEEN][copies] == MISSING) | (origins.labelled & origins.coarse)[copy]
     enough = np.where(
@@ -110,7 +109,7 @@ def find_second_views(rows: FlowTable, origins: Origins) -> np.ndarray:
     _open_after_pauses(opens, found[FIRST_SEEN], found[LAST_SEEN])
     stretch = np.cumsum(opens) - 1
     viewpoint = [detail(found, name) for name in _VIEWPOINT]
-    viewpoint.insert(1, _sensors(found, stretch, np.bincount(rows.columns["input"]), origins))
+    viewpoint.insert(1, _sensors(found, stretch, origins))
     order = sorted_rows([stretch, *viewpoint], len(found))
     device = np.cumsum(run_starts(order, [stretch, *viewpoint[:3]]))
     opens, chosen, found = run_starts(order, [stretch, *viewpoint]), chosen[order], found.take(order)
@@ -141,31 +140,31 @@ def _directions(rows: FlowTable) -> np.ndarray:
     return np.where(source <= target, sent * _FORWARD | answered * _BACKWARD, sent * _BACKWARD | answered * _FORWARD)
 
 
-def _sensors(rows: FlowTable, stretch: np.ndarray, sizes: np.ndarray, origins: Origins) -> np.ndarray:
+def _sensors(rows: FlowTable, stretch: np.ndarray, origins: Origins) -> np.ndarray:
     """Files that name no exporter, or the same one, are one view if they follow one another, as rotated files do.
 
-    They are different sensors' if many of their rows are twins. `rows` are in order of stretch and time.
+    They are different sensors' if many of their rows are twins, but not copies. `rows` are in order of stretch and time.
     """
-    inputs, first, packets = rows.columns["input"].astype(np.int64), rows[FIRST_SEEN], packet_total(rows)
+    inputs, first, last = rows.columns["input"].astype(np.int64), rows[FIRST_SEEN], rows[LAST_SEEN]
     eligible = ~(origins.labelled | origins.captured)[inputs] & (detail(rows, "kind") != JOINED)
     order = np.flatnonzero(eligible)
-    alike = [column[order] for column in (stretch, _directions(rows), packets, detail(rows, "kind"))]
+    alike = [column[order] for column in (stretch, _directions(rows), packet_total(rows), detail(rows, "kind"))]
     by_likeness = sorted_rows(alike, len(order))
     order, group = order[by_likeness], np.cumsum(run_starts(by_likeness, alike))
     twins = []
     for lag in range(1, _MOST_SENSORS):
         one, other = order[:-lag], order[lag:]
         are_twins = (group[:-lag] == group[lag:]) & (first[other] - first[one] <= _SLACK_MS)
-        are_twins &= inputs[one] != inputs[other]
+        are_twins &= (inputs[one] != inputs[other]) & ((first[one] != first[other]) | (last[one] != last[other]))
         one, other = inputs[one[are_twins]], inputs[other[are_twins]]
         twins.append(np.maximum(one, other) << 32 | np.minimum(one, other))
     rivals: dict[int, list[int]] = {}
     for pair, count in zip(*(column.tolist() for column in np.unique_counts(np.concatenate(twins))), strict=True):
         later, earlier = divmod(pair, 1 << 32)
-        fewest = min(sizes[later], sizes[earlier])
+        fewest = min(origins.sizes[later], origins.sizes[earlier])
         if count >= min(max(_PARALLEL_ROWS, _PARALLEL_SHARE * fewest), fewest / 2):
             rivals.setdefault(later, []).append(earlier)
-    sensor = np.zeros(len(sizes), np.int32)
+    sensor = np.zeros(len(origins.sizes), np.int32)
     for later, earlier_ones in rivals.items():
         sensor[later] = min(set(range(len(earlier_ones) + 1)) - set(sensor[earlier_ones].tolist()))
     return np.where(eligible, sensor[inputs], 0)

@@ -107,6 +107,7 @@ class _Inputs:
         captured = np.array([one.captured for one in records])
         labelled = np.array([one.table.labels is not None for one in records])
         self.origins = Origins(
+            sizes=np.array([sum(len(records.table) for _, records in held[key]) for key in keys]),
             captured=captured,
             exported=np.array([one.exported for one in records]),
             labelled=labelled,

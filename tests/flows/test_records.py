@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from nidscli.flows.accounting import InputAccount
 from nidscli.flows.addresses import IPV4_MAPPED
-from nidscli.flows.records import Records, assemble_flows
+from nidscli.flows.records import DETAILS, Records, assemble_flows
 from nidscli.flows.table import ACK, FIN, FIRST_SEEN, ICMP, LAST_SEEN, RST, SYN, TCP, UDP, FlowTable
 from tests.flows.netflow.builders import rows, totals
 
@@ -25,11 +25,12 @@ def answer(ports=(40000, 80), **rest):
 def part(*records, one_way=True):
     names = {name for record in records for name in record}
     columns = {name: [record.get(name, -1) for record in records] for name in names}
-    return Records(FlowTable(columns={}, hosts=HOSTS).with_columns(**columns), one_way)
+    details = {name: np.array(columns.pop(name)) for name in names & DETAILS.keys()}
+    return Records(FlowTable(columns={}, hosts=HOSTS).with_columns(**columns), one_way, details=details)
 
 
-def assembled(*parts):
-    accounts = [InputAccount(path=str(number), records=len(one.table)) for number, one in enumerate(parts)]
+def assembled(*parts, formats=None):
+    accounts = [InputAccount(path=str(at), format=name) for at, name in enumerate(formats or ["log"] * len(parts))]
     return assemble_flows(list(zip(accounts, parts, strict=True))).in_time_order(), accounts
 
 
@@ -77,6 +78,20 @@ def test_the_port_that_many_connect_to_is_the_servers():
         side for port in (1030, 1031) for side in (answer((port, 3389), **both), record(ports=(port, 3389), **both))
     ]
     assert rows(join(*records), "src_port", "dst_port") == [(1030, 3389), (1031, 3389)]
+
+
+@pytest.mark.parametrize("port", [8821, 60000])
+def test_a_scanners_one_port_is_not(port):
+    """Cloud logs have no flags, and may stamp the answer with an earlier window."""
+    probes = [record(ports=(54000, port + at), first=3000, flags=-1, src2dst_bytes=44) for at in range(3)]
+    resets = [answer((54000, port + at), first=1000, flags=-1, src2dst_bytes=40) for at in range(3)]
+    assert rows(join(*resets, *probes), "src_port", FIRST_SEEN) == [(54000, 1000)] * 3
+
+
+def test_the_order_of_files_does_not_settle_a_tie():
+    one, other = record(ports=(123, 123), protocol=UDP), answer((123, 123), protocol=UDP)
+    parts = [(InputAccount(path=path), part(side)) for path, side in (("a", one), ("b", other))]
+    assert rows(assemble_flows(parts), "src_ip") == rows(assemble_flows(parts[::-1]), "src_ip")
 
 
 def test_a_full_tie_goes_to_the_record_exported_first():

@@ -71,7 +71,7 @@ def _conventions(messages: Messages) -> Iterator[tuple[np.ndarray, np.ndarray, n
 def _gaps(
     messages: Messages, counter: np.ndarray, start: np.ndarray, step: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each message, whether it has a successor, and how many numbers are missing before it."""
+    """For each message, whether the very next one is its successor, and how many numbers are missing before it."""
     is_linked, lost = np.zeros((2, len(start)), np.int64)
     rows = np.flatnonzero((step > 0) | ~messages.is_decoded)
     if not len(rows):
@@ -80,8 +80,9 @@ def _gaps(
     rows = rows[np.lexsort((messages.input[rows], counter[rows]))]
     found, counter = Messages(*(column[rows] for column in messages)), counter[rows]
     start, end = start[rows], (start + step)[rows] % _WRAP
-    is_linked[rows], has_predecessor = _links(counter << 32 | start, counter << 32 | end, found.export_ms)
-    ends, starts = np.flatnonzero(is_linked[rows] == 0), np.flatnonzero(~has_predecessor)
+    is_linked[rows[:-1]] = (end[:-1] == start[1:]) & (counter[:-1] == counter[1:])
+    has_successor, has_predecessor = _links(counter << 32 | start, counter << 32 | end, found.export_ms)
+    ends, starts = np.flatnonzero(~has_successor), np.flatnonzero(~has_predecessor)
     if not len(starts):
         return is_linked, lost
     before = ends[:, None]

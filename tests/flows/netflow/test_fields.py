@@ -74,6 +74,8 @@ def test_variable_length_and_enterprise_fields_are_stepped_over():
         ([*COUNTS, (24, 4, 2), (23, 4, 99)], (3, 180, 0, 0)),  # in IPFIX, what left the device
         ([(24, 4, 3), (23, 4, 180)], (3, 180, 0, 0)),
         ([(2, 4, 3), (352, 8, 222)], (3, 180, 0, 0)),
+        ([(2, 4, 3), (352, 8, 222), ((REVERSE, 2), 4, 2), ((REVERSE, 352), 8, 127)], (3, 180, 2, 99)),
+        ([(86, 4, 3), (353, 8, 222)], (3, 180, 0, 0)),
         ([(2, 8, 2**64 - 1), (1, 8, 2**63)], (-1, -1, -1, -1)),
         ([], (-1, -1, -1, -1)),
     ],
@@ -87,6 +89,44 @@ def test_v9_out_counters_are_answers_unless_they_only_repeat():
     assert flows(mirrored, *COUNTERS, version=9) == [(3, 180, 0, 0)]
     table, _ = read_messages(v9(described(mirrored, version=9), data(changed(answered, {7: 40001}))))
     assert rows(table, *COUNTERS) == [(3, 180, 3, 180), (3, 180, 2, 180)]
+
+
+ANSWERS = [((REVERSE, 2), 4, 2), ((REVERSE, 1), 4, 99)]
+
+
+@pytest.mark.parametrize(
+    ("more", "expected"),
+    [
+        ([(239, 1, 2)], ("10.0.0.2", 99, -5000, -3000)),
+        ([((REVERSE, 152), 8, NOW - 4000), ((REVERSE, 153), 8, NOW - 1000)], ("10.0.0.1", 180, -5000, -1000)),
+        ([((REVERSE, 150), 4, NOW_S - 6), ((REVERSE, 151), 4, NOW_S - 4)], ("10.0.0.2", 99, -6000, -3000)),
+        ([((REVERSE, 152), 8, NOW - 6000), (239, 1, 1)], ("10.0.0.1", 180, -6000, -3000)),
+        ([((REVERSE, 152), 8, 0), ((REVERSE, 153), 8, 0)], ("10.0.0.1", 180, -5000, -3000)),
+    ],
+)
+def test_a_biflows_direction_and_reverse_times(more, expected):
+    ((*found, start, end),) = flows(PLAIN + ANSWERS + more, "src_ip", "src2dst_bytes", FIRST_SEEN, LAST_SEEN)
+    assert (*found, start - NOW, end - NOW) == expected
+
+
+def test_reverse_times_in_uptime():
+    times = [(22, 4, 95_000), (21, 4, 96_000), ((REVERSE, 22), 4, 94_000), ((REVERSE, 21), 4, 99_000)]
+    fields = [*ENDS, *COUNTS, *ANSWERS, *times, (160, 8, NOW - 100_000)]
+    assert flows(fields, "src_ip", FIRST_SEEN, LAST_SEEN) == [("10.0.0.2", NOW - 6000, NOW - 1000)]
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ([*PLAIN, (226, 4, "10.0.0.9"), (228, 2, 8080)], ("10.0.0.9", 8080)),
+        ([*PLAIN, (226, 4, 0), (228, 2, 0)], ("10.0.0.2", 80)),
+        ([*PLAIN, (226, 4, "203.0.113.4"), (228, 2, 8080), (323, 8, NOW)], ("10.0.0.2", 80)),  # Cisco ASA
+        ([*V6, *PLAIN[2:], (282, 16, "fd00::9")], ("fd00::9", 80)),
+        ([*V6, *PLAIN[2:], (226, 4, "10.0.0.9"), (228, 2, 8080)], ("ff02::ffff:ffff:ffff:ffff", 80)),  # NAT64
+    ],
+)
+def test_the_destination_is_the_one_after_nat(fields, expected):
+    assert flows(fields, "dst_ip", "dst_port") == [expected]
 
 
 def test_running_totals_are_not_counted_twice():
@@ -190,6 +230,7 @@ def test_impossible_times_are_repaired_and_counted():
         ([], [(149, 4, 1), (34, 4, 100)], 100),
         ([], [(149, 4, 1), (305, 4, 1), (306, 4, 99)], 100),
         ([], [(149, 4, 1), (311, 8, struct.pack("!d", 0.01))], 100),
+        ([(311, 4, struct.pack("!f", 0.01))], [(149, 4, 1), (34, 4, 7)], 100),
         ([(302, 8, 5)], [(302, 4, 5), (305, 4, 1), (309, 4, 2), (310, 4, 200)], 100),
         ([], [(48, 1, 5), (50, 4, 100)], 100),
         ([(48, 1, 6)], [(48, 1, 5), (50, 4, 100)], -1),

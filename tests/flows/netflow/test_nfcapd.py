@@ -2,6 +2,7 @@
 
 import gzip
 import shutil
+import struct
 import subprocess
 import sys
 import tempfile
@@ -80,6 +81,24 @@ def test_a_cut_or_unfinished_file_gives_its_whole_blocks(flood, tmp_path):
         (tmp_path / "cut").write_bytes(whole[:size])
         with pytest.raises(InputError, match="no record could be read"):
             read_inputs([tmp_path / "cut"])
+
+
+@needs_nfdump
+def test_blocks_that_the_header_does_not_count_are_read(flood, tmp_path):
+    whole = flood.read_bytes()
+    for stated in (0, 1):
+        (tmp_path / "open").write_bytes(whole[:36] + stated.to_bytes(4, "little") + whole[40:])
+        (account,) = read_inputs([tmp_path / "open"]).inputs
+        assert account.records == account.units == 40_000 and not account.complete
+
+
+@needs_nfdump
+def test_an_unclosed_file_of_the_old_layout_is_not_empty(tmp_path):
+    unknown_record = struct.pack("<HH28x", 1, 32)
+    block = struct.pack("<IIHH", 5, 5 * len(unknown_record), 2, 0) + 5 * unknown_record
+    (tmp_path / "open").write_bytes(b"\x0c\xa5\x01\x00" + bytes(272) + block)
+    (account,) = read_inputs([tmp_path / "open"]).inputs
+    assert account.units == account.skipped.total() == 5 and not account.complete
 
 
 def test_without_nfdump_the_error_says_how_to_install_it(tmp_path, monkeypatch):

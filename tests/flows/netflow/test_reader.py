@@ -1,9 +1,12 @@
 import gzip
 import struct
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from nidscli.errors import InputError
 from nidscli.flows.accounting import InputAccount
@@ -13,6 +16,7 @@ from nidscli.flows.netflow.messages import NOT_EXPORT, SFLOW, export_kind
 from nidscli.flows.netflow.reader import NetflowReader
 from nidscli.flows.table import FIRST_SEEN, LAST_SEEN
 from tests.flows.netflow.builders import (
+    ENDS,
     NOW,
     NOW_S,
     PLAIN,
@@ -175,6 +179,8 @@ def test_padding_is_harmless_but_part_of_a_record_is_not():
 def test_traffic_without_addresses_is_a_loss_but_pool_events_are_not():
     _, account = read_messages(ipfix(described([(16, 4, 64500), (17, 4, 64501), (1, 4, 900)])))
     assert account.skipped[sets.ADDRESSLESS_TRAFFIC] == 1 and not account.complete
+    for fields in ([((9, 1), 4, 7), ((9, 2), 4, 8)], [ENDS[0], ENDS[2]]):
+        assert not read_messages(ipfix(described(fields)))[1].complete
     _, account = read_messages(ipfix(described([(283, 4, 7), (230, 1, 3)])))
     assert account.skipped.total() == 1 and account.complete
 
@@ -214,6 +220,31 @@ def test_the_size_of_blocks_and_batches_changes_nothing(tmp_path, monkeypatch):
     pieces, (account,) = read(path)
     assert account.complete and len(whole) == 2500
     assert rows(pieces, *whole.columns) == rows(whole, *whole.columns)
+
+
+KINDS = {
+    "flow": (PLAIN, 0),
+    "options": ([(149, 4, 1), (34, 4, 9)], 1),
+    "sum": ([(16, 4, 64500), (1, 4, 900)], 0),
+    "pool": ([(283, 4, 7), (230, 1, 3)], 0),
+    "unannounced": (PLAIN, 0),
+}
+
+
+@given(st.lists(st.tuples(st.sampled_from(list(KINDS)), st.integers(1, 9)), min_size=1), st.sampled_from([9, 10]))
+def test_what_went_in_is_what_was_used_or_counted(written, version):
+    ids, wrap = {kind: 256 + at for at, kind in enumerate(KINDS)}, v9 if version == 9 else ipfix
+    templates = (template(KINDS[kind][0], ids[kind], version, KINDS[kind][1]) for kind in list(KINDS)[:-1])
+    messages = [wrap(data(*[KINDS[kind][0]] * count, template_id=ids[kind])) for kind, count in written]
+    table, account = read_messages(*messages, wrap(*templates))
+    units = Counter()
+    for kind, count in written:
+        units[kind] += 1 if kind == "unannounced" else count  # a set that cannot be cut into records
+    assert (
+        account.records == units["flow"] and account.units == units.total() == account.records + account.skipped.total()
+    )
+    assert totals(table)[0] == 3 * (account.records - account.duplicates)
+    assert account.complete == (not units["sum"] and not units["unannounced"])
 
 
 def test_a_discarded_capture_leaves_no_trace():
