@@ -1,7 +1,9 @@
 """From the paths that a user gives to the files that are read, and their hashes."""
 
+import hashlib
 import math
 import os
+import re
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
@@ -9,12 +11,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from nidscli.errors import InputError
+from nidscli.files import SCRATCH_PREFIX
 from nidscli.flows.accounting import InputAccount, ReadOptions
-from nidscli.flows.captures import formats
-from nidscli.flows.streams import HEAD_BYTES, PIPE_MEMORY_BYTES, STANDARD_INPUT, Source, open_stream, os_cause
+from nidscli.flows.other_files import cannot_be_traffic, foreign_format, is_tools_own
+from nidscli.flows.readers import Input, readers
+from nidscli.flows.streams import HEAD_BYTES, PIPE_MEMORY_BYTES, STANDARD_INPUT, Source, os_cause
 from nidscli.flows.workers import Workers, usable_cores
 
 NAMING_COPY_BYTES = 1 << 30
+_ANY_TABLE = "table"  # what the reader of tables calls any text in columns
+_NO_FILES = "the folder holds no files"
 
 
 def find_inputs(paths: Sequence[str], options: ReadOptions) -> list[tuple[InputAccount, Source | None]]:
@@ -24,17 +30,24 @@ def find_inputs(paths: Sequence[str], options: ReadOptions) -> list[tuple[InputA
     # Evidence, nfstream and a mix of inputs need a pipe twice. A scan, which hashes, would like it twice, for names.
     needed = options.keep_packets or options.meter == "nfstream" or len(paths) > 1
     keep_bytes = math.inf if needed else NAMING_COPY_BYTES if options.hash_inputs else PIPE_MEMORY_BYTES
-    for given in paths:
-        for path, cause in _expand(os.fspath(given), seen, inside_folder=False):
-            account, source = InputAccount(path=path), None
-            try:
-                source = None if cause else Source(path, keep_bytes, hashed=options.hash_inputs)
-            except InputError as error:
-                cause = error.cause
-            if cause:
-                account.fail(cause)
-            found.append((account, source))
+    for given in map(os.fspath, paths):
+        entries = [_opened(*entry, keep_bytes, options) for entry in _expand(given, seen, inside_folder=False)]
+        wanted = [(account, source) for account, source in entries if not (source and _is_clutter(source, given))]
+        found += wanted if wanted or not entries else [_opened(given, _NO_FILES, keep_bytes, options)]
     return found
+
+
+def _opened(
+    path: str, cause: str | None, keep_bytes: float, options: ReadOptions
+) -> tuple[InputAccount, Source | None]:
+    account = InputAccount(path=path)
+    try:
+        if not cause:
+            return account, Source(path, keep_bytes, hashed=options.hash_inputs)
+    except InputError as error:
+        cause = error.cause
+    account.fail(cause)
+    return account, None
 
 
 def _expand(path: str, seen: set[str], inside_folder: bool) -> Iterator[tuple[str, str | None]]:
@@ -47,9 +60,9 @@ def _expand(path: str, seen: set[str], inside_folder: bool) -> Iterator[tuple[st
         if not path:
             yield path, "no such file or directory"
         elif path != STANDARD_INPUT and Path(path).is_dir():
-            entries = sorted(filter(_is_input, Path(path).iterdir()))
+            entries = sorted(entry for entry in Path(path).iterdir() if not entry.name.startswith(SCRATCH_PREFIX))
             if not entries and not inside_folder:
-                yield path, "the folder holds no files"
+                yield path, _NO_FILES
             for entry in entries:
                 name = f"./{entry}" if str(entry) == STANDARD_INPUT else str(entry)
                 yield from _expand(name, seen, inside_folder=True)
@@ -61,15 +74,50 @@ def _expand(path: str, seen: set[str], inside_folder: bool) -> Iterator[tuple[st
         yield path, os_cause(error)
 
 
-def _is_input(entry: Path) -> bool:
-    """Hidden entries belong to other programs (.git, .DS_Store), but a capture is evidence under any name."""
-    if not entry.name.startswith("."):
+def _is_clutter(source: Source, given: str) -> bool:
+    """Whether a file that nobody named is known to be no traffic. A hidden name is not enough."""
+    if source.path == given:
+        return False
+    names = Path(source.path).relative_to(given).parts
+    try:
+        with source.open() as stream:
+            head = stream.peek(HEAD_BYTES)
+    except InputError:
+        return False
+    if cannot_be_traffic(head, hidden=any(name.startswith(".") for name in names)):
         return True
-    with suppress(InputError, OSError):
-        if entry.is_file():
-            with open_stream(str(entry)) as stream:
-                return formats.detect(stream.peek(HEAD_BYTES)) is not None
-    return False
+    if not is_tools_own(names) or foreign_format(head):
+        return False
+    return not head or all(reader.detect(head) in (None, _ANY_TABLE) for reader in readers())
+
+
+def in_order_of_names(inputs: Sequence[Input]) -> list[Input]:
+    """So that the order in which they were given changes nothing. Numbers count as numbers, as in rotated files."""
+
+    def key(one: Input) -> list[str | int]:
+        return [int(part) if place % 2 else part for place, part in enumerate(re.split("([0-9]+)", one[0].path))]
+
+    return sorted(inputs, key=lambda one: (key(one), one[0].path))
+
+
+def find_copies(inputs: Sequence[Input]) -> list[tuple[InputAccount, InputAccount]]:
+    """Each file whose content, once decompressed, is that of an earlier one; and that one."""
+    files = [(account, source) for account, source in inputs if source.size]
+    return [
+        (copy, same[0][0])
+        for alike in (_same_digest(files, HEAD_BYTES) if len(files) > 1 else ())
+        for same in _same_digest(alike, None)
+        for copy, _ in same[1:]
+    ]
+
+
+def _same_digest(inputs: Sequence[Input], length: int | None) -> list[list[Input]]:
+    groups: dict[bytes, list[Input]] = {}
+    for account, source in inputs:
+        with suppress(InputError), source.open() as stream:  # its reader reports the damage
+            digest = hashlib.sha256(stream.peek(length)) if length else hashlib.file_digest(stream, "sha256")
+            groups.setdefault(digest.digest(), []).append((account, source))
+    return [group for group in groups.values() if len(group) > 1]
 
 
 def hash_files(inputs: Sequence[tuple[InputAccount, Source]], workers: Workers | None) -> None:

@@ -7,7 +7,8 @@ from nidscli.errors import InputError, NidsError
 from nidscli.flows import readers
 from nidscli.flows.accounting import InputAccount, Reading, ReadOptions
 from nidscli.flows.assembly import assemble
-from nidscli.flows.inputs import find_inputs, hash_files
+from nidscli.flows.inputs import find_copies, find_inputs, hash_files, in_order_of_names
+from nidscli.flows.other_files import foreign_format
 from nidscli.flows.readers import Chunk, Input, Run
 from nidscli.flows.streams import HEAD_BYTES, Source
 from nidscli.progress import Progress, no_progress
@@ -50,7 +51,11 @@ def open_inputs(paths: Sequence[str], options: ReadOptions) -> Reader:
 
 
 def _read(accounts: list[InputAccount], inputs: list[Input], run: Run) -> Reading:
-    chunks = list(_chunks(inputs, run))
+    inputs = in_order_of_names(inputs)
+    copies = find_copies(inputs)
+    for copy, original in copies:
+        copy.set_aside(f"a copy of {original.path}")
+    chunks = list(_chunks([(account, source) for account, source in inputs if not account.aside], run))
     _require_one_read(accounts)
     table, events = assemble(chunks, accounts, run.options)
     if (
@@ -59,6 +64,10 @@ def _read(accounts: list[InputAccount], inputs: list[Input], run: Run) -> Readin
         and (log := next((one for one in accounts if one.protocol_rows), None))
     ):
         raise InputError(log.path, _NO_FLOWS)
+    for copy, original in copies:
+        copy.format, copy.units = original.format, original.packets + original.records + original.protocol_rows
+        copy.skip_duplicates("a copy of another input", copy.units)
+        copy.notes.append(f"It is a copy of {original.path}, so its traffic is counted once.")
     for account, source in inputs:
         if run.options.hash_inputs and source.size is None and not account.failed:
             account.sha256 = source.sha256()
@@ -90,6 +99,8 @@ def _choose_reader(source: Source, options: ReadOptions) -> tuple[readers.Reader
     if not head:
         raise InputError(source.path, "it is empty")
     forced = options.input_format
+    if not forced and (foreign := foreign_format(head)):
+        raise InputError(source.path, foreign)
     for reader in readers.readers():
         if forced and forced in reader.FORMATS:
             return reader, forced
@@ -102,7 +113,7 @@ def _choose_reader(source: Source, options: ReadOptions) -> tuple[readers.Reader
 
 def _require_one_read(accounts: list[InputAccount]) -> None:
     if all(account.failed or account.aside for account in accounts):
-        first = next((account for account in accounts if account.failed), accounts[0])
+        first = min(accounts, key=lambda account: (not account.failed, account.format == "unknown"))
         cause = "; ".join(first.problems) or f"it is {first.aside}, which holds no flows"
         rest = f" (and no other input could be read: {len(accounts) - 1:,} more)" if len(accounts) > 1 else ""
         raise InputError(first.path, cause + rest)

@@ -29,7 +29,7 @@ class Stream(io.BufferedReader):
 
     path: str
     compression: str | None
-    stored: "_Stored"
+    stored: "Stored"
 
     @property
     def position(self) -> int:
@@ -41,7 +41,7 @@ class Stream(io.BufferedReader):
         return self.stored.size
 
 
-class _Stored(io.RawIOBase):
+class Stored(io.RawIOBase):
     """The bytes of a source as stored, from its start."""
 
     def __init__(self, path: str, size: int | None, read_at: Callable[[memoryview, int], int]) -> None:
@@ -188,9 +188,9 @@ class Source:
         return False
 
     @contextmanager
-    def _stored(self) -> Iterator[_Stored]:
+    def stored(self) -> Iterator[Stored]:
         if self._pipe:
-            yield _Stored(self.path, None, self._pipe.read_at)
+            yield Stored(self.path, None, self._pipe.read_at)
             return
         try:
             file = io.FileIO(self._file)
@@ -200,12 +200,12 @@ class Source:
             status = os.fstat(file.fileno())
             if self._identity and (status.st_dev, status.st_ino) != self._identity:
                 raise InputError(self.path, "it was replaced while it was being read")
-            yield _Stored(self.path, self.size, lambda view, position: os.preadv(file.fileno(), [view], position))
+            yield Stored(self.path, self.size, lambda view, position: os.preadv(file.fileno(), [view], position))
 
     @contextmanager
     def open(self, gaps: Iterable[range] = ()) -> Iterator[Stream]:
         """The decompressed content. Damage raises InputError; `read1` and `readinto1` first give all before it."""
-        with self._stored() as stored, ExitStack() as stack:
+        with self.stored() as stored, ExitStack() as stack:
             stored.gaps.extend(gaps)
             content = stream = Stream(stored, HEAD_BYTES)
             if compression := detect_compression(stream.peek(10)):
@@ -223,7 +223,7 @@ class Source:
             while self._pipe.read_at(block, self._pipe.position):
                 pass
             return self._pipe.digest.hexdigest()
-        with self._stored() as stored:
+        with self.stored() as stored:
             while count := stored.readinto(block):
                 digest.update(block[:count])
         return digest.hexdigest()

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from nidscli.errors import InputError, NidsError
-from nidscli.flows.accounting import ReadOptions
+from nidscli.flows.accounting import InputAccount, ReadOptions
 from nidscli.flows.read import read_inputs
 from tests.flows.captures.builders import pcap, read, tcp, totals, traffic, write
 
@@ -50,9 +50,70 @@ def test_a_folder_is_walked_once_past_links_pipes_and_hidden_files(tmp_path):
     assert (capture.path, capture.packets, pipe.problems) == (path, 200, ["it is not a regular file"])
 
 
-def test_a_capture_is_read_even_under_a_hidden_name(tmp_path):
-    (tmp_path / ".stolen").write_bytes(CAPTURE)
+@pytest.mark.parametrize("name", [".stolen", ".staging/a.pcap", ".git/objects/ab", ".DS_Store", ".gitignore"])
+def test_a_capture_is_read_under_any_hidden_name(tmp_path, name):
+    (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / name).write_bytes(CAPTURE)
     assert [account.packets for account in read_inputs([str(tmp_path)], COMPILED).inputs] == [200]
+
+
+def test_only_what_is_recognised_is_passed_over_in_a_folder(tmp_path):
+    (tmp_path / ".git").mkdir()
+    known = {".DS_Store": b"\0\0\0\1Bud1\7", ".git/index": b"DIRC\0\0\0\2", ".keep": b"", "SUMS": b"0" * 64 + b"  a\n"}
+    for name, content in known.items():
+        (tmp_path / name).write_bytes(content)
+    with pytest.raises(InputError, match="holds no files"):
+        read_inputs([str(tmp_path)])
+    (tmp_path / "a.pcap").write_bytes(CAPTURE)
+    (tmp_path / ".unknown").write_bytes(bytes(range(256)))
+    accounts = read_inputs([str(tmp_path)], COMPILED).inputs
+    assert [(Path(account.path).name, account.complete) for account in accounts] == [
+        (".unknown", False),
+        ("a.pcap", True),
+    ]
+
+
+def test_a_copy_is_counted_once_even_if_it_is_compressed(tmp_path):
+    reading = read(tmp_path, CAPTURE, CAPTURE, gzip.compress(CAPTURE))
+    assert totals(reading.table)[1] == 200
+    assert [(one.packets, one.duplicates, one.complete, one.unaccounted) for one in reading.inputs] == [
+        (200, 0, True, 0),
+        *[(0, 200, True, 0)] * 2,
+    ]
+
+
+def test_the_order_of_the_files_changes_nothing(tmp_path):
+    packets = traffic(200)
+    paths = write(tmp_path, pcap(packets[::2]), pcap(packets[1::2]))
+    one, other = (read_inputs(order, COMPILED).table for order in (paths, paths[::-1]))
+    assert one.hosts.tolist() == other.hosts.tolist()
+    assert all(column.tobytes() == other[name].tobytes() for name, column in one.columns.items())
+
+
+@pytest.mark.parametrize(
+    ("head", "advice"),
+    [
+        (b"\x83\x10\0\x20\0\0\0\0\xe5\x71\x2d\xcb", "Argus.* ra "),
+        (b"\xde\xad\xbe\xef\1\x0c\x10\0", "SiLK.* rwsilk2ipfix "),
+        (b"\0\0\1\0".ljust(72, b"\0") + b"\2\0\2\xc0\x90\1\0\0", "ETL.* pktmon "),
+        (b"GMBU\0\2", "NetMon.* editcap "),
+    ],
+)
+def test_a_format_that_we_do_not_read_is_named_with_its_converter(tmp_path, head, advice):
+    with pytest.raises(InputError, match=advice):
+        read(tmp_path, head + bytes(200))
+
+
+def test_units_that_are_neither_used_nor_recognised_make_an_input_incomplete():
+    account = InputAccount(path="a", units=10, packets=6)
+    account.skip("ARP", 3)
+    assert (account.unaccounted, account.complete) == (1, False)
+    account.skip_duplicates("mirrored", 1)
+    assert account.complete
+    account.units += 2
+    account.skipped["of an unknown kind"] += 2
+    account.close()
+    assert account.problems == ["Not read: of an unknown kind (2)."]
 
 
 def test_a_file_that_grows_is_read_and_hashed_as_it_was(tmp_path):

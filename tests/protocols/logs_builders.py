@@ -11,13 +11,13 @@ CLIENT, SERVER = "10.0.0.5", "203.0.113.7"
 START = 1_772_442_000
 
 
-def zeek_row(path, second=0, uid="C1", port=80, **fields):
+def zeek_row(kind, second=0, uid="C1", port=80, **fields):
     """`__` in a name stands for a dot."""
     ends = (
         {"id.orig_h": CLIENT, "id.orig_p": 50000 + int(uid[1:]), "id.resp_h": SERVER, "id.resp_p": port} if uid else {}
     )
     row = {"ts": START + second} | ({"uid": uid} if uid else {}) | ends
-    return path, row | {name.replace("__", "."): cell for name, cell in fields.items()}
+    return kind, row | {name.replace("__", "."): cell for name, cell in fields.items()}
 
 
 def conn(second=0, uid="C1", port=80, proto="tcp", **fields):
