@@ -1,8 +1,14 @@
 """Reading and copying bytes. Whatever lies past the end reads as zero, so no length can lead out of bounds."""
 
-import numpy as np
+from typing import Any
 
-from nidscli.compiled import int64, lean_kernel, subroutine
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core.cgutils import get_or_insert_function
+from numba.extending import intrinsic
+
+from nidscli.compiled import int64, lean_kernel, load_unchecked, subroutine, swap_bytes
 
 
 @subroutine
@@ -12,12 +18,16 @@ def u8(data: np.ndarray, at: int) -> int:
 
 @subroutine
 def u16(data: np.ndarray, at: int) -> int:
+    if 0 <= at <= data.size - 2:
+        return int64(swap_bytes(load_unchecked(data, at, np.uint16)))
     return u8(data, at) << 8 | u8(data, at + 1)
 
 
 @subroutine
 def u32(data: np.ndarray, at: int) -> int:
-    return u16(data, at) << 16 | u16(data, at + 2)
+    if 0 <= at <= data.size - 4:
+        return int64(swap_bytes(load_unchecked(data, at, np.uint32)))
+    return u8(data, at) << 24 | u8(data, at + 1) << 16 | u8(data, at + 2) << 8 | u8(data, at + 3)
 
 
 @subroutine
@@ -27,7 +37,56 @@ def little_u16(data: np.ndarray, at: int) -> int:
 
 @subroutine
 def ordered_u32(data: np.ndarray, at: int, big_endian: bool) -> int:
-    return u32(data, at) if big_endian else little_u16(data, at) | little_u16(data, at + 2) << 16
+    word = u32(data, at)
+    return word if big_endian else int64(swap_bytes(np.uint32(word)))
+
+
+def pattern(text: bytes) -> np.ndarray:
+    """Bytes as a global that compiled code can read."""
+    return np.frombuffer(text, np.uint8)
+
+
+@subroutine
+def matches(data: np.ndarray, at: int, wanted: np.ndarray) -> bool:
+    for place in range(wanted.size):
+        if u8(data, at + place) != wanted[place]:
+            return False
+    return at + wanted.size <= data.size
+
+
+@subroutine
+def lower(byte: int) -> int:
+    return byte + 32 * (65 <= byte <= 90)
+
+
+@subroutine
+def matches_any_case(data: np.ndarray, at: int, wanted: np.ndarray) -> bool:
+    """`wanted` is text in lower case."""
+    for place in range(wanted.size):  # noqa: SIM110
+        if lower(u8(data, at + place)) != wanted[place]:
+            return False
+    return True
+
+
+@intrinsic
+def _memchr(typing_context: Any, address: Any, byte: Any, size: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer, word, integer = ir.IntType(8).as_pointer(), ir.IntType(64), ir.IntType(32)
+        function = get_or_insert_function(builder.module, ir.FunctionType(pointer, [pointer, integer, word]), "memchr")
+        start, wanted = builder.inttoptr(arguments[0], pointer), builder.trunc(arguments[1], integer)
+        return builder.ptrtoint(builder.call(function, [start, wanted, arguments[2]]), word)
+
+    return types.int64(types.int64, types.int64, types.int64), generate
+
+
+@subroutine
+def find_byte(data: np.ndarray, at: int, byte: int) -> int:
+    """The offset of the first `byte` from `at` on, or the size of `data`."""
+    if not 0 <= at < data.size:
+        return data.size
+    origin = int64(data.ctypes.data)
+    found = _memchr(origin + at, byte, data.size - at)
+    return found - origin if found else data.size
 
 
 @subroutine

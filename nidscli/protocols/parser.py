@@ -16,6 +16,7 @@ MESSAGE = np.dtype(
         ("time_ns", np.int64),  # of its first byte
         ("offset", np.int64),  # in its direction's stream
         ("length", np.int64),  # as the framer gave it
+        ("count", np.int64),  # the stream's, as the framer left it
         ("connection", np.int32),  # a row of the connections; never used twice
         ("start", np.int32),  # of the kept bytes
         ("size", np.int32),

@@ -1,0 +1,44 @@
+"""Event tables from what parsers and the tracker found."""
+
+import numpy as np
+import pyarrow as pa
+
+from nidscli.arrow import from_numpy
+from nidscli.protocols.columns import addresses, lists, named
+from nidscli.protocols.events import event_table
+from nidscli.protocols.parser import Transactions
+from nidscli.protocols.services import SERVICE_NAMES, UNKNOWN
+
+
+def with_ends(transactions: Transactions, connections: np.ndarray) -> pa.Table:
+    rows = transactions.connections.astype(np.intp)
+    clients = 2 * rows + (0 if transactions.from_server is None else transactions.from_server)
+    hosts, ports = connections["addresses"].reshape(-1, 2), connections["ports"].reshape(-1).astype(np.int32)
+    columns = {
+        "time_ms": from_numpy(transactions.time_ns // 1_000_000),
+        "protocol": from_numpy(connections["transport"][rows].astype(np.int32)),
+    }
+    for name, ends in (("src", clients), ("dst", clients ^ 1)):
+        columns |= {f"{name}_ip": addresses(hosts.take(ends, axis=0)), f"{name}_port": from_numpy(ports.take(ends))}
+    return event_table(transactions.event_type, columns | transactions.columns)
+
+
+def dialogues(connections: np.ndarray, runs: np.ndarray) -> Transactions:
+    counts = np.bincount(runs["connection"], minlength=len(connections))
+    places = (np.cumsum(counts) - counts)[runs["connection"]] + runs["rank"]
+    sizes, pauses = np.empty((2, len(runs)), np.int32)
+    sizes[places] = np.where(connections["swapped"].copy()[runs["connection"]], -runs["bytes"], runs["bytes"])
+    pauses[places] = runs["pause_ms"]
+    columns = {
+        "service": named(connections["service"], SERVICE_NAMES),
+        "message_sizes": lists(from_numpy(sizes), counts),
+        "message_pauses_ms": lists(from_numpy(pauses), counts),
+    }
+    unknown = connections["service"] == UNKNOWN
+    for side, end in enumerate(("client", "server")):
+        for name in ("messages", "turns_after_pause"):
+            columns[f"{end}_{name}"] = from_numpy(connections[name][:, side])
+        for name in ("printable", "entropy"):
+            shares = connections[name][:, side]
+            columns[f"{end}_{name}"] = from_numpy(shares, unknown & ~np.isnan(shares))
+    return Transactions("dialogue", np.arange(len(connections)), connections["time_ns"], columns)

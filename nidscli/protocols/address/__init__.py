@@ -1,0 +1,1 @@
+"""Who has which address: ARP, DHCP and IPv6 neighbour discovery."""

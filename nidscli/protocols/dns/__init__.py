@@ -1,0 +1,1 @@
+"""DNS, mDNS, LLMNR and NBNS."""

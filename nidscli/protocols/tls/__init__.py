@@ -1,0 +1,1 @@
+"""TLS, and its handshake inside QUIC."""
