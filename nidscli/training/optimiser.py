@@ -8,6 +8,7 @@ from torch import Tensor
 
 from nidscli.networks.base import Network
 from nidscli.training.checkpoints import State
+from nidscli.training.muon import Muon
 from nidscli.training.settings import OptimiserSettings
 
 _WARM_UP_SHARE = 0.1
@@ -25,9 +26,7 @@ class Optimiser:
         self.adam = kind(others, settings.learning_rate, weight_decay=settings.weight_decay, fused=True)
         self.parts: dict[str, torch.optim.Optimizer] = {"adam": self.adam}
         if matrices:
-            self.parts["muon"] = torch.optim.Muon(
-                matrices, weight_decay=settings.weight_decay, adjust_lr_fn="match_rms_adamw"
-            )
+            self.parts["muon"] = Muon(matrices, settings.learning_rate, settings.weight_decay)
         self.schedule: torch.optim.lr_scheduler.LRScheduler
         if settings.schedule == "one-cycle" and steps >= _FEWEST_CYCLE_STEPS:
             self.schedule = torch.optim.lr_scheduler.OneCycleLR(

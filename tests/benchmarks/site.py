@@ -32,11 +32,11 @@ from nidscli.training.corpus.judging import judge, score_capture
 from nidscli.training.detectors import network_detector
 from nidscli.training.devices import cpu_threads
 from nidscli.training.experiment import train_network
-from nidscli.training.presets import site_recipe
 from nidscli.training.saving import load_network
 from nidscli.training.settings import chosen_settings
 from nidscli.training.site.fitting import site_run
 from nidscli.training.site.hard_examples import SiteTable
+from nidscli.training.site.preset import site_recipe
 
 LENIENT, LABELS = 0.9, 20
 HALVES, FILES, FEW = WAYS = ("Earlier half", "Other files", "A few labels")

@@ -8,9 +8,9 @@ from nidscli.graphs.windows import window_inputs
 from nidscli.scoring.model import NETWORK, load_model
 from nidscli.scoring.scorer import Scorer, typical_flows
 from nidscli.training.export import check_parity, made_up_windows
-from nidscli.training.presets import site_recipe
 from nidscli.training.saving import load_network
 from nidscli.training.site.parent import adapted_network
+from nidscli.training.site.preset import site_recipe
 from tests.networks.detectors import output_of
 
 

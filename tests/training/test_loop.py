@@ -96,7 +96,15 @@ def test_the_result_does_not_depend_on_the_machines_cores(run):
 
 @pytest.mark.parametrize("arch", ["ah-eat", "sage-transformer", "ccnn-bilstm"])
 def test_a_resumed_run_ends_exactly_as_one_that_never_stopped(run, tmp_path, arch):
-    recipe = quick(arch, steps=9, dropout=0.1, eps=0.05, ema_decay=0.9, egan_steps=3)
+    recipe = quick(
+        arch,
+        steps=9,
+        dropout=0.1,
+        eps=0.05,
+        ema_decay=0.9,
+        optimiser="muon" if arch == "ah-eat" else "adamw",
+        egan_steps=3,
+    )
     path, steps = tmp_path / "new" / "state", []
     whole, history = train(run, recipe)
     with pytest.raises(KeyboardInterrupt):

@@ -34,11 +34,11 @@ from nidscli.training.dataset import (
 from nidscli.training.detectors import network_detector
 from nidscli.training.experiment import Run, split_graphs
 from nidscli.training.plan import MAIN_RUN, Result, Trained
-from nidscli.training.presets import site_recipe
 from nidscli.training.request import TWIN_RUN, Request
 from nidscli.training.site.fitting import site_run
 from nidscli.training.site.hard_examples import SiteTable
 from nidscli.training.site.parent import adapted_decision
+from nidscli.training.site.preset import site_recipe
 from nidscli.training.splits import Role
 
 _TWIN = "It learned from every label. The test figures are those of a twin that was trained without the test split."

@@ -13,10 +13,10 @@ from nidscli.training.detectors import network_detector
 from nidscli.training.devices import CPU
 from nidscli.training.experiment import train_network
 from nidscli.training.graphs import batches_in_order
-from nidscli.training.presets import site_recipe
 from nidscli.training.site.fitting import site_run
 from nidscli.training.site.hard_examples import SiteTable
 from nidscli.training.site.parent import adapted_decision
+from nidscli.training.site.preset import site_recipe
 from nidscli.training.site.rehearsal import rehearsal_graphs
 from tests.training.builders import quick, run_of, table_of
 
