@@ -94,7 +94,7 @@ def rotated(tmp_path_factory):
     for number, piece in enumerate(pieces):
         for start in range(0, len(piece.frames), length):
             content = b"".join(PcapngWriter().encode(piece.data, piece.frames[start : start + length]))
-            (folder / f"{number}-{start}").write_bytes(gzip.compress(content) if start == length else content)
+            (folder / f"{number}-{start}").write_bytes(content if start == length else gzip.compress(content))
     for name in ("zeek tsv", "aws-vpc"):
         (folder / name).write_text(LOGS[name](some_flows(50)))
     (folder / "notes").write_bytes(bytes(range(256)))
@@ -132,12 +132,12 @@ def test_losing_every_worker_is_an_error(dask, rotated, monkeypatch):
 
 
 def test_a_worker_without_the_files_ends_the_run(dask, rotated, tmp_path):
-    (tmp_path / "capture").write_bytes(ATTACKS.read_bytes())
+    content = gzip.compress(ATTACKS.read_bytes())
     with dask.worker():
         for name, cause in (("nothing", "no such file"), ("capture", "it is another file there")):
             # Each process has its own folder under this path.
-            (dask.folder / "capture").write_bytes(ATTACKS.read_bytes()[:-1])
-            shutil.copy(ATTACKS, tmp_path / name)
+            (dask.folder / "capture").write_bytes(content[:-1])
+            (tmp_path / name).write_bytes(content)
             with pytest.MonkeyPatch.context() as patch:
                 patch.chdir(tmp_path)
                 result = nids("flows", f"/proc/self/cwd/{name}", rotated, "--cluster", dask.address)

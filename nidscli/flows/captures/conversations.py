@@ -54,14 +54,15 @@ class Conversations:
         return self._count
 
     def number(self, batch: Batch) -> Batch:
-        """The batch with its `conversations` and `senders`."""
-        keys, senders = flow_keys(self.hosts.add(batch.addresses.reshape(-1, 2)), batch.packets)
+        """The batch with its `hosts`, `conversations` and `senders`."""
+        hosts = self.hosts.add(batch.addresses.reshape(-1, 2))
+        keys, senders = flow_keys(hosts, batch.packets)
         numbers = self._five_tuples.add(keys)
         grow(self._newest, len(self._five_tuples))
         grow(self._conversations, self._count + len(keys))
         state = self._newest, self._conversations, self._count
         self._count = _tell_vlans_apart(batch.frames, batch.packets, senders, numbers, *state)
-        return replace(batch, conversations=numbers, senders=senders)
+        return replace(batch, hosts=hosts.reshape(-1, 2), conversations=numbers, senders=senders)
 
     def keys(self) -> np.ndarray:
         """Each conversation's five-tuple, with the VLAN of its first packet."""

@@ -12,6 +12,7 @@ from nidscli.flows.captures.conversations import arrivals_of
 from nidscli.flows.captures.exports import ExportTraffic
 from nidscli.flows.captures.meter import Meter
 from nidscli.flows.captures.packets import read_packets
+from nidscli.flows.captures.senders import Senders
 from nidscli.flows.captures.tally import OUT_OF_ORDER
 from nidscli.flows.dissection.dissector import Dissector
 from nidscli.flows.streams import Source
@@ -35,11 +36,13 @@ def meter_captures(
     progress: Progress,
 ) -> Metered:
     meter, dissector = Meter(), Dissector(hash_files=options.hash_files) if options.events else None
+    senders = Senders()
     with closing(read_packets(sources, accounts, meter.conversations, options.workers, progress)) as batches:
         for batch in batches:
             meter.add(arrivals_of(batch))
             if dissector:
                 dissector.add(batch)
+                senders.add(batch, len(meter.conversations.hosts))
             if exports:
                 exports.add(batch)
     table, origins = meter.finish()
@@ -49,4 +52,4 @@ def meter_captures(
         )
     if not dissector:
         return Metered(table, origins, {}, Counter())
-    return Metered(table, origins, dissector.finish(), dissector.unparsed)
+    return Metered(table, origins, dissector.finish() | senders.finish(), dissector.unparsed)

@@ -10,6 +10,7 @@ from nidscli.flows.captures.exports import ExportTraffic
 from nidscli.flows.captures.first_pass import meter_captures
 from nidscli.flows.captures.nfstream_meter import meter_with_nfstream
 from nidscli.flows.captures.nfstream_process import PATIENCE_S, NfstreamError, NfstreamProcess
+from nidscli.flows.captures.unopened import report_unopened
 from nidscli.flows.readers import Chunk, Input
 from nidscli.flows.streams import Source
 from nidscli.flows.table import FlowTable
@@ -51,7 +52,10 @@ def read_captures(
     table = metered.table
     for account in accounts:
         account.meter = "compiled"
-    max(accounts, key=lambda account: account.packets).unparsed += metered.unparsed
+    largest = max(accounts, key=lambda account: account.packets)
+    largest.unparsed += metered.unparsed
+    if options.events:  # without them, no protocol is known
+        report_unopened(table, metered.events, sources, largest)
     if nfstream and options.meter == "nfstream":
         table, origins = _force_nfstream(nfstream, sources, accounts, table, origins, progress)
     elif nfstream and _suits_nfstream(sources, accounts, table):

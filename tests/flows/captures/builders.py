@@ -24,6 +24,10 @@ def ethernet(packet, ethertype=0x0800):
     return b"\2\0\0\0\0\1\2\0\0\0\0\2" + ethertype.to_bytes(2) + packet
 
 
+def tagged(packet, vlan):
+    return ethernet(vlan.to_bytes(2) + b"\x08\0" + packet, 0x8100)
+
+
 def tcp(src_port=40000, dst_port=80, flags=2, payload=b"", **ends):
     return ipv4(struct.pack("!HHIIBBHI", src_port, dst_port, 1, 0, 0x50, flags, 8192, 0) + payload, 6, **ends)
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from nidscli.errors import InputError
 from nidscli.flows.captures.evidence import write_evidence
-from tests.flows.captures.builders import ethernet, fragments, ipv4, pcap, pcapng, read, totals, traffic, udp
+from tests.flows.captures.builders import ethernet, fragments, ipv4, pcap, pcapng, read, tcp, totals, traffic, udp
 from tests.flows.captures.test_decode import WRAPPED
 
 LINKS = [0, 1, 9, 12, 50, 51, 101, 104, 105, 107, 108, 113, 117, 119, 127, 163, 192, 204, 239, 258, 276]
@@ -77,6 +77,16 @@ def test_every_cut_and_many_changes_of_every_kind_of_frame():
         changed[hit] = random.integers(256, size=hit.sum())
         frames = [frame[:length] for length in range(1, len(frame))] + [row.tobytes() for row in changed]
         check(pcap(frames, link), len(frames))
+
+
+@settings(max_examples=60)
+@given(st.lists(st.lists(st.sampled_from([*PACKETS, b"junk" * 10, tcp()[:22]]), max_size=12), min_size=1, max_size=3))
+def test_the_frames_of_overlapping_captures_are_each_used_or_counted(captures):
+    with tempfile.TemporaryDirectory() as folder:
+        reading = read(Path(folder), *map(pcap, captures))
+    for account, frames in zip(reading.inputs, captures, strict=True):
+        assert account.packets + account.skipped.total() == account.units == len(frames)
+    assert totals(reading.table)[1] == sum(account.packets for account in reading.inputs)
 
 
 @given(st.sampled_from(LINKS), st.lists(st.binary(min_size=1, max_size=120), max_size=8))

@@ -1,4 +1,5 @@
 import hashlib
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -76,9 +77,11 @@ def test_fragments_tunnels_and_mixed_links_are_kept_byte_for_byte(tmp_path):
     assert contents(tmp_path / "out") == expected
 
 
-def test_a_capture_that_changed_is_an_error(tmp_path):
+@pytest.mark.parametrize("rewritten", [traffic(50), traffic(100)[::-1]], ids=["shorter", "as long"])
+def test_a_capture_that_changed_is_an_error(tmp_path, rewritten):
     reading = read(tmp_path, pcap(traffic(100)))
-    Path(reading.inputs[0].path).write_bytes(pcap(traffic(50)))
+    Path(reading.inputs[0].path).write_bytes(pcap(rewritten))
+    os.utime(reading.inputs[0].path, (1, 1))  # a file system's clock may not have ticked
     with pytest.raises(InputError, match="changed"):
         write_evidence(reading.captures, reading.table, np.zeros(len(reading.table), int), [tmp_path / "out"])
 

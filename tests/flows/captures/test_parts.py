@@ -2,7 +2,7 @@ import gzip
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
-from nidscli.flows.captures import frames
+from nidscli.flows.captures import frames, parts
 from nidscli.flows.workers import Workers
 from tests.flows.captures.builders import fragments, pcap, read, rows, traffic, udp
 from tests.flows.netflow.builders import v5, v5_record
@@ -22,9 +22,11 @@ def test_files_prepared_apart_join_to_the_same_table_and_accounts(tmp_path, monk
     monkeypatch.setattr(frames, "BATCH_FRAMES", 50)
     packets = traffic(900)
     pieces = [(packets[299][0], piece) for piece in fragments(udp(payload=bytes(100)), 32)]
+    monkeypatch.setattr(parts, "MAX_PART_BYTES", 45_000)  # the third is too large
+    question = udp(payload=b"\0\1\1\0\0\1" + bytes(6) + b"\7example\3com\0\0\1\0\1")
     contents = [
-        pcap([*packets[600::2], (0, b"junk" * 10)]),
-        pcap(packets[601::2])[:-3],
+        gzip.compress(pcap([*packets[600::2], (packets[-1][0], question), (0, b"junk" * 10)])),
+        gzip.compress(pcap(packets[600:750] + packets[751::2])[:-3]),
         gzip.compress(pcap(packets[:300] + pieces[2:])),
         pcap(pieces[:2] + packets[300:600]),
         pcap([udp(9, 2055, v5(v5_record()))]),
@@ -37,5 +39,6 @@ def test_files_prepared_apart_join_to_the_same_table_and_accounts(tmp_path, monk
         spread = read(tmp_path, *contents, hash_inputs=True, workers=Workers(executor.submit, ahead=3))
         assert [account.sha256 for account in spread.inputs] == digests
     assert spread.inputs == alone.inputs
+    assert (spread.events, alone.inputs[0].duplicates + alone.inputs[1].duplicates) == (alone.events, 75)
     assert [account.failed for account in alone.inputs] == [False] * 5 + [True, False]
     assert str(rows(spread.table)) == str(rows(alone.table))  # as text, since NaN equals nothing

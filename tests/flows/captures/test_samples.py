@@ -23,3 +23,11 @@ def test_every_ip_packet_of_a_real_capture_is_in_a_flow(shared):
 
     for row, reading in read_listed(shared / "formats/manifest.csv", is_ordinary):
         assert (totals(reading.table)[1], reading.inputs[0].problems) == (int(row["ip_packets"]), []), row["file"]
+
+
+def test_the_totals_of_other_tools_bug_reports(shared):
+    def has_totals(row):
+        return ".pcap" in row["file"] and row["expect"].startswith("flows")
+
+    for row, reading in read_listed(shared / "cases/traffic/expected.csv", has_totals):
+        assert ("flows:{}:{}:{}".format(*totals(reading.table)), reading.inputs[0].problems) == (row["expect"], [])

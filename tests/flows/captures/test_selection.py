@@ -7,8 +7,20 @@ import pytest
 
 from nidscli.flows.captures import frames
 from nidscli.flows.captures.selection import select_packets
+from nidscli.flows.captures.stretches import Revisit
 from nidscli.progress import no_progress
-from tests.flows.captures.builders import SECOND, pcap, pcapng, read, tcp
+from tests.flows.captures.builders import (
+    SECOND,
+    START_NS,
+    block,
+    interface,
+    packet_block,
+    pcap,
+    pcapng,
+    read,
+    section,
+    tcp,
+)
 
 
 def test_captures_from_other_times_are_not_opened_again(tmp_path):
@@ -34,3 +46,16 @@ def test_stretches_from_other_times_are_not_read_again(tmp_path, monkeypatch, wr
     found = select_packets(reading.captures, reading.table, np.array([3, 41, 59]), "", no_progress)
     assert np.concatenate([rows for _, rows in found]).tolist() == [3] * 50 + [41] * 50 + [59] * 50
     assert 0 < sum(counts) < 400_000
+
+
+def test_a_simple_packet_block_keeps_its_time_when_the_stretch_before_it_is_not_wanted(tmp_path, monkeypatch):
+    monkeypatch.setattr(frames, "BATCH_FRAMES", 2)
+    timed = [packet_block(tcp(at), (START_NS + at * SECOND) // 1000) for at in range(1, 9)]
+    simple = [block(3, (40).to_bytes(4, "little") + tcp(99))] * 3
+    reading = read(tmp_path, section() + interface() + b"".join(timed + simple))
+    revisit = Revisit(reading.captures[0].stretches, np.array([START_NS + 8 * SECOND, START_NS + 9 * SECOND]))
+    assert len(revisit.gaps) == 2
+    found = select_packets(
+        reading.captures, reading.table, np.flatnonzero(reading.table["src_port"] == 99), "", no_progress
+    )
+    assert sum(len(rows) for _, rows in found) == 3
