@@ -148,7 +148,7 @@ SECOND_SENSOR = [(time_ns + 30 * MILLISECOND, ethernet(routed(packet))) for time
 @pytest.mark.parametrize(
     "contents",
     [
-        (pcap(TRUE), pcapng(TRUE), pcap(TRUE)),
+        (pcap(TRUE), pcapng(TRUE), pcap(TRUE, order=">")),
         (pcap(TRUE[:900]), pcap(TRUE[100:])),
         (pcap(TRUE[:900]), pcap(TRUE[600:])),
         (pcap(TRUE), pcap(SECOND_SENSOR[20:-20], link=1, snap_length=60)),
@@ -161,7 +161,8 @@ def test_overlapping_captures(tmp_path, monkeypatch, contents, batch_frames):
     forward, backward = read(tmp_path, *contents), read(tmp_path, *contents[::-1])
     assert totals(forward.table) == expected
     assert rows(forward.table) == rows(backward.table)
-    assert sum(account.units - account.skipped[OVERLAPPING] for account in forward.inputs) == len(TRUE)
+    assert sum(account.units - account.duplicates for account in forward.inputs) == len(TRUE)
+    assert any(account.skipped[OVERLAPPING] for account in forward.inputs)
 
 
 def test_a_flood_across_rotated_files_is_whole(tmp_path):
