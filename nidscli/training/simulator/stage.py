@@ -1,7 +1,7 @@
 """The vocabulary in which simulated traffic is written: hosts, schedules and conversations."""
 
-from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass, field
 from typing import TypeVar
 
 import numpy as np
@@ -26,7 +26,7 @@ Values = float | np.ndarray  # one for all flows, or one for each
 Choice = TypeVar("Choice")
 SECOND, MINUTE, HOUR = 1_000, 60_000, 3_600_000
 _MOST_ACTS = 4
-_EPOCH_MS = 1_700_000_000_000
+EPOCH_MS = 1_700_000_000_000
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,59 @@ class Act:
     spread: Values = 0.0
     pause: Values = 0.0  # before each round, in ms
     jitter: Values = 0.5
+
+
+@dataclass(frozen=True)
+class Said:
+    """Events of one type. A flow has all of `rows` or, if `each` is given, so many of them, taken in turn."""
+
+    event_type: str
+    rows: Sequence[dict[str, object]]
+    each: Values | None = None
+
+
+@dataclass(frozen=True)
+class Payload:
+    """What the flows of one call to `talk` carry."""
+
+    service: str | None
+    said: Sequence[Said] = ()
+    name: Callable[["Stage"], str | None] | None = None  # makes up a server's name, which the client looks up
+    claimed: Sequence[str] = ()  # the names that the client gives in place of that, taken in turn
+    handshake: Sequence[float] = ()  # sizes of messages in place of the first act; negative from the server
+    server_first: bool = False
+    first_bytes: dict[str, float] = field(default_factory=dict)  # of an unknown protocol
+
+
+@dataclass(frozen=True)
+class Part:
+    """The flows of one call to `talk`."""
+
+    columns: dict[str, np.ndarray]
+    settings: np.ndarray
+    script: np.ndarray
+    label: str
+    says: "Speaker | None"
+
+    def __len__(self) -> int:
+        return len(self.settings)
+
+    @property
+    def port(self) -> int:
+        return int(self.columns["dst_port"][0])
+
+    @property
+    def is_inside(self) -> bool:
+        return int(self.columns["dst_ip"][0]) >> 24 in (10, 192)
+
+    @property
+    def rounds(self) -> np.ndarray:
+        """Of each flow's last act."""
+        played = np.flatnonzero(self.script[:, :, 0].any(axis=0))
+        return self.script[:, played[-1] if len(played) else 0, 0]
+
+
+Speaker = Callable[["Stage", Part], Payload]
 
 
 class Stage:
@@ -54,7 +107,7 @@ class Stage:
         self._segment = self.pick(1460, 1460, 1448, 1380, self.between(3000, 30_000))  # the last: offloaded
         self._acking = rng.uniform(0.1, 1)
         self._rtt = self.between(0.1, 4), self.between(6, 250)
-        self._parts: list[dict[str, np.ndarray]] = []
+        self.parts: list[Part] = []
 
     def chance(self, probability: float) -> bool:
         return self.rng.random() < probability
@@ -119,8 +172,9 @@ class Stage:
         options: int | None = None,
         tries: Values = 3,
         icmp_type: int = 8,
+        says: Speaker | None = None,
     ) -> None:
-        """Add one flow for each element of the arrays given."""
+        """Add one flow for each element of the arrays given. Without `says`, they carry what is usual on their port."""
         count = np.broadcast(start, client, server, port).size
         local = np.abs(np.asarray(client) - server) < 1 << 16
         values = {
@@ -151,10 +205,10 @@ class Stage:
             "dst_port": port,
             "protocol": protocol,
             "icmp_type": icmp_type if protocol == ICMP else MISSING,
-            FIRST_SEEN: _EPOCH_MS + np.asarray(start),
+            FIRST_SEEN: EPOCH_MS + np.asarray(start),
         }
-        part = {name: np.full(count, value, np.int64) for name, value in ends.items()}
-        self._parts.append(part | {"settings": settings, "script": script, "label": np.full(count, label, object)})
+        columns = {name: np.full(count, value, np.int64) for name, value in ends.items()}
+        self.parts.append(Part(columns, settings, script, label, says))
 
     def hold(
         self,
@@ -166,6 +220,7 @@ class Stage:
         *opening: Act,
         label: str = BENIGN,
         protocol: int = TCP,
+        says: Speaker | None = None,
     ) -> None:
         """One long connection that repeats `beat`, cut into flows by the active timeout."""
         start = np.arange(0, duration, ACTIVE_TIMEOUT_MS)
@@ -183,12 +238,19 @@ class Stage:
             opening=np.where(begins, ANSWERED, MIDSTREAM),
             closing=(start == start[-1]) * self.pick(tally.LEFT_OPEN, tally.LEFT_OPEN, CLOSED, tally.RESET),
             client_port=self.whole(32768, 65000),
+            says=says,
         )
 
     def table(self) -> FlowTable:
-        columns = {name: np.concatenate([part[name] for part in self._parts]) for name in self._parts[0]}
-        labels = columns.pop("label")
-        tallies, durations = play(columns.pop("settings"), columns.pop("script"), int(self.rng.integers(1 << 31)))
+        return self.played()[0]
+
+    def played(self) -> tuple[FlowTable, np.ndarray]:
+        """The flows in time order, and each one's place among those of all `parts`."""
+        parts = self.parts
+        columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in parts[0].columns}
+        labels = np.concatenate([np.full(len(part), part.label, object) for part in parts])
+        settings, script = np.concatenate([p.settings for p in parts]), np.concatenate([p.script for p in parts])
+        tallies, durations = play(settings, script, int(self.rng.integers(1 << 31)))
         addresses = np.concatenate([columns["src_ip"], columns["dst_ip"]]).astype(np.uint64) | np.uint64(IPV4_MAPPED)
         hosts, numbers = unique_hosts(np.column_stack([np.zeros_like(addresses), addresses]))
         columns["src_ip"], columns["dst_ip"] = np.split(numbers, 2)
@@ -196,7 +258,9 @@ class Stage:
         for side, direction in enumerate(DIRECTIONS):
             columns |= {f"{direction}_{name}": value for name, value in _statistics(tallies[:, side].T).items()}
         table = FlowTable(columns={}, hosts=hosts, labels=labels).with_columns(**columns)
-        return table.take((table["src2dst_packets"] > 0) & (table["src_ip"] != table["dst_ip"])).in_time_order()
+        order = table.time_order()
+        order = order[((table["src2dst_packets"] > 0) & (table["src_ip"] != table["dst_ip"]))[order]]
+        return table.take(order), order
 
 
 def _statistics(side: Sequence[np.ndarray] | np.ndarray) -> dict[str, np.ndarray]:

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from nidscli.flows.table import ICMP, UDP
+from nidscli.flows.table import ICMP, UDP, UNKNOWN
 from nidscli.training.simulator.conversation import ANSWERED, CLOSED, IGNORED, REFUSED, RESET
 from nidscli.training.simulator.ordinary.internet import lookups
-from nidscli.training.simulator.stage import HOUR, SECOND, Act, Stage
+from nidscli.training.simulator.payloads import services, web
+from nidscli.training.simulator.stage import HOUR, MINUTE, SECOND, Act, Stage
 
 
 def _controller(s: Stage) -> tuple[int, int]:
@@ -15,7 +16,7 @@ def _controller(s: Stage) -> tuple[int, int]:
 def beacon(s: Stage) -> None:
     """A new connection for each check-in, and now and then a task."""
     (server, port), n = _controller(s), s.whole(8, 1000)
-    gap = s.pick(2, 3, 5, 5, 10, 15, 30, 30, 60, 60, s.between(1, 180))
+    gap = s.pick(2, 3, 5, 5, 10, 15, 30, 30, 60, 60, s.between(1, 180), s.between(60, 2000))
     if s.chance(0.1):  # an operator is typing; towards a neighbour, such a rate is a dashboard's
         server, gap = s.peer(1), s.between(0.03, 1)
     start = s.every(gap * SECOND, n, s.pick(0.005, 0.05, 0.2, 0.5))
@@ -23,12 +24,18 @@ def beacon(s: Stage) -> None:
     up = s.around(s.between(170, 900), spread, n) + np.roll(task, 1) * s.around(1200, 1.5, n)
     down = s.around(s.between(90, 1500), spread, n) + task * s.around(1500, 2, n)
     secure = (Act(2, s.between(130, 400), s.between(90, 1200)),) if port in (443, 8443) else ()
-    s.talk(
-        start, s.host, server, port, *secure, Act(1, up, down), label="botnet", closing=s.pick(CLOSED, CLOSED, RESET)
-    )
+    says, closing = None, s.pick(CLOSED, CLOSED, RESET)
+    if s.chance(0.12):  # through the proxy that carries the office's browsing
+        server, port, secure, says, visits = s.resolver, 3128, (), web.through_proxy, s.whole(10, 1500)
+        desks, pages = (
+            s.rng.choice([s.host, *s.inside(s.whole(1, 20))], visits),
+            Act(3, 600, s.around(9000, 1.5, visits), 1),
+        )
+        s.talk(s.rng.uniform(0, start[-1], visits), desks, server, port, s.tls(visits), pages, says=says)
+    s.talk(start, s.host, server, port, *secure, Act(1, up, down), label="botnet", closing=closing, says=says)
     if s.chance(0.3):  # the system keeps the answer, so there are few
         lookups(s, start[:: s.whole(10, 300)] - 30, s.host, s.resolver)
-    if s.chance(0.3):
+    if not says and s.chance(0.3):
         s.talk(0, s.host, server, port, *secure, Act(1, 200, s.between(3e4, 1e6)), label="botnet")
 
 
@@ -59,7 +66,55 @@ def remote_shell(s: Stage) -> None:
         s.between(SECOND, 30 * SECOND),
         s.pick(0.3, 1.3),
     )
-    s.hold(s.between(12, 200) * float(beat.pause), s.host, s.peer(0.6), port, beat, stage, label="botnet")
+    s.hold(
+        s.between(12, 200) * float(beat.pause),
+        s.host,
+        s.peer(0.6),
+        port,
+        beat,
+        stage,
+        label="botnet",
+        says=s.pick(services.unknown, services.unknown, web.implant),
+    )
+
+
+def reverse_shell(s: Stage) -> None:
+    """Somebody at the far end types commands, and the client sends what they print."""
+    port = s.pick(4444, 443, 80, s.whole(1024, 10_000), s.whole(1024, 60_000))
+    command = Act(1, s.between(60, 1500), s.between(6, 30), 1, s.between(2 * SECOND, 100 * SECOND), 0.8)
+    duration = s.between(4, 150) * float(command.pause)
+    s.hold(duration, s.host, s.peer(0.6), port, command, label="botnet", says=services.typed_shell)
+
+
+def infection(s: Stage) -> None:
+    """A program is fetched, asks where it is, and reports a few times to each of its servers."""
+    if fetches := s.chance(0.6):
+        n = s.pick(1, 1, 2, 3)
+        program = Act(1, s.between(70, 400), s.around(250_000, 0.9, n))
+        s.talk(s.at_random(5000, n), s.host, s.peer(0.9), 80, program, label="botnet", says=web.malware_download)
+    now = s.between(5 * SECOND, 5 * MINUTE)
+    if s.chance(0.3):
+        s.talk(now, s.host, s.peer(1), 80, Act(1, 150, 250), label=UNKNOWN, says=web.address_check)
+    for _ in range(s.pick(1 - fetches, 1, 1, 2, 3)):
+        port, n = s.pick(80, 80, 80, 443, 443, 8080, s.whole(440, 10_000)), s.whole(2 - fetches, 12)
+        report = Act(s.pick(1, 1, s.whole(1, 6)), s.around(s.between(200, 3000), 0.4, n), s.around(400, 1, n))
+        start = now + s.every(s.between(SECOND, 10 * MINUTE), n, s.pick(0.05, 0.9))
+        s.talk(start, s.host, s.peer(1), port, *((s.tls(),) if port == 443 else ()), report, label="botnet")
+
+
+def stealer(s: Stage) -> None:
+    """What was found on a desk is mailed away or stored by FTP."""
+    server, n = s.peer(1), s.whole(1, 8)
+    start, loot = 3000 + s.every(s.between(SECOND, 20 * MINUTE), n, 0.3), Act(1, s.around(s.between(600, 1e5), 1, n), 0)
+    if s.chance(0.7):
+        s.talk(0, s.host, s.peer(1), 80, Act(1, 150, 250), label=UNKNOWN, says=web.address_check)
+    if s.chance(0.6):
+        s.talk(start, s.host, server, 587, Act(7, 30, 60, 0.5), loot, label="exfiltration", says=services.sent_file)
+        return
+    s.talk(
+        start[0] - 900, s.host, server, 21, Act(5 + 2 * n, 20, 50, 0.5), label="exfiltration", says=services.sent_file
+    )
+    s.talk(start, s.host, server, s.rng.integers(1024, 65_535, n), loot, label="exfiltration", says=services.sent_file)
 
 
 def dead_controller(s: Stage) -> None:
@@ -110,6 +165,7 @@ def spam(s: Stage) -> None:
         letter,
         label="botnet",
         opening=fate,
+        says=services.sent_file,
     )
 
 

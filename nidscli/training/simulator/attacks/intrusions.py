@@ -4,6 +4,7 @@ import numpy as np
 
 from nidscli.flows.table import TCP, UNKNOWN
 from nidscli.training.simulator.conversation import CLOSED, LEFT_OPEN, RESET
+from nidscli.training.simulator.payloads import services, web_attacks
 from nidscli.training.simulator.stage import SECOND, Act, Stage, Values
 
 _LOGIN_PORTS = (3306, 5432, 1433, 6379, 1521, 27017, 5900, 88, 389)
@@ -43,10 +44,12 @@ def _failed_login(s: Stage) -> tuple[int, tuple[Act, ...]]:
 def password_guessing(s: Stage) -> None:
     port, acts = _failed_login(s)
     tasks, web = s.pick(1, 1, 4, 16), port in (80, 8080)
-    n, gap = s.whole(40 if web else 6, 1000), s.between(3, 900 if web else 8000)
+    n, gap = s.whole(40 if web else 6, 1000), s.between(3, 900 if web else 40_000)
     start = np.repeat(s.every(gap, n, s.pick(0.03, 0.3, 0.9)), tasks)[:n] + s.rng.uniform(0, s.pick(5, gap), n)
     source, target = _attacker_and_target(s)
-    if not web and n > 20 and s.chance(0.2):  # spraying
+    if s.chance(0.15):  # others are at it too
+        source, target = s.rng.choice(s.outside(s.whole(2, max(n // 10, 2))), n), s.host
+    elif not web and n > 20 and s.chance(0.2):  # spraying
         target = np.resize(s.inside(s.whole(5, n // 2)), n)
     s.talk(start, source, target, port, *acts, label="bruteforce", closing=s.pick(CLOSED, CLOSED, RESET))
 
@@ -75,11 +78,24 @@ def web_scanner(s: Stage) -> None:
     s.talk(start, source, target, port, *((s.tls(),) if port == 443 else ()), requests, label="webattack")
 
 
+def web_exploit(s: Stage) -> None:
+    """A few injections by hand, one exploit, or the use of a web shell."""
+    says, (source, target) = (
+        s.pick(web_attacks.exploit, web_attacks.exploit, web_attacks.web_shell),
+        _attacker_and_target(s),
+    )
+    n, port = s.whole(1 if says is web_attacks.exploit else 2, 20), s.pick(80, 80, 8080, s.whole(1024, 10_000))
+    asked = Act(
+        s.pick(1, 1, s.whole(2, 12)), s.around(s.between(300, 4000), 0.4, n), s.around(1500, 1.2, n), 0.4, 4000, 1
+    )
+    s.talk(s.at_random(s.between(300, 20 * SECOND), n), source, target, port, asked, label="webattack", says=says)
+
+
 def remote_execution(s: Stage) -> None:
     """A service, task, WMI call or remote shell started on a neighbour, which may then call back."""
     victim, way, closing = (
         s.peer(0),
-        s.pick("service", "service", "wmi", "wmi", "winrm"),
+        s.pick("service", "service", "service", "wmi", "wmi", "wmi", "winrm", "listing"),
         s.pick(CLOSED, RESET, LEFT_OPEN),
     )
     login = Act(3, s.between(180, 1200), s.between(200, 350), 0.6)
@@ -93,11 +109,12 @@ def remote_execution(s: Stage) -> None:
             port,
             *acts,
             label="lateral",
+            says=services.remote_start(way),
             closing=closing,
             linger=s.pick(0, s.between(100, 30 * SECOND)),
         )
 
-    if way == "service" or (way == "wmi" and s.chance(0.5)):
+    if way in ("service", "listing") or (way == "wmi" and s.chance(0.5)):
         upload = Act(way == "service" and s.chance(0.7), s.between(5000, 900_000), 100)
         pipes = Act(s.whole(12, 400), s.between(130, 320), s.between(110, 220), 0.5, s.between(1, 150), 2)
         connect(1, 445, login, upload, pipes)

@@ -13,18 +13,25 @@ from nidscli.training.simulator.conversation import (
     REFUSED,
     RESET,
 )
-from nidscli.training.simulator.stage import HOUR, MINUTE, SECOND, Act, Stage, Values
+from nidscli.training.simulator.payloads import dns, services, web
+from nidscli.training.simulator.stage import HOUR, MINUTE, SECOND, Act, Speaker, Stage, Values
 
 
 def lookups(
-    s: Stage, start: np.ndarray, client: Values, server: Values, lost: float = 0.01, signed: bool = False
+    s: Stage,
+    start: np.ndarray,
+    client: Values,
+    server: Values,
+    lost: float = 0.01,
+    signed: bool = False,
+    says: Speaker | None = None,
 ) -> None:
     n = len(start)
     question = s.around(s.between(30, 52), 0.22, n)
     answer = question + s.around(s.between(25, 160), 0.8, n)
     answer += signed * s.some(0.7, n) * s.rng.uniform(200, 1100, n)  # DNSSEC
     opening = np.where(s.some(lost, n), IGNORED, ANSWERED)
-    s.talk(start, client, server, 53, Act(s.pick(1, 1, 2), question, answer), protocol=UDP, opening=opening)
+    s.talk(start, client, server, 53, Act(s.pick(1, 1, 2), question, answer), protocol=UDP, opening=opening, says=says)
 
 
 def _fetches(s: Stage, start: np.ndarray, client: Values, server: Values, port: int, keep_alive: bool = True) -> None:
@@ -42,7 +49,17 @@ def _fetches(s: Stage, start: np.ndarray, client: Values, server: Values, port: 
     linger = np.minimum(s.around(s.between(100, 20 * SECOND), 1.5, n), 110 * SECOND) * keep_alive
     closing = s.rng.choice([CLOSED, CLOSED, CLOSED, RESET, LEFT_OPEN], n)
     acts = (s.tls(n), pages) if port in (443, 8443) else (pages,)
-    s.talk(start, client, server, port, *acts, opening=fate, closing=closing, linger=linger)
+    s.talk(
+        start,
+        client,
+        server,
+        port,
+        *acts,
+        opening=fate,
+        closing=closing,
+        linger=linger,
+        says=web.through_proxy if port == 3128 else web.browser,
+    )
 
 
 def browsing(s: Stage) -> None:
@@ -108,13 +125,25 @@ def peer_to_peer(s: Stage) -> None:
     dht, incoming, own_port = s.some(s.rng.uniform(-0.2, 1.1), n), s.some(s.pick(0, 0.3), n), s.whole(6881, 60_000)
     query = Act(np.ceil(s.around(1, 0.7, dht.sum())), s.between(20, 110), s.between(60, 320), 0.15, 5 * SECOND)
     silent = np.where(fate[dht] == ANSWERED, ANSWERED, IGNORED)
-    s.talk(start[dht], s.host, peers[dht], ports[dht], query, protocol=UDP, opening=silent, client_port=own_port)
+    s.talk(
+        start[dht],
+        s.host,
+        peers[dht],
+        ports[dht],
+        query,
+        protocol=UDP,
+        opening=silent,
+        client_port=own_port,
+        says=services.peers,
+    )
     for rows, client, server, port in (
         (~dht, s.host, peers[~dht], ports[~dht]),
         (incoming, peers[incoming] + 1, s.host, own_port),
     ):
         pieces = Act(s.around(1, 2.5, rows.sum()).clip(0, 3000), 17, 16_400, 0.1, 200, 1.5)
-        s.talk(start[rows], client, server, port, Act(2, 100, 150, 0.8), pieces, opening=fate[rows])
+        s.talk(
+            start[rows], client, server, port, Act(2, 100, 150, 0.8), pieces, opening=fate[rows], says=services.peers
+        )
 
 
 def mail_server(s: Stage) -> None:
@@ -129,6 +158,7 @@ def mail_server(s: Stage) -> None:
         s.tls(n),
         Act(6, 50, 70, 0.5),
         letter,
+        says=services.sent_file,
     )
 
 
@@ -189,3 +219,72 @@ def any_application(s: Stage) -> None:
         opening=fate,
         closing=int(s.rng.integers(3)),
     )
+
+
+def software_download(s: Stage) -> None:
+    n = s.pick(1, 1, s.whole(2, 30))
+    package = Act(1, s.between(150, 600), s.around(s.between(1e5, 1e7), 1, n))
+    s.talk(s.at_random(5 * SECOND, n), s.host, s.peer(0.9), 80, package, says=web.installer)
+
+
+def mail_client(s: Stage) -> None:
+    server, n = s.peer(0.6), s.whole(1, 12)
+    letters = Act(1, s.around(8000, 1.5, n), 50)
+    start = s.at_random(3 * MINUTE, n)
+    s.talk(start, s.host, server, s.pick(25, 587), Act(7, 30, 60, 0.5), letters, says=services.sent_file)
+    if s.chance(0.7):
+        s.talk(start + 900, s.host, server, s.pick(110, 143, 993), Act(s.whole(4, 40), 30, 800, 1))
+
+
+def reverse_lookups(s: Stage) -> None:
+    """A log server or a mail filter asks about address after address."""
+    start = s.at_random(s.between(3, 2000), s.whole(30, 1500), s.between(0.3, 2))
+    lookups(s, start, s.host, s.peer(0.2), says=dns.reverse)
+
+
+def antivirus_lookups(s: Stage) -> None:
+    n = s.whole(20, 1500)
+    desks = s.rng.choice(s.inside(s.pick(1, s.whole(4, 60), s.whole(4, 60))), n)
+    question = s.around(s.between(65, 130), 0.03, n)
+    start, ask = s.at_random(s.between(30, 5000), n, 1.5), Act(1, question, question + s.between(16, 90))
+    s.talk(start, desks, s.resolver, 53, ask, protocol=UDP, says=dns.reputation)
+
+
+def connection_racing(s: Stage) -> None:
+    """A downloader or a mesh VPN tries many addresses of one service, and keeps the best."""
+    rounds, servers = s.whole(1, 30), s.outside(s.whole(4, 30))
+    start = (
+        s.every(s.between(20 * SECOND, 5 * MINUTE), rounds, 0.2)[:, None] + s.rng.uniform(0, 300, len(servers))
+    ).ravel()
+    fate = np.tile(np.where(s.some(s.between(0.05, 0.5), len(servers)), IGNORED, ANSWERED), rounds)
+    if s.chance(0.5):
+        s.talk(
+            start,
+            s.host,
+            np.tile(servers, rounds),
+            3478,
+            Act(1, 40, 44),
+            protocol=UDP,
+            opening=fate,
+            client_port=41_641,
+        )
+        return
+    s.talk(start, s.host, np.tile(servers, rounds), 443, opening=fate, closing=s.pick(CLOSED, RESET), says=web.browser)
+    s.talk(start[:: len(servers)], s.host, servers[0], 443, s.tls(), Act(3, 400, 2e6, 1), says=web.browser)
+
+
+def outage(s: Stage) -> None:
+    """A site that many desks use stops answering, and their programs keep trying."""
+    desks, site, n = s.inside(s.whole(3, 40)), s.peer(0.7), s.whole(20, 300)
+    _fetches(s, start := s.at_random(s.between(SECOND, 20 * SECOND), n), s.rng.choice(desks, n), site, 443)
+    tries = s.whole(20, 1200)
+    retrying = s.rng.choice(desks[: s.pick(1, 1, len(desks))], tries)
+    again = start[-1] + s.every(s.between(300, 10 * SECOND), tries, s.pick(0.01, 0.5))
+    s.talk(again, retrying, site, 443, opening=s.pick(REFUSED, IGNORED), tries=s.whole(1, 6))
+
+
+def speed_test(s: Stage) -> None:
+    size, server, start = s.between(1e5, 3e6), s.peer(0.8), s.rng.uniform(0, 100, s.whole(2, 32))
+    port = s.pick(443, 8080, 5201)
+    s.talk(start, s.host, server, port, Act(300, 60, size, 0.1, 1))
+    s.talk(start + 15 * SECOND, s.host, server, port, Act(300, size, 60, 0.1, 1))

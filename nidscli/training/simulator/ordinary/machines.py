@@ -5,6 +5,7 @@ import numpy as np
 from nidscli.flows.table import ICMP, TCP, UDP
 from nidscli.training.simulator.conversation import ANSWERED, CLOSED, IGNORED, REFUSED, RESET
 from nidscli.training.simulator.ordinary.internet import lookups
+from nidscli.training.simulator.payloads import dns, services, web
 from nidscli.training.simulator.stage import HOUR, MINUTE, SECOND, Act, Stage
 
 
@@ -17,7 +18,11 @@ def _rounds_of(s: Stage, targets: np.ndarray, gap: float, rounds: int) -> tuple[
 def health_checks(s: Stage) -> None:
     start, targets = _rounds_of(s, s.inside(s.whole(1, 12)), s.pick(1, 2, 5, 10, 15, 30, 60) * SECOND, s.whole(8, 200))
     port = s.pick(80, 8080, 443, 3306, 6379, 22, 25, s.whole(1024, 10_000))
-    request = Act(port in (80, 8080) or port > 6379, s.between(20, 140), s.between(80, 350))
+    request = Act(
+        port in (80, 8080) or port > 6379 or (port in (22, 25, 3306) and s.chance(0.5)),
+        s.between(20, 140),
+        s.between(80, 350),
+    )
     down = np.where(
         (targets == targets[0]) & (targets[0] != targets[-1]) & s.chance(0.3), s.pick(IGNORED, REFUSED), ANSWERED
     )
@@ -84,7 +89,7 @@ def update_polling(s: Stage) -> None:
     acts = (check,) if port == 80 else (Act(2, s.between(250, 900), s.between(1700, 3500)), check)
     s.talk(start, s.host, s.rng.choice(s.outside(s.whole(1, 5)), n), port, *acts, linger=s.pick(0, 5, 30, 60) * SECOND)
     if s.chance(0.85):
-        lookups(s, start - 30, s.host, s.resolver)
+        lookups(s, start - 30, s.host, s.resolver, says=dns.own_cloud)
 
 
 def fleet(s: Stage) -> None:
@@ -105,7 +110,15 @@ def chatty_device(s: Stage) -> None:
     start = s.every(s.between(0.5, 120) * SECOND, n := s.whole(10, 400), s.pick(0.02, 0.3, 0.9))
     for call in range(s.whole(1, 3)):
         when, name, port = start + 300 * call, s.between(28, 55), s.pick(80, 80, 443, 123, s.whole(1024, 10_000))
-        s.talk(when, s.host, s.resolver, 53, Act(s.pick(1, 1, 2), name, name + s.between(16, 150)), protocol=UDP)
+        s.talk(
+            when,
+            s.host,
+            s.resolver,
+            53,
+            Act(s.pick(1, 1, 2), name, name + s.between(16, 150)),
+            protocol=UDP,
+            says=dns.own_cloud,
+        )
         report = Act(1, s.around(s.between(60, 1200), s.pick(0, 0.05), n), s.between(60, 1500))
         acts = {123: (Act(1, 48, 48),), 443: (s.tls(), report)}.get(port, (report,))
         s.talk(
@@ -130,6 +143,7 @@ def control_app(s: Stage) -> None:
         s.peer(0),
         port,
         question,
+        says=web.application,
     )
 
 
@@ -163,3 +177,33 @@ def push_channel(s: Stage) -> None:
     beat = Act(1, s.between(2, 200), s.between(2, 200), s.pick(0, 0.8), s.between(15, 115) * SECOND, s.pick(0.01, 0.6))
     port = s.pick(443, 443, 443, 5223, 5228, 8883, 1883, 993)
     s.hold(s.between(2 * MINUTE, 5 * HOUR), s.host, s.peer(0.95), port, beat, Act(2, 400, s.between(1700, 3500)))
+
+
+def scheduled_logins(s: Stage) -> None:
+    """A job that logs in by key to each of its servers, and runs the same check."""
+    servers = s.inside(s.whole(1, 40))
+    start, targets = _rounds_of(s, servers, s.pick(10, 30, 60, 60, 300) * SECOND, s.whole(3, 1000 // len(servers)))
+    login, check = Act(5, s.between(300, 600), s.between(300, 600), 0.02), Act(s.whole(2, 6), 120, 200, 0.05, 30)
+    s.talk(start, s.host, targets, 22, login, check)
+
+
+def uptime_pings(s: Stage) -> None:
+    size, duration = s.pick(32, 56, 56), s.between(MINUTE, 3 * HOUR)
+    for target in (s.outside if s.chance(0.6) else s.inside)(s.whole(1, 8)):
+        s.hold(duration, s.host, target, 0, Act(1, size, size, 0, s.pick(200, SECOND, SECOND), 0.01), protocol=ICMP)
+
+
+def idle_updater(s: Stage) -> None:
+    """It opens a connection to its CDN each time it wakes, and seldom has anything to ask."""
+    n = s.whole(10, 300)
+    start, asks = s.every(s.between(20, 300) * SECOND, n, s.pick(0.05, 0.4)), s.some(s.between(0.02, 0.4), n)
+    check = Act(asks, s.between(150, 500), s.around(s.between(300, 30_000), 1, n))
+    s.talk(start, s.host, s.peer(1), 80, check, linger=s.between(10, 30 * SECOND), says=web.installer)
+
+
+def windows_monitoring(s: Stage) -> None:
+    servers = s.inside(s.whole(1, 40))
+    start, targets = _rounds_of(s, servers, s.pick(60, 120, 300) * SECOND, s.whole(6, 600 // len(servers)))
+    s.talk(start, s.host, targets, 135, Act(3, 700, 500, 0.4), says=services.inventory)
+    queries = Act(s.whole(8, 80), 300, s.between(500, 8000), 0.8, 5)
+    s.talk(start + 20, s.host, targets, s.whole(49_152, 65_000), queries, says=services.inventory)

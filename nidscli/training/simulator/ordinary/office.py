@@ -5,6 +5,7 @@ import numpy as np
 from nidscli.flows.table import ICMP, UDP
 from nidscli.training.simulator.conversation import ANSWERED, CLOSED, IGNORED, REFUSED, RESET
 from nidscli.training.simulator.ordinary.internet import lookups
+from nidscli.training.simulator.payloads import services
 from nidscli.training.simulator.stage import HOUR, MINUTE, SECOND, Act, Stage, Values
 
 
@@ -19,6 +20,7 @@ def _windows_sessions(s: Stage, start: np.ndarray, client: Values, server: int, 
         *acts,
         closing=s.pick(RESET, CLOSED),
         linger=s.around(12 * SECOND, 0.6, len(start)),
+        says=None if port == 389 else services.windows_routine,
     )
 
 
@@ -113,7 +115,12 @@ def passive_ftp(s: Stage) -> None:
     s.talk(0, s.host, server, 21, Act(5 + 3 * n, 18, 55, 0.5, gap / 3, 1.2))
     size, upload = s.around(s.between(2000, 200_000), 1.5, n), s.chance(0.4)
     s.talk(
-        s.at_random(gap, n), s.host, server, s.rng.integers(1024, 65535, n), Act(1, size * upload, size * (not upload))
+        s.at_random(gap, n),
+        s.host,
+        server,
+        s.rng.integers(1024, 65535, n),
+        Act(1, size * upload, size * (not upload)),
+        says=services.sent_file if upload else services.fetched_file,
     )
 
 

@@ -1,0 +1,169 @@
+"""Logins, shares, remote calls, mail, and protocols that nobody knows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nidscli.training.simulator.payloads import names
+from nidscli.training.simulator.payloads.names import noise, word
+from nidscli.training.simulator.stage import Part, Payload, Said, Speaker, Stage
+
+Row = dict[str, object]
+# Those whose logins are read. In the others, such as RDP, the outcome is encrypted.
+_READ_LOGINS = {"ssh", "ftp", "telnet", "smtp", "pop3", "imap", "mysql", "smb", "kerberos", "ldap"}
+_GREETING = {"ftp", "telnet", "smtp", "pop3", "imap", "mysql", "vnc"}
+SERVICE_OF_PORT = {
+    **{22: "ssh", 2222: "ssh", 21: "ftp", 23: "telnet", 25: "smtp", 587: "smtp", 110: "pop3", 143: "imap"},
+    **{88: "kerberos", 135: "dcerpc", 389: "ldap", 445: "smb", 3389: "rdp", 5900: "vnc"},
+    **{3306: "mysql", 5432: "postgresql", 1433: "tds", 6379: "redis", 502: "modbus", 20000: "dnp3", 1883: "mqtt"},
+    **{123: "ntp", 161: "snmp", 162: "snmp", 514: "syslog", 137: "nbns", 1900: "ssdp", 5353: "mdns", 5355: "llmnr"},
+    **{3478: "stun", 1194: "openvpn", 4500: "ike", 51820: "wireguard", 6881: "bittorrent", 6667: "irc"},
+}
+_TEXT = {"printable": 1.0, "entropy": 0.7}
+_STRUCTURED, _RANDOM = {"printable": 0.3, "entropy": 0.55}, {"printable": 0.38, "entropy": 0.96}
+
+
+def _first_bytes(client: dict[str, float], server: dict[str, float]) -> dict[str, float]:
+    return {f"{end}_{name}": side[name] for end, side in (("client", client), ("server", server)) for name in side}
+
+
+def unknown(s: Stage, part: Part) -> Payload:
+    hostile = part.label == "botnet"
+    kind = s.pick(_TEXT, _RANDOM, _RANDOM, _STRUCTURED) if hostile else s.pick(_TEXT, _RANDOM, *[_STRUCTURED] * 4)
+    name = (names.controller if hostile else names.vendor)(s, part.is_inside)
+    crowd = len(np.unique(part.columns["dst_ip"])) > 8
+    return Payload(
+        None, name=None if crowd else name, server_first=s.chance(0.15), first_bytes=_first_bytes(kind, kind)
+    )
+
+
+def peers(s: Stage, part: Part) -> Payload:
+    return replace(s.pick(Payload("bittorrent"), Payload("stun"), unknown(s, part), unknown(s, part)), name=None)
+
+
+def typed_shell(s: Stage, part: Part) -> Payload:
+    """The far end types, and the client answers."""
+    name = s.pick(names.bare, names.controller(s, part.is_inside))
+    return Payload(None, name=name, server_first=True, first_bytes=_first_bytes(_TEXT, _TEXT))
+
+
+def _login(service: str, user: str, success: bool | None) -> Row:
+    row = {"service": "ntlm" if service == "smb" else service, "user": user, "success": success}
+    if service == "ssh":
+        return row | {"user": None, "inferred": True}
+    return row | {"cleartext": service in ("ftp", "telnet", "pop3", "imap", "smtp")}
+
+
+def _served(s: Stage, part: Part, service: str, *said: Said) -> Payload:
+    handshake = [s.between(21, 45), -s.between(21, 45), s.between(500, 1600), -s.between(700, 1100)]
+    name = names.vendor(s, part.is_inside) if len(np.unique(part.columns["dst_ip"])) <= 8 else None
+    return Payload(service, said, name, handshake=handshake * (service == "ssh"), server_first=service in _GREETING)
+
+
+def admitted(s: Stage, part: Part) -> Payload:
+    """What is usual on the port; a person now and then mistypes a password first."""
+    service = SERVICE_OF_PORT[part.port]
+    if service not in _READ_LOGINS or part.script[:, :, 0].sum(axis=1).max() < 2 - (service == "kerberos"):
+        return _served(s, part, service)
+    rows = [_login(service, word(s), False)] * (len(part) < 4 and s.chance(0.15)) + [_login(service, "user", True)]
+    return _served(s, part, service, Said("login", rows))
+
+
+def refused(s: Stage, part: Part) -> Payload:
+    if (service := SERVICE_OF_PORT.get(part.port)) is None:
+        return replace(unknown(s, part), name=None)
+    users = [noise(s, 6) for _ in range(s.pick(1, 1, 5, 80))]
+    rows = [_login(service, user, False if service in _READ_LOGINS else None) for user in users]
+    tries = np.minimum(part.rounds, 200) if service in ("ssh", "ftp", "pop3") or part.rounds.max() > 50 else 1
+    return replace(_served(s, part, service, Said("login", rows, tries)), name=None)
+
+
+def _calls(*calls: tuple[str, str]) -> Said:
+    return Said("rpc", [{"service": "dcerpc", "interface": name, "operation": operation} for name, operation in calls])
+
+
+def _files(share: str, *actions: tuple[str, str], status: str = "SUCCESS") -> Said:
+    return Said("smb", [{"share": share, "action": action, "path": path, "status": status} for action, path in actions])
+
+
+def _windows_login(s: Stage, ntlm: float) -> list[Said]:
+    return [Said("login", [_login("smb", "user", True)])] * s.chance(ntlm)
+
+
+def windows_routine(s: Stage, part: Part) -> Payload:
+    """A desk with its domain controller, a file server or a printer."""
+    if part.port == 135:
+        return Payload("dcerpc", [_calls(("epmapper", "ept_map"))])
+    routine = s.pick(("drsuapi", "DRSCrackNames"), ("netlogon", "NetrLogonGetDomainInfo"), ("lsarpc", "LsarLookupSids"))
+    if part.port != 445:
+        return Payload("dcerpc", [_calls(s.pick(routine, routine, ("spoolss", "RpcOpenPrinter")))])
+    saving, document = part.script[:, :, 1].max() > 3000, f"{word(s)}.{s.pick(*['docx', 'pdf', 'txt'] * 4, 'exe')}"
+    said = s.pick(
+        *[
+            [
+                _files(
+                    word(s), ("SMB::FILE_OPEN", document), ("SMB::FILE_WRITE" if saving else "SMB::FILE_READ", document)
+                )
+            ]
+        ]
+        * (9 if saving else 3),
+        [_files("SYSVOL", ("SMB::FILE_READ", "gpt.ini"))],
+        [_files("IPC$", ("SMB::PIPE_OPEN", "srvsvc")), _calls(s.pick(routine, ("srvsvc", "NetrShareEnum")))],
+    )
+    return Payload("smb", [*said, *_windows_login(s, 0.3)], name=names.vendor(s, inside=True))
+
+
+def inventory(s: Stage, part: Part) -> Payload:
+    """Monitoring reads through WMI or the service manager, and starts nothing."""
+    if part.port == 135:
+        return Payload("dcerpc", [_calls(("IRemoteSCMActivator", "RemoteCreateInstance")), *_windows_login(s, 0.5)])
+    calls = s.pick(("IWbemServices", "ExecQuery"), ("IWbemServices", "ExecQuery"), ("svcctl", "EnumServicesStatusW"))
+    return Payload("dcerpc", [_calls(calls), *_windows_login(s, 0.5)])
+
+
+def remote_start(way: str) -> Speaker:
+    """`way` is "service", "wmi", "winrm" or "listing"."""
+
+    def says(s: Stage, part: Part) -> Payload:
+        login = _windows_login(s, 0.7)
+        if part.port == 5985:
+            row: Row = {"method": "POST", "uri": "/wsman", "version": "1.1", "user_agent": "Microsoft WinRM Client"}
+            row |= {"client_header_names": "connection,content-type,user-agent,content-length,host", "status_code": 200}
+            return Payload(
+                "http", [Said("http", [row], np.minimum(part.rounds, 12))], name=names.vendor(s, inside=True)
+            )
+        if part.port == 135:
+            asked = ("IRemoteSCMActivator", "RemoteCreateInstance") if way == "wmi" else ("epmapper", "ept_map")
+            return Payload("dcerpc", [_calls(asked), *login * (way == "wmi")])
+        call = {
+            "service": s.pick(("svcctl", "CreateServiceW"), ("svcctl", "StartServiceW"), ("atsvc", "NetrJobAdd")),
+            "wmi": s.pick(("IWbemServices", "ExecMethod"), ("IWbemServices", "ExecMethod"), ("IDispatch", "Invoke")),
+            "listing": s.pick(("samr", "SamrEnumerateUsersInDomain"), ("drsuapi", "DRSGetNCChanges")),
+        }[way]
+        if part.port != 445:
+            return Payload("dcerpc", [_calls(call), *login])
+        program = way == "service" and bool(part.script[:, 1, 0].any())
+        dropped = ("SMB::FILE_WRITE", f"{noise(s, 8)}.exe") if program else ("SMB::FILE_READ", "__output")
+        said = [_files(s.pick("ADMIN$", "C$"), dropped)] * (program or way == "wmi" or s.chance(0.3))
+        if way != "wmi" and (not program or s.chance(0.8)):
+            said += [_files("IPC$", ("SMB::PIPE_OPEN", call[0])), _calls(call)]
+        return Payload("smb", [*said, *login])
+
+    return says
+
+
+def sent_file(s: Stage, part: Part) -> Payload:
+    """A letter, or a file stored by FTP. A stealer's mailbox is on some small domain."""
+    stolen, service = part.label == "exfiltration", SERVICE_OF_PORT.get(part.port, "ftp-data")
+    name = (
+        s.pick(names.throwaway, names.unlisted, names.unlisted, names.popular)
+        if stolen
+        else names.vendor(s, part.is_inside)
+    )
+    said = [Said("file", [{"service": service[:4].rstrip("-"), "kind": "text", "upload": True}])] * (service != "ftp")
+    said += [Said("login", [_login(service, "user", True)])] * (part.port in (21, 587))
+    return Payload(service, said, name, server_first=service in _GREETING)
+
+
+def fetched_file(s: Stage, part: Part) -> Payload:
+    return Payload("ftp-data")

@@ -1,0 +1,185 @@
+"""HTTP and TLS: of browsers, of applications, and of implants."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from nidscli.training.simulator.payloads import names
+from nidscli.training.simulator.payloads.names import BASE64, HEX, noise, word
+from nidscli.training.simulator.stage import EPOCH_MS, HOUR, Part, Payload, Said, Stage
+
+Row = dict[str, object]
+TLS_PORTS = (443, 8443, 993, 995, 465, 5223, 5228, 8883)
+_MOST_REQUESTS = 12  # of one flow
+_DAY = 24 * HOUR
+BROWSER = "Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/120.0 Safari/537.36"
+_OLD_BROWSER = "Mozilla/4.0 (compatible; MSIE 7.0; Windows NT 6.1; Trident/4.0; SLCC2; .NET CLR 2.0.50727)"
+BROWSER_HEADERS = "host,connection,user-agent,accept,accept-encoding,accept-language"
+_SERVED = "date,server,content-type,content-length,connection"
+_ASSETS = {"js": "text", "css": "text", "png": "image", "jpg": "image", "gif": "image", "woff2": "font", "html": "html"}
+
+
+def path(s: Stage, depth: int = 3) -> str:
+    return "".join(f"/{word(s)}" for _ in range(s.whole(1, depth)))
+
+
+def query(s: Stage, most: int = 6) -> str:
+    values = (word(s), s.whole(1, 10**9), noise(s, s.whole(6, 40), s.pick(HEX, BASE64)))
+    return "?" + "&".join(f"{word(s)[: s.whole(1, 8)]}={s.pick(*values)}" for _ in range(s.whole(1, most)))
+
+
+def exchange(uri: str, agent: str | None, headers: str, kind: str | None, status: int = 200, **more: object) -> Row:
+    row = {"method": "GET", "uri": uri, "version": "1.1", "user_agent": agent, "client_header_names": headers}
+    return row | {"status_code": status, "response_kind": kind, "server_header_names": _SERVED} | more
+
+
+def posted(row: Row, kind: str, body: str | None = None, claimed: str | None = None) -> Row:
+    headers = f"{row['client_header_names']},content-length" + ",content-type" * bool(claimed)
+    sent = {"request_kind": kind, "request_body": body, "request_content_type": claimed}
+    return row | sent | {"method": "POST", "client_header_names": headers}
+
+
+def requests(part: Part, rows: list[Row], most: int = _MOST_REQUESTS) -> Payload:
+    return Payload("http", [Said("http", rows, np.minimum(part.rounds, most))])
+
+
+def page_request(s: Stage) -> Row:
+    ending, kind = s.pick(*_ASSETS.items(), ("php", "html"), ("", "json"), ("", "html"), ("js", "gzip"), ("", "binary"))
+    uri = path(s, 6) + s.pick("", f"-{noise(s, s.whole(6, 32), HEX)}") + f".{ending}" * bool(ending)
+    uri += query(s, 12) if s.chance(0.3) else ""
+    referred, status = s.chance(0.88), s.pick(*[200] * 14, 204, 302, 302, 304, 404)
+    headers = BROWSER_HEADERS + ",referer" * referred + ",cookie" * s.chance(0.5) + s.pick(*[""] * 8, ",cache-control")
+    row = exchange(uri, BROWSER, headers, kind if status == 200 else None, status)
+    row["referrer"] = "http://www.example.com/" if referred else None
+    row["server_header_names"] = _SERVED + ",etag,last-modified" * s.chance(0.7)
+    if s.chance(0.06):
+        body = s.pick(query(s)[1:], f"user={word(s)}&password={noise(s, 9)}", noise(s, 200, BASE64))
+        return posted(row, "text", body, s.pick("application/x-www-form-urlencoded", "application/json"))
+    return row
+
+
+def browser(s: Stage, part: Part) -> Payload:
+    name = names.vendor(s, inside=True) if part.is_inside else names.site
+    if part.port in TLS_PORTS:
+        return replace(_secure(s, part, hello=s.pick(517, 517, 1800), alpn="h2"), name=name)
+    return replace(requests(part, [page_request(s) for _ in range(min(3 * len(part), 40))]), name=name)
+
+
+def application(s: Stage, part: Part) -> Payload:
+    """An updater, an agent or a device."""
+    name = names.vendor(s, part.is_inside)
+    if part.port in TLS_PORTS:
+        certificate = "self-signed" if s.chance(0.5 if part.is_inside else 0.02) else s.pick(*["chain"] * 15, "private")
+        return replace(_secure(s, part, s.between(150, 600), s.pick("h2", "h1", "00"), certificate), name=name)
+    own = f"{word(s).title()}/{s.whole(1, 20)}.{s.whole(1, 9)}"
+    agent = s.pick(own, own, own, own, own, own, None, None, BROWSER, f"Mozilla/5.0 (compatible; {own})")
+    extras = ("accept", "accept-encoding", "connection", "x-device", "if-modified-since", "cache-control")
+    headers = ",".join(["host", *["user-agent"] * bool(agent), *(name for name in extras if s.chance(0.45))])
+    posts, kind = s.chance(0.35), s.pick("json", "json", "xml", "xml", "text", "asn1", "gzip", "binary", None)
+    rows = []
+    for _ in range(s.pick(1, 1, s.whole(1, 8))):
+        uri = s.pick(path(s, 5) + s.pick("", "", "", ".xml", ".json", ".crl", ".txt", ".php"), path(s), "/")
+        row = exchange(uri + query(s) * s.chance(0.35), agent, headers, kind, s.pick(*[200] * 9, 204, 304, 404))
+        row["server_header_names"] = s.pick(_SERVED, _SERVED + ",etag", "content-type,content-length")
+        sent, claimed = s.pick(
+            *[("json", "application/json"), ("xml", "text/xml")] * 3, ("text", None), ("binary", None)
+        )
+        rows.append(posted(row, sent, query(s)[1:], claimed) if posts else row)
+    return replace(requests(part, rows), name=name)
+
+
+def installer(s: Stage, part: Part) -> Payload:
+    """A program that a person or an updater fetches."""
+    by_hand, ending = s.chance(0.5), s.pick("exe", "exe", "msi", "zip", "cab", "deb", "bin")
+    kind = {"exe": "pe", "msi": "ole", "deb": "archive", "bin": "binary"}.get(ending, ending)
+    agent, headers = (
+        (BROWSER, BROWSER_HEADERS + ",referer") if by_hand else ("Updater/2.1", "host,user-agent,accept,range")
+    )
+    row = exchange(f"{path(s, 6)}-{s.whole(1, 99)}.{ending}", agent, headers, kind)
+    row |= {"referrer": "http://www.example.com/" if by_hand else None, "server_header_names": _SERVED + ",etag"}
+    name = names.local if part.is_inside else s.pick(*[names.popular] * 7, *[names.known] * 4, names.unlisted)
+    return replace(requests(part, [row | {"response_content_type": "application/octet-stream"}]), name=name)
+
+
+def _implant_client(s: Stage) -> tuple[str | None, str]:
+    agent = s.pick(BROWSER, BROWSER, _OLD_BROWSER, _OLD_BROWSER, "Mozilla/5.0", None, None, word(s), noise(s, 12))
+    if agent == BROWSER and s.chance(0.3):  # its author copied a browser's request
+        return agent, BROWSER_HEADERS + s.pick("", ",cookie", ",referer,cookie")
+    extras = {"accept": 0.5, "connection": 0.8, "cache-control": 0.5, "cookie": 0.25, "accept-encoding": 0.15}
+    return agent, ",".join(["host", *["user-agent"] * bool(agent), *(n for n, p in extras.items() if s.chance(p))])
+
+
+def implant(s: Stage, part: Part) -> Payload:
+    name = names.controller(s, part.is_inside)
+    claimed = [names.popular(s)] if name is names.bare and s.chance(0.12) else []
+    if part.port in TLS_PORTS or (part.port not in (80, 8080) and s.chance(0.5)):
+        certificate = "self-signed" if s.chance(0.9 if name is names.bare else 0.3) else "fresh"
+        secure = _secure(s, part, s.between(90, 520), s.pick("00", "00", "00", "00", "h1", "h2"), certificate)
+        return replace(secure, name=name, claimed=claimed)
+    (agent, headers), posts = _implant_client(s), s.pick(0, 0.1, 1, 1)
+    script, ending = path(s, 2) + ".php", s.pick("", "/", ".js", ".gif", ".php")
+    uris: tuple[Callable[[], str], ...] = (
+        lambda: script,
+        lambda: script,
+        lambda: script + query(s),
+        lambda: "/",
+        lambda: path(s) + ending,
+        lambda: f"/{noise(s, s.whole(4, 180), BASE64)}{ending}",
+    )
+    uri, kind = s.pick(*uris), s.pick("binary", "binary", "text", "text", "html", None, None)
+    status, body = s.pick(*[200] * 6, 404), s.pick(None, None, noise(s, 300, BASE64), query(s)[1:])
+    rows = []
+    for _ in range(s.pick(1, 1, 3, 20)):
+        row = exchange(uri(), agent, headers, kind, status, response_content_type=s.pick("text/html", None))
+        row["referrer"] = "http://www.example.com/" if "referer" in headers else None
+        row["server_header_names"] = "date,content-type,content-length" if len(script) % 2 else _SERVED
+        rows.append(posted(row, "text" if body else "binary", body) if s.chance(posts) else row)
+    return replace(requests(part, rows), name=name, claimed=claimed)
+
+
+def malware_download(s: Stage, part: Part) -> Payload:
+    agent, headers = s.pick(_implant_client(s), _implant_client(s), ("Wget/1.20", "user-agent,accept,host,connection"))
+    uri = s.pick(path(s, 2), f"/{noise(s, s.whole(1, 10), BASE64)}") + s.pick(
+        ".exe", ".exe", ".dll", ".bin", ".png", ""
+    )
+    kind = s.pick("elf", "script") if agent == "Wget/1.20" else s.pick("pe", "pe", "pe", "pe", "binary")
+    claimed = s.pick("application/octet-stream", "application/x-msdownload", "text/plain", "image/png")
+    row = exchange(uri, agent, headers, kind, response_content_type=claimed)
+    row["server_header_names"] = _SERVED + ",etag" * s.chance(0.6)
+    return replace(requests(part, [row]), name=names.controller(s, part.is_inside))
+
+
+def address_check(s: Stage, part: Part) -> Payload:
+    row, site = exchange("/", *_implant_client(s), "text"), s.pick(*names.ADDRESS_CHECKS)
+    return replace(requests(part, [row]), name=lambda s: site)
+
+
+def through_proxy(s: Stage, part: Part) -> Payload:
+    """A browser's tunnels, or an implant's requests."""
+    if part.label == "botnet":
+        plain = implant(s, replace(part, columns=part.columns | {"dst_port": np.full(len(part), 80)}))
+        return replace(plain, name=None, claimed=[s.pick(names.throwaway, names.generated, names.dynamic)(s)])
+    row = exchange("", BROWSER, "host,proxy-connection,user-agent", None, method="CONNECT")
+    sites = [names.site(s) or "" for _ in range(min(len(part), 60))]
+    return Payload("http", [Said("http", [row]), *_secure(s, part, 517, "h2").said], claimed=sites)
+
+
+def _secure(s: Stage, part: Part, hello: float, alpn: str, certificate: str = "chain") -> Payload:
+    row: Row = {"service": "tls", "ja4": f"t13d1516{alpn}_{noise(s, 12, HEX)}"}
+    flight = s.between(800, 1600) if certificate == "self-signed" else s.between(2500, 6000)
+    if s.chance(0.5):  # before TLS 1.3, the certificate can be read
+        odd = s.pick(f"CN={noise(s, 9)},O={noise(s, 12)}", f"CN={word(s)}", f"O={word(s)}", f"CN={names.throwaway(s)}")
+        age = s.between(0.1, 40) if part.label == "botnet" and s.chance(0.7) else s.between(2, 700)
+        row |= {
+            "subject": odd if certificate == "self-signed" else f"CN={names.popular(s)}",
+            "self_signed": certificate == "self-signed",
+            "chain_length": 1 if certificate in ("self-signed", "private") else s.pick(2, 3),
+            "sni_matches_cert": None if certificate == "self-signed" else True,
+            "not_valid_before_ms": int(EPOCH_MS - age * _DAY),
+            "not_valid_after_ms": int(EPOCH_MS + (s.pick(90, 365, 3650) - age * s.chance(0.1)) * _DAY),
+        }
+        handshake = [hello, -s.pick(flight, flight, 140), s.pick(93, 126, 158, 326), -s.pick(51, 59, 258)]
+    else:
+        handshake = [max(hello, 250), -flight, s.pick(80, s.between(300, 1500)), -s.between(200, 700)]
+    return Payload("tls", [Said("tls", [row])], handshake=handshake)
