@@ -7,7 +7,7 @@ from nidscli.features.protocols.text import Texts
 _COMMANDS = r"(cat|ls|id|whoami|wget|curl|uname|nc|ping|echo|sh|bash|chmod|rm|cd|pwd|dir|ipconfig|ifconfig|powershell)"
 SYNTAX = {
     "sql": (
-        r"union(\s|/\*.*?\*/)+(all\s+)?select",
+        r"union(\s|/\*.*?\*/)+(all\s+)?select\b",
         r"""['")]\s*(or|and|xor|\|\||&&)\s*[('"]*\w+['"]?\s*([=<>(]|like\b|--|#)""",
         r"\s(and|or)\s+\(*\d+\s*[=<>]\s*\(?\d+",
         r"\b(sleep|benchmark|pg_sleep|extractvalue|updatexml|load_file|group_concat|ascii|substr|substring)\s*\(",

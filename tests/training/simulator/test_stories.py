@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nidscli.findings.grouping import LEAST_EVIDENCE
+from nidscli.findings.classes import CLASSES
 from nidscli.flows.table import ACTIVE_TIMEOUT_MS, BENIGN, DIRECTIONS, FIRST_SEEN, ICMP, TCP, UDP, UNKNOWN
 from nidscli.training.simulator import attacks, ordinary
 from nidscli.training.simulator.stage import Stage
@@ -51,4 +51,5 @@ def test_a_story_gives_valid_flows_that_its_seed_decides(story):
 
 
 def test_every_class_has_a_story():
-    assert {label for story in ATTACKS for label in told(story, 0).labels} - {BENIGN, UNKNOWN} == set(LEAST_EVIDENCE)
+    told_of = {label for story in ATTACKS for label in told(story, 0).labels} - {BENIGN, UNKNOWN}
+    assert told_of == set(CLASSES) - {"poisoning"}  # which has no flows, and is left to the protocol rules
