@@ -9,7 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from nidscli.errors import ModelError, NidsError
-from nidscli.features.catalog import BOOLEAN_FEATURES, CONTEXT_INPUT, DERIVED, FLOW_FIELDS
+from nidscli.features.catalog import (
+    BOOLEAN_FEATURES,
+    CONTEXT_INPUT,
+    DERIVED,
+    FLOW_FIELDS,
+    PROTOCOL_CONTEXT,
+    PROTOCOL_FEATURES,
+)
 from nidscli.features.derived import derive
 from nidscli.features.indicators import INDICATORS, ramp_matrix
 from nidscli.features.own_columns import OwnColumns
@@ -17,6 +24,7 @@ from nidscli.graphs.arrays import FlowArrays
 from nidscli.networks.inputs import Inputs, Scaler
 
 _WIDEST_RANGE = 16  # in standardised units; a rare boolean would otherwise lie hundreds of deviations out
+_MOSTLY_ZERO = [feature.name for feature in (*BOOLEAN_FEATURES, *PROTOCOL_CONTEXT, *PROTOCOL_FEATURES)]
 
 
 class Indicators(nn.Module):
@@ -41,7 +49,7 @@ class Indicators(nn.Module):
 class Encoder(nn.Module):
     mean: Tensor
     scale: Tensor
-    is_boolean: Tensor  # the boolean features and the indicators
+    is_boolean: Tensor  # the boolean features, and those that are as often zero: of protocols, and the indicators
 
     def __init__(self, inputs: Inputs, scaler: Scaler) -> None:
         super().__init__()
@@ -54,7 +62,7 @@ class Encoder(nn.Module):
         chosen = np.array([offered.index(name) for name in self.features])
         self.register_buffer("mean", torch.tensor(scaler.mean), persistent=False)
         self.register_buffer("scale", torch.tensor(scaler.scale), persistent=False)
-        booleans = [*(feature.name for feature in BOOLEAN_FEATURES), *self.indicators.names]
+        booleans = [*_MOSTLY_ZERO, *self.indicators.names]
         self.register_buffer("is_boolean", torch.tensor(np.isin(self.features, booleans)), persistent=False)
         # Copying runs of neighbouring columns is several times as fast as picking each one.
         runs = np.split(chosen, np.flatnonzero(np.diff(chosen) != 1) + 1)
@@ -102,7 +110,7 @@ def fit_scaler(
         raise NidsError("no feature varies among the training flows, so there is nothing to learn from")
     mean = sums / total
     scale = np.maximum(np.sqrt(np.maximum(squares / total - mean**2, 0)), (high - low) / _WIDEST_RANGE)
-    scale = np.maximum(scale, boolean_scale * np.isin(names, [feature.name for feature in BOOLEAN_FEATURES]))
+    scale = np.maximum(scale, boolean_scale * np.isin(names, _MOSTLY_ZERO) * (high - low))
     return Scaler(features=tuple(names[i] for i in kept), mean=mean[kept].tolist(), scale=scale[kept].tolist())
 
 

@@ -8,12 +8,12 @@ from nidscli.features.catalog import BOOLEAN_FEATURES, CONTEXT_INPUT
 from nidscli.features.extraction import extract_features
 from nidscli.features.indicators import INDICATORS
 from nidscli.flows.table import UDP
-from nidscli.networks.encoder import Signs
+from nidscli.networks.encoder import Indicators
 from tests.findings.builders import flow, table_of
 from tests.networks.detectors import labelled_graph, untrained
 
 NAMES = [feature.name for feature in CONTEXT_INPUT]
-ALL = Signs([indicator.name for indicator in INDICATORS], NAMES)
+ALL = Indicators([indicator.name for indicator in INDICATORS], NAMES)
 
 
 def signs_of(table):

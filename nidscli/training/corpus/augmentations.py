@@ -1,9 +1,11 @@
 """Augmentations: copies of a labelled table as another tool, attacker, site or sensor would have left it."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
 
+from nidscli.features.catalog import PROTOCOL_FEATURES
 from nidscli.features.context import channel_keys, service_keys
 from nidscli.features.orientation import turn
 from nidscli.features.sliding import join_keys
@@ -20,6 +22,7 @@ from nidscli.flows.table import (
     FlowTable,
     concatenate,
 )
+from nidscli.robustness.pinned import PINNED
 
 # What each kind of source lacks.
 _STATISTICS = tuple(f"{direction}_{name}" for direction in DIRECTIONS for name in PACKET_STATISTICS)
@@ -28,10 +31,24 @@ LACKING = {
     "netflow": _STATISTICS,  # a Zeek log has the same: its history gives the flags, and its ports the ICMP type
     "counts": (*_STATISTICS, "src2dst_tcp_flags", "dst2src_tcp_flags", "icmp_type", "icmp_code"),
 }
+_UNLOGGED = re.compile(
+    r"says_unknown|http_(browser_headers|false_browser|few_\w+|no_accept|no_cache|custom_header|cookie|authorization"
+    r"|encoded_post|login_post|uploads_script|multipart_post|mislabelled|cacheable)|tls_(no_alpn|hello_servers)"
+)
+_IS_LOGGED = np.array([f.topic != "dialogue" and not _UNLOGGED.fullmatch(f.name) for f in PROTOCOL_FEATURES], np.uint8)
 
 
 def reduce_fields(table: FlowTable, view: str) -> FlowTable:
     return replace(table, columns={name: column for name, column in table.columns.items() if name not in LACKING[view]})
+
+
+def as_logged(table: FlowTable) -> FlowTable:
+    """With only those pinned protocol features that Zeek's usual logs give."""
+    if PINNED not in table.own:
+        return table
+    rows = table.own[PINNED].tolist()
+    logged = {row: (np.frombuffer(row, np.uint8) * _IS_LOGGED).tobytes() for row in set(rows) if row}
+    return replace(table, own=table.own | {PINNED: np.array([logged.get(row) for row in rows], object)})
 
 
 def shorten(table: FlowTable, flows: int, rng: np.random.Generator, attacks: np.ndarray | None = None) -> FlowTable:

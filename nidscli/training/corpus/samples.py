@@ -6,8 +6,8 @@ Context features are measured on the whole sample; its graph is a few flows of e
 """
 
 import hashlib
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -29,18 +29,24 @@ from nidscli.training.corpus.lookups import attacker_lookups
 from nidscli.training.graphs import LabelledGraph
 from nidscli.training.settings import AugmentationSettings, Recipe
 from nidscli.training.simulator import attacks, ordinary
-from nidscli.training.simulator.stage import Stage
+from nidscli.training.simulator.simulation import TOGETHER, Story, simulate
 from nidscli.training.splits import labels_of
 
-Story = Callable[[Stage], None]
 _MOST_FLOWS = 4000  # of one piece
 _SAMPLED_ATTACKS, _SAMPLED_OTHERS = 10, 20  # flows of one piece in the graph
 _COUNTED = {"scan", "dos", "ddos"}  # still plain to see in one direction, or in sampled packets
 _FOLLOW_A_SCAN = {"bruteforce", "webattack", "lateral", "dos", "botnet"}
-_GOES_OUT = {"botnet": 1, "tunnel": 1, "bruteforce": 0.25, "webattack": 0.25}  # of those that cross the border
+_GOES_OUT = {
+    "botnet": 1,
+    "tunnel": 1,
+    "exfiltration": 1,
+    "bruteforce": 0.25,
+    "webattack": 0.25,
+}  # of those that cross the border
 _SCAN_PIECE, _COVER_PIECE = 8, 9
 _REAL_WEIGHT = 10  # of a sample around a real capture, against a simulated one
 _ATTACK_WEIGHT, _BACKGROUND_WEIGHT = 2.5, 0.5  # of a piece, against the benign piece that a sample is built around
+_NEW_COMPANY = 100  # once so many stories have been told as company, every second one is new
 _PIECE = "piece"  # the column that tells, through every change, where a flow came from
 _NEEDED = ("src_ip", "dst_ip", "dst_port", FIRST_SEEN, "src2dst_packets")
 _CODE = (  # that samples depend on
@@ -90,6 +96,8 @@ class Composer:
         self.pieces, self.classes, self.settings, self.rng = pieces, classes, settings, rng
         self.attack_rows = [np.flatnonzero(is_attack(piece)) for piece in pieces]
         self.background_shares = shares * [not len(rows) for rows in self.attack_rows]
+        self._untold: dict[tuple[Story, ...], list[FlowTable]] = defaultdict(list)
+        self._told: dict[tuple[Story, ...], list[FlowTable]] = defaultdict(list)
 
     def real(self, number: int, flows: int = _MOST_FLOWS) -> FlowTable:
         return augmentations.shorten(self.pieces[number], flows, self.rng, self.attack_rows[number])
@@ -101,15 +109,23 @@ class Composer:
         return float(low * (high / low) ** self.rng.random())
 
     def simulate(self, stories: Sequence[Story]) -> FlowTable:
-        while True:
-            stage = Stage(self.rng)
-            stories[int(self.rng.integers(len(stories)))](stage)
-            if len(table := stage.table()):
-                return table
+        """One of these stories, newly told."""
+        if not (waiting := self._untold[tuple(stories)]):
+            drawn = [stories[number] for number in self.rng.integers(len(stories), size=TOGETHER)]
+            waiting += [pin(table, protocol) for table, protocol in simulate(drawn, self.rng)]
+        return waiting.pop()
+
+    def company(self, stories: Sequence[Story]) -> FlowTable:
+        """The same, but told again and again, since it only stands beside a sample's own piece."""
+        told = self._told[tuple(stories)]
+        if self.chance(_NEW_COMPANY / (_NEW_COMPANY + len(told))):
+            told.append(self.simulate(stories))
+            return told[-1]
+        return told[self.rng.integers(len(told))]
 
     def background(self) -> FlowTable:
         if not self.background_shares.any() or self.chance(0.35):
-            return self.simulate(ordinary.STORIES)
+            return self.company(ordinary.STORIES)
         chosen = self.rng.choice(len(self.pieces), p=self.background_shares / self.background_shares.sum())
         return self.real(chosen, _MOST_FLOWS // 2)
 
@@ -118,13 +134,13 @@ class Composer:
         attack = next(iter(_attacks_in(piece)), None)
         sample = _numbered(self._vary_attack(piece, attack) if attack else self._vary_benign(piece), 0)
         if attack in _FOLLOW_A_SCAN and self.chance(0.2):
-            scan = _numbered(self.simulate([attacks.probing.port_scan]), _SCAN_PIECE)
+            scan = _numbered(self.company([attacks.probing.port_scan]), _SCAN_PIECE)
             sample = augmentations.precede(
                 sample, scan, int(self.between(1e3, 2e6)), self.rng, from_server=attack == "botnet"
             )
         for number in range(1, 1 + self.rng.choice([0, 0, 1, 1, 2, 3] if attack else [0, 0, 0, 1, 2])):
             hostile = self.chance(0.3)
-            other = self.simulate(attacks.STORIES) if hostile else self.background()
+            other = self.company(attacks.STORIES) if hostile else self.background()
             sample = augmentations.merge(
                 sample, _numbered(other, number), self.rng, self.chance(0.3 if hostile else 0.8)
             )
@@ -197,8 +213,11 @@ class Composer:
         if self.chance(0.04):
             return augmentations.totals_only(unpin(sample))
         view = self.rng.choice(list(augmentations.LACKING), p=[0.55, 0.38, 0.07])
-        hidden = view == "counts" or self.chance(self.settings.hide_protocols)
-        return augmentations.reduce_fields(unpin(sample) if hidden else sample, view)
+        if view == "counts" or self.chance(self.settings.hide_protocols * (1.5 if view == "netflow" else 0.5)):
+            sample = unpin(sample)
+        elif view == "netflow":
+            sample = augmentations.as_logged(sample)
+        return augmentations.reduce_fields(sample, view)
 
     def _graph_of(self, sample: FlowTable) -> LabelledGraph:
         assert sample.labels is not None

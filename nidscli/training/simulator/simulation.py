@@ -22,7 +22,7 @@ from nidscli.training.simulator.stage import EPOCH_MS, HOUR, SECOND, Act, Part, 
 
 Story = Callable[[Stage], None]
 _MESSAGES = 8
-_TOGETHER = 50  # stories whose events are measured at once, which shares the cost of starting
+TOGETHER = 50  # stories whose events are measured at once, which shares the cost of starting
 _APART_MS = 25 * HOUR  # beyond the reach of any feature
 _NAMED_COLUMN = {"http": "host", "tls": "server_name"}
 
@@ -56,8 +56,8 @@ class _Transcript:
 
 def simulate(stories: Sequence[Story], rng: np.random.Generator) -> Iterator[tuple[FlowTable, np.ndarray]]:
     """For each story, its flows and their protocol features."""
-    for first in range(0, len(stories), _TOGETHER):
-        tables, table, events = play_stories(stories[first : first + _TOGETHER], rng)
+    for first in range(0, len(stories), TOGETHER):
+        tables, table, events = play_stories(stories[first : first + TOGETHER], rng)
         ends = np.cumsum([len(part) for part in tables])
         yield from zip(tables, np.split(protocol_features(table, events), ends[:-1]), strict=True)
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from nidscli.flows.table import TCP, UNKNOWN
-from nidscli.training.simulator.conversation import CLOSED, LEFT_OPEN, RESET
+from nidscli.training.simulator.conversation import CLOSED, IGNORED, LEFT_OPEN, REFUSED, RESET
 from nidscli.training.simulator.payloads import services, web_attacks
-from nidscli.training.simulator.stage import SECOND, Act, Stage, Values
+from nidscli.training.simulator.stage import HOUR, SECOND, Act, Stage, Values
 
 _LOGIN_PORTS = (3306, 5432, 1433, 6379, 1521, 27017, 5900, 88, 389)
 
@@ -52,6 +52,18 @@ def password_guessing(s: Stage) -> None:
     elif not web and n > 20 and s.chance(0.2):  # spraying
         target = np.resize(s.inside(s.whole(5, n // 2)), n)
     s.talk(start, source, target, port, *acts, label="bruteforce", closing=s.pick(CLOSED, CLOSED, RESET))
+    if np.size(target) == 1 and s.chance(0.2):
+        _background_radiation(s, int(target), port, start.max(), acts)
+
+
+def _background_radiation(s: Stage, server: int, port: int, until: float, login: tuple[Act, ...]) -> None:
+    """What any server on the internet gets: stray probes of all its ports, and a login now and then."""
+    n = s.whole(100, 2500)
+    start, strangers = s.rng.uniform(-HOUR, until + HOUR, n), s.popular(s.outside(n), n)
+    logins = s.some(s.between(0.02, 0.6), n)
+    s.talk(start[logins], strangers[logins], server, port, *login, label=UNKNOWN, says=services.refused)
+    ports = s.rng.integers(1, 65_535, n - logins.sum())
+    s.talk(start[~logins], strangers[~logins], server, ports, label=UNKNOWN, opening=s.pick(IGNORED, REFUSED), tries=1)
 
 
 def guessing_in_one_connection(s: Stage) -> None:
