@@ -7,29 +7,24 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
-from nidscli.flows.streams import Stream
+from nidscli.arrow import from_texts, whole
 from nidscli.flows.tables.cells import BLANK_TEXTS
 from nidscli.flows.tables.layout import Layout, key
-from nidscli.flows.tables.sources import (
-    BYTE_ORDER_MARK,
-    MAX_COLUMNS,
-    Batch,
-    Cutting,
-    Wanted,
-    blocks,
-    excerpt,
-    first_fit,
-    in_parallel,
-)
+from nidscli.flows.tables.lines import TWO_ADDRESSES, join_lines, matches
+from nidscli.flows.tables.sources import BYTE_ORDER_MARK, CARRIERS, MAX_COLUMNS, Batch, Cutting, first_fit, wanted_keys
 
 _SEPARATORS = ",\t;| "
 _LINES_SEARCHED = 50
-_ZEEK_LINE = re.compile(
-    rb"^\"?#(separator|set_separator|empty_field|unset_field|path|open|close|fields|types)\b.*", re.M
+_DIRECTIVE = re.compile(  # Zeek's, and those of Windows
+    r'"?#(separator|set_separator|empty_field|unset_field|path|open|close|fields|types|Version|Software|Time Format)\b'
 )
+_NUMBER_CELL = re.compile(r"[,;|\t ]\d+[,;|\t ]")
+_BLANK_ROW = re.compile(rb"(?m)^(?:[ \t,;|\"-]|NaN|nan|NA|N/A|n/a|null|NULL|None)+$|^# .*|^```.*")
 _NOISE = re.compile(r"[\s,;|\"]*$|```|# ")
 _DECIMAL_COMMA = re.compile(r"-?[\d. \xa0\u202f]*\d,\d+(?:[eE][-+]?\d+)?")
 _THOUSANDS_COMMA = re.compile(r"-?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
@@ -42,6 +37,8 @@ class Header:
     line: str  # as written; empty if the file has none
     title_lines: int  # above the header, or above the first row
     decimal_comma: bool = False
+    kind: str = ""  # Zeek's #path
+    carrier: str = ""  # the key of the column that holds a log's lines
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -51,7 +48,7 @@ def split(line: str, separator: str) -> list[str]:
         cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
     except csv.Error:
         return []
-    return cells[1:] if cells[:1] == ["#fields"] else cells
+    return cells[1:] if cells[:1] in (["#fields"], ["#Fields:"]) else cells
 
 
 def find_header(lines: list[str], layouts: Collection[Layout]) -> tuple[Layout, Header] | None:
@@ -61,13 +58,35 @@ def find_header(lines: list[str], layouts: Collection[Layout]) -> tuple[Layout, 
             cells = split(line, separator)
             if len(cells) > MAX_COLUMNS:
                 continue
-            if layout := first_fit(layouts, set(map(key, cells))):
-                return layout, _fitted(Header(cells, separator, line, number), lines)
+            if fit := first_fit(layouts, set(map(key, cells))):
+                if not fit[1] or len(cells) > 2 or line.startswith("#fields"):
+                    return fit[0], _fitted(Header(cells, separator, line, number), lines, fit[0])
+                continue
+            width = len(cells) - (not cells[-1]) if cells else 0
             for layout in layouts:
-                width = len(cells) - (not cells[-1]) if cells else 0
                 # KDD Cup files lack the last column of NSL-KDD's.
-                if layout.row and 0 <= len(layout.header) - width <= 1 and re.match(layout.row, ",".join(cells)):
-                    return layout, _fitted(Header(layout.header[: len(cells)], separator, "", number), lines)
+                lacking = len(layout.header) - width
+                as_wide = lacking <= 1 and (lacking >= 0 or layout.more_columns)
+                if layout.row and as_wide and re.match(layout.row, ",".join(cells)):
+                    names = (layout.header + [""] * len(cells))[: len(cells)]
+                    return layout, _fitted(Header(names, separator, "", number), lines, layout)
+    return None
+
+
+def zeek_header(lines: list[str]) -> Header | None:
+    """That of any log in Zeek's format."""
+    for line in lines[:_LINES_SEARCHED] if lines[0].startswith("#separator") else ():
+        if line.startswith("#fields\t"):
+            return Header(split(line, "\t")[:MAX_COLUMNS], "\t", line, 0)
+    return None
+
+
+def carrier_header(lines: list[str]) -> Header | None:
+    """That of an export in which one column holds the lines of a log, as CloudWatch's and Splunk's do."""
+    for separator in filter(lines[0].__contains__, ",;\t"):
+        names = split(lines[0], separator)
+        if len(names) <= MAX_COLUMNS and (carrier := next(filter(set(map(key, names)).__contains__, CARRIERS), "")):
+            return Header(names, separator, lines[0], 0, carrier=carrier)
     return None
 
 
@@ -82,85 +101,148 @@ def likely_header(lines: list[str]) -> list[str]:
     return best
 
 
-def _fitted(header: Header, lines: list[str]) -> Header:
+def _fitted(header: Header, lines: list[str], layout: Layout) -> Header:
     """The header with what the first rows show: empty columns at the end, and how numbers are written."""
     names = header.names
     # What stands above it is a title only if it cannot be a row: that may be a damaged one, or the file was sorted.
-    filled = (sum(map(bool, split(line, header.separator))) * (line[:1] != "#") for line in lines[: header.title_lines])
-    titles = next((number for number, count in enumerate(filled) if count > 0.7 * len(names)), header.title_lines)
+    above = lines[: header.title_lines]
+    filled = np.array([sum(map(bool, split(line, header.separator))) * (line[:1] != "#") for line in above])
+    may_be_rows = (filled > 0.7 * len(names)) | ((filled > 2) & matches(from_texts(above), TWO_ADDRESSES))
+    titles = int(np.append(may_be_rows, True).argmax())
     sample = lines[header.title_lines + bool(header.line) :][:200]
     rows = [split(line, header.separator) for line in sample if not line.startswith("#") and not _NOISE.match(line)]
     for width, _ in Counter(map(len, rows)).most_common(1):
-        if not any(names[width:]) and not any(any(row[len(names) :]) for row in rows if len(row) == width):
+        if width == len(names) + 1 and layout.unnamed_after in names and all(row[-1] for row in rows if row):
+            place = names.index(layout.unnamed_after) + 1
+            names = [*names[:place], "", *names[place:]]
+        elif not any(names[width:]) and not any(any(row[len(names) :]) for row in rows if len(row) == width):
             names = (names + [""] * width)[:width]
     cells = [cell for row in rows for cell in row if "," in cell and len(cell) < 40]
     commas = any(_DECIMAL_COMMA.fullmatch(cell) and not _THOUSANDS_COMMA.fullmatch(cell) for cell in cells)
     return replace(header, names=names, title_lines=titles, decimal_comma=commas)
 
 
-def read_delimited(stream: Stream, header: Header, layout: Layout, wanted: Wanted) -> Iterator[Batch]:
-    return in_parallel(_cuttings(stream, header, layout, wanted))
+class DelimitedCutter:
+    """Logs are often joined end to end, and each may have other columns."""
 
+    block_end = b"\n"
 
-def _cuttings(stream: Stream, header: Header, layout: Layout, wanted: Wanted) -> Iterator[Cutting]:
-    titles = header.title_lines
-    for block in blocks(stream):
-        if titles:
-            *above, block = (block + b"\n").split(b"\n", titles)
-            titles -= len(above)
-        if layout.footer:
+    def __init__(self, header: Header, layout: Layout | None, layouts: Collection[Layout], all_columns: bool) -> None:
+        self.header, self.layout, self.layouts, self.all_columns = header, layout, layouts, all_columns
+        self.titles = header.title_lines
+        needed = {key(name) for name in layout.needs} if layout else set()
+        names = [name for name in header.names if key(name) in needed]
+        self.header_word = max(names, key=len, default="").encode()
+
+    def cuttings(self, block: bytes, last: bool) -> Iterator[Cutting]:
+        if self.titles:
+            *above, block = block.split(b"\n", self.titles)
+            self.titles -= len(above)
+        if self.header.line.startswith("#Fields:"):
+            block = block.replace(b"\0", b"")  # Windows pads its log with them
+        if self.layout and self.layout.footer:
             start = block.rfind(b"\n", 0, max(len(block) - 1024, 0)) + 1
-            block = block[:start] + re.sub(b"(?m)^(?:" + layout.footer.encode() + b").*", b"", block[start:])
-        # Zeek's logs are often joined end to end, and each may have other columns.
+            block = block[:start] + re.sub(b"(?m)^(?:" + self.layout.footer.encode() + b").*", b"", block[start:])
         pieces, position = [], 0
-        for directive in _zeek_lines(block):
-            pieces.append(block[position : directive.start()])
-            position = directive.end()
-            if directive[1] == b"fields" and (line := directive[0].decode()) != header.line:
-                yield partial(_parse, b"".join(pieces), header, layout, wanted)
-                pieces, header = [], replace(header, names=split(line, header.separator), line=line)
-        yield partial(_parse, b"".join([*pieces, block[position:]]), header, layout, wanted)
+        for start, end in self._lines_of_interest(block):
+            before = self.header, self.layout
+            if self._take_heading(block[start:end].removeprefix(BYTE_ORDER_MARK).decode(), block[end : end + 8192]):
+                pieces.append(block[position:start])
+                position = end
+                if before[0] is not self.header:
+                    yield partial(_parse, b"".join(pieces), *before, self.all_columns)
+                    pieces = []
+        yield partial(_parse, b"".join([*pieces, block[position:]]), self.header, self.layout, self.all_columns)
+
+    def _lines_of_interest(self, block: bytes) -> list[tuple[int, int]]:
+        """Those that may be a header or a directive. This is far quicker than a search by an expression."""
+        found = set()
+        for word in {b"#", self.header_word} - {b""}:
+            end = 0
+            while (at := block.find(word, end)) >= 0:
+                end = block.find(b"\n", at) % (len(block) + 1)
+                found.add((block.rfind(b"\n", 0, at) + 1, end))
+        return sorted(found)
+
+    def _take_heading(self, line: str, following: bytes) -> bool:
+        """Whether the line is no row. A header takes effect."""
+        header, separator = self.header, self.header.separator
+        directive = _DIRECTIVE.match(line)
+        if line == header.line:
+            return True
+        if directive and directive[1] == "path":
+            self.header = replace(header, kind=(split(line, separator)[1:] or [""])[0])
+        elif directive and directive[1] == "separator":
+            self.header = replace(header, kind="")
+        elif directive and directive[1] == "fields":
+            self.header = replace(header, names=split(line, separator)[:MAX_COLUMNS], line=line)
+            self.layout, _ = first_fit(self.layouts, set(map(key, self.header.names))) or (None, "")
+        elif self.header_word and self.header_word.decode() in line and not _NUMBER_CELL.search(line):
+            lines = [line, *following.decode(errors="replace").split("\n")[1:-1]]
+            if (found := find_header(lines, self.layouts)) and found[1].line == line:
+                self.layout, self.header = found
+                return True
+        return bool(directive)
 
 
-def _zeek_lines(block: bytes) -> Iterator[re.Match[bytes]]:
-    position = 0
-    while (mark := block.find(b"#", position)) >= 0:  # far quicker than a search by the expression
-        if found := _ZEEK_LINE.match(block, block.rfind(b"\n", 0, mark) + 1):
-            yield found
-        position = block.find(b"\n", mark) + 1 or len(block)
-
-
-def _parse(text: bytes, header: Header, layout: Layout, wanted: Wanted) -> Batch:
+def _parse(text: bytes, header: Header, layout: Layout | None, all_columns: bool) -> Batch:
     zeek = header.line.startswith("#fields\t")
     if zeek and "   " in header.line:
         text = text.replace(b"   ", b"\t")
-    if not text.endswith(b"\n"):
-        text += b"\n"
-    if header.line and not zeek:  # it comes again wherever files were joined
-        text = text.replace(BYTE_ORDER_MARK, b"") if BYTE_ORDER_MARK[:1] in text else text
-        text = text.replace(header.line.encode() + b"\n", b"")
-    places = {name: str(place) for place, name in reversed(list(enumerate(header.names))) if wanted(name)}
-    if not text or not places or not layout.fits(set(map(key, header.names))):
-        rows = sum(map(bool, text.splitlines()))
-        return Batch({}, bad_rows=rows, example=f"the columns are not those of {layout.format}")
+    if not text.strip():
+        return Batch(layout=layout, kind=header.kind, odd_from_program=zeek)
+    if not layout and not header.carrier:
+        return Batch(kind=header.kind, odd_lines=text, odd_fault="is a row of no known Zeek log", odd_from_program=zeek)
+    ended = text.endswith(b"\n")
+    text = text if ended else text + b"\n"
+    if header.line and not zeek and (header.carrier or not layout or not layout.needs):  # no word finds its repeats
+        text = text.replace(header.line.encode() + b"\n", b"") or b"\n"
+    text = text.replace(BYTE_ORDER_MARK, b"") if BYTE_ORDER_MARK[:1] in text else text
+    keys = [key(name) for name in header.names]
+    kind = header.kind or (layout and not layout.fits(set(keys)) and layout.kind_of(set(keys))) or ""
+    wanted = wanted_keys(layout, kind, dict.fromkeys(filter(None, keys)), all_columns) if layout else [header.carrier]
+    places = [str(keys.index(name)) for name in wanted] or ["0"]
+    blanks = ("-", "") if layout and not layout.is_flow(kind) else BLANK_TEXTS  # a query may well be for "null"
     quoted = not zeek and b'"' in text
-    table, odd_rows = _cells(text, header, list(places.values()), quoted)
+    table, odd_rows = _cells(text, header, places, quoted, blanks)
     lines = [line for line in text.split(b"\n") if line] if quoted else []
     lost = 0
     if len(lines) > len(table) + len(odd_rows):  # a quote was left open, and swallowed the next rows
         closed = b"\n".join(line for line in lines if line.count(b'"') % 2 == 0) + b"\n"
-        table, odd_rows = _cells(closed, header, list(places.values()), quoted)
+        table, odd_rows = _cells(closed, header, places, quoted, blanks)
         lost = len(lines) - len(table) - len(odd_rows)
-    bad = [row for row in odd_rows if not (_NOISE.match(row) or (layout.footer and re.match(layout.footer, row)))]
-    return Batch(
-        {name: table[place].combine_chunks() for name, place in reversed(places.items())},
-        header.decimal_comma,
-        len(bad) + lost,
-        f"{excerpt(bad[0])} does not have {len(header.names)} columns" if bad else "a quote is not closed",
+    last_line = text[text.rfind(b"\n", 0, -1) + 1 : -1].decode(errors="replace")
+    open_cell = None if ended or last_line in odd_rows[-1:] or last_line.endswith('"') else keys[-1]
+    footer = layout.footer if layout else ""
+    odd = "".join(f"{row}\n" for row in odd_rows if not (_NOISE.match(row) or (footer and re.match(footer, row))))
+    batch = Batch(
+        bad_rows=lost,
+        fault="a quote is not closed",
+        odd_lines=odd.encode(),
+        odd_fault=f"does not have {len(header.names)} columns",
+    )
+    if not layout:
+        return replace(batch, odd_lines=join_lines(whole(table[0])) + batch.odd_lines, odd_fault=Batch.odd_fault)
+    columns = {name: whole(table[place]) for name, place in zip(wanted, places, strict=False)}
+    if header.separator == "|":  # rwcut pads its columns
+        columns = {name: pc.ascii_trim_whitespace(cells) for name, cells in columns.items()}
+    return replace(
+        batch,
+        layout=layout,
+        rows=len(table),
+        columns=columns,
+        names={name: header.names[keys.index(name)] for name in wanted},
+        kind=kind,
+        delimited=True,
+        decimal_comma=header.decimal_comma,
+        open_cell=open_cell,
+        count_blank_rows=lambda: len(_BLANK_ROW.findall(text)),
     )
 
 
-def _cells(text: bytes, header: Header, places: list[str], quoted: bool) -> tuple[pa.Table, list[str]]:
+def _cells(
+    text: bytes, header: Header, places: list[str], quoted: bool, blanks: Collection[str]
+) -> tuple[pa.Table, list[str]]:
     """The columns at `places` as text, and the rows that have too many or too few."""
     odd_rows = []
 
@@ -180,7 +262,7 @@ def _cells(text: bytes, header: Header, places: list[str], quoted: bool) -> tupl
         pyarrow.csv.ConvertOptions(
             include_columns=places,
             column_types=dict.fromkeys(places, pa.string()),
-            null_values=BLANK_TEXTS,
+            null_values=blanks,
             strings_can_be_null=True,
             check_utf8=False,
         ),

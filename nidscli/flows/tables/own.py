@@ -10,6 +10,7 @@ from nidscli.flows.tables.cells import BAD, numbers
 from nidscli.flows.tables.layout import (
     ADDRESS_FIELDS,
     COUNT_FIELDS,
+    DETAIL_FIELDS,
     LABEL_FIELDS,
     PORT_FIELDS,
     TIME_FIELDS,
@@ -25,13 +26,14 @@ _LARGEST = float(np.finfo(np.float32).max)
 
 def left_out(layout: Layout) -> set[str]:
     """The keys of columns that identify a flow or its label, or that the flow table holds unchanged."""
-    fields = [*ADDRESS_FIELDS, *PORT_FIELDS, *TIME_FIELDS, *LABEL_FIELDS, "vlan_id", "kind"]
+    fields = [*ADDRESS_FIELDS, *PORT_FIELDS, *TIME_FIELDS, *LABEL_FIELDS, *DETAIL_FIELDS, "vlan_id", "kind"]
+    fields += ["uid", "server_name", "time_resolution_ms"]
     fields += COUNT_FIELDS if layout.bytes == "ip" else ()
     return {key(name) for name in (*layout.ignore, *(n for field in fields for n in layout.columns.get(field, ())))}
 
 
 def is_own(name: str, left_out: set[str]) -> bool:
-    return key(name) not in left_out and not _IDENTIFYING.fullmatch(key(name))
+    return key(name) not in left_out and not _IDENTIFYING.fullmatch(key(name).lstrip("_@"))
 
 
 class OwnColumn:

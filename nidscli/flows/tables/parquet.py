@@ -1,14 +1,16 @@
 """Parquet files as batches of rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
+from nidscli.arrow import whole
 from nidscli.errors import InputError
 from nidscli.flows.streams import Stream
-from nidscli.flows.tables.layout import FORMAT_VERSION, FORMAT_VERSION_KEY
-from nidscli.flows.tables.sources import Batch, Wanted
+from nidscli.flows.tables.layout import FORMAT_VERSION, FORMAT_VERSION_KEY, Layout, key
+from nidscli.flows.tables.sources import Batch, wanted_keys
 
 MAGIC = b"PAR1"
 _BATCH_ROWS = 1 << 16
@@ -21,7 +23,7 @@ def open_parquet(stream: Stream) -> tuple[Any, list[str]]:
     try:
         file = pq.ParquetFile(pa.BufferReader(stream.read()))
         schema = file.schema_arrow
-        names = schema.names
+        names = list(_leaves(schema))
     except (pa.ArrowException, OSError, ValueError) as error:
         raise InputError(stream.path, "the Parquet file is damaged or cut short") from error
     version = (schema.metadata or {}).get(FORMAT_VERSION_KEY.encode(), b"%d" % FORMAT_VERSION)
@@ -32,11 +34,34 @@ def open_parquet(stream: Stream) -> tuple[Any, list[str]]:
     return file, names
 
 
-def read_parquet(file: Any, wanted: Wanted) -> Iterator[Batch]:
-    names = [field.name for field in file.schema_arrow if wanted(field.name) and not pa.types.is_nested(field.type)]
-    for batch in file.iter_batches(_BATCH_ROWS, columns=names, use_threads=False):
+def _leaves(fields: Iterable[pa.Field], prefix: str = "") -> Iterator[str]:
+    for field in fields:
+        if pa.types.is_struct(field.type):
+            yield from _leaves(field.type, f"{prefix}{field.name}.")
+        elif not pa.types.is_nested(field.type):
+            yield prefix + field.name
+
+
+def read_parquet(file: Any, names: list[str], layout: Layout, kind: str, all_columns: bool) -> Iterator[Batch]:
+    spelled = {key(name): name for name in reversed(names)}
+    wanted = {name: spelled[name] for name in wanted_keys(layout, kind, dict.fromkeys(map(key, names)), all_columns)}
+    yield Batch(layout=layout)
+    for batch in file.iter_batches(_BATCH_ROWS, columns=list(wanted.values()), use_threads=False):
         batch.validate(full=True)
-        yield Batch({name: _plain(cells) for name, cells in zip(batch.schema.names, batch.columns, strict=True)})
+        table = pa.Table.from_batches([batch])
+        while any(pa.types.is_struct(field.type) for field in table.schema):
+            table = table.flatten()
+        columns = {
+            key(name): _plain(whole(cells)) for name, cells in zip(table.schema.names, table.columns, strict=True)
+        }
+        yield Batch(
+            layout=layout,
+            rows=len(batch),
+            columns=columns,
+            names=wanted,
+            kind=kind,
+            count_blank_rows=partial(len, batch),
+        )
 
 
 def _plain(cells: pa.Array) -> pa.Array:

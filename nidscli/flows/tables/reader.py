@@ -1,29 +1,40 @@
-"""Recognises a table by its content, and reads it into flow records."""
+"""Recognises a log or table by its content, and reads it into flow records and events."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from datetime import date
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from nidscli.errors import InputError
 from nidscli.flows.accounting import InputAccount, ReadOptions
-from nidscli.flows.records import Records
+from nidscli.flows.readers import Chunk
 from nidscli.flows.streams import HEAD_BYTES, Stream
-from nidscli.flows.tables.convert import to_flow_table
-from nidscli.flows.tables.delimited import find_header, likely_header, read_delimited
-from nidscli.flows.tables.json_rows import find_shape, read_json
+from nidscli.flows.tables.delimited import likely_header
 from nidscli.flows.tables.layout import EXAMPLE_MAP, Layout, key, known_layouts, read_column_map
 from nidscli.flows.tables.parquet import MAGIC, open_parquet, read_parquet
-from nidscli.flows.tables.rows import OTHER_KIND, UNREADABLE, Rows
-from nidscli.flows.tables.sources import Batch, Wanted, excerpt, first_fit, head_text
+from nidscli.flows.tables.recognition import MessageCutter, OddLines, find_cutter, is_binary
+from nidscli.flows.tables.rows import UNREADABLE
+from nidscli.flows.tables.sorting import OTHER_MESSAGE, Sorter
+from nidscli.flows.tables.sources import (
+    Batch,
+    Cutter,
+    Cutting,
+    RowTooLong,
+    blocks,
+    excerpt,
+    first_fit,
+    head_text,
+    in_parallel,
+)
 from nidscli.progress import Progress, no_progress
 
 ANY_TABLE = Layout().format
 FORMATS = (*sorted({layout.format for layout in known_layouts()}), ANY_TABLE)
 
-_CONTROL_BYTES = bytes(byte for byte in range(32) if not chr(byte).isspace())
 _REFUSALS = {
     rb"\A(\xff\xfe|\xfe\xff)": "it is UTF-16 text; save it as UTF-8",
     rb"(?s)\APK\x03\x04.*(\[Content_Types\]|xl/|opendocument)": "it is a spreadsheet; save it as CSV",
@@ -32,106 +43,142 @@ _REFUSALS = {
         "give the nfcapd file, or the output of nfdump -o csv or -o json"
     ),
     rb"(?m)^ *StartTime [^,;|\t]* SrcAddr ": "it is Argus's fixed-width text, which cuts long fields; use ra -c ,",
-    rb"(?m)^#path\t(?!conn)": "it is a Zeek log, but not conn.log, which alone holds the flows",
+    rb"\A\W*No\.\W+Time\W+Source\W+Destination": "it is Wireshark's list of packets; give the capture itself",
+}
+_UNKNOWN_ORDER = {
+    rb"(?m)(^| )eni-[0-9a-f]+ ": (
+        "it is an AWS flow log whose fields are not in the default order, and it has no header that names them; "
+        "put the log's format above it, such as: version account-id interface-id srcaddr dstaddr ..."
+    )
+}
+# What lies beside logs, and holds no flows.
+_ASIDES = {
+    rb"\A>== Total === ": "Zeek's summary of connections",
+    rb"\A(max memory size|data seg size|core file size|virtual memory) +\(": "Zeek's stdout.log",
+    rb"\A(.*: )?(listening on \S+|[\d.]+ received termination signal)": "Zeek's stderr.log",
+    rb"\A-{70,}\r?\nDate: .* \(uptime: ": "Suricata's stats.log",
+    rb'\A\s*\{\s*"records"\s*:\s*\[\s*\]\s*\}\s*\Z': "an Azure flow log without records",
 }
 
 
-@dataclass(frozen=True)
-class _Found:
-    layout: Layout | None  # None: a table, but none that we know
-    names: list[str]
-    batches: Callable[[Stream, Layout, Wanted], Iterator[Batch]] | None = None
-    delimited: bool = False
-
-
 def detect(head: bytes) -> str | None:
-    """The format's name; ANY_TABLE where only `read` can say which, or why it cannot be read."""
-    if head.startswith(MAGIC) or _refusal(head):
+    """ANY_TABLE, since only `read` can say which logs are in a file, or why it cannot be read."""
+    if head.startswith(MAGIC) or _explanation(head, _REFUSALS | _ASIDES | _UNKNOWN_ORDER):
         return ANY_TABLE
-    found = _find_in_text(head, known_layouts())
-    return found.layout.format if found.layout else ANY_TABLE if found.names else None
+    return ANY_TABLE if _find_cutter(head, known_layouts(), False) or _likely_names(head) else None
 
 
-def read(stream: Stream, account: InputAccount, options: ReadOptions, progress: Progress = no_progress) -> Records:
+def read(stream: Stream, account: InputAccount, options: ReadOptions, progress: Progress = no_progress) -> list[Chunk]:
     own_map = read_column_map(options.column_map) if options.column_map else None
     layouts = [own_map] if own_map else []
     layouts += [layout for layout in known_layouts() if options.input_format in (None, ANY_TABLE, layout.format)]
     head = stream.peek(HEAD_BYTES)[:HEAD_BYTES]
-    found = _find_in_parquet(stream, layouts) if head.startswith(MAGIC) else _find_in_text(head, layouts)
-    layout = found.layout
-    if not layout or not found.batches or (layout is not own_map and _refusal(head)):
-        raise InputError(account.path, _refusal(head) or _unknown(found.names, own_map, options))
-    account.format = layout.format
-    account.notes += [layout.note] if layout.note else []
-    if own_map and layout is not own_map:
-        account.notes.append(f"The column map does not fit it ({_lacking(found.names, own_map)}), and was not used.")
+    if what := _explanation(head, _ASIDES):
+        account.set_aside(what)
+        return []
+    if (refusal := _explanation(head, _REFUSALS)) and not (own_map and find_cutter(head, [own_map], False)):
+        raise InputError(account.path, refusal)
 
-    rows = Rows(layout, account, options.keep_own_columns, escaped=found.delimited and layout.ours)
+    names, batches = _open(stream, head, layouts, options.keep_own_columns)
+    sorter = Sorter(account, options, _last_written(stream))
     with np.errstate(all="ignore"):  # NaN stands for an empty cell, and passes through all arithmetic
-        _collect(stream, found.batches(stream, layout, rows.wants), rows, progress)
-        table = to_flow_table(rows)
-    if unreadable := account.skipped[UNREADABLE]:
-        if not len(table):
-            raise InputError(account.path, f"no row could be read as {layout.format}: {rows.first_fault}")
-        account.problems.append(f"{unreadable:,} of its rows could not be read; in the first, {rows.first_fault}.")
-    if not len(table) and account.skipped[OTHER_KIND] and not layout.lost_kinds:
-        raise InputError(account.path, f"it has no records of the kind {layout.flow_kinds[0]!r}, which hold the flows")
-    account.records += len(table)
-    return Records(table, layout.one_way)
+        _collect(stream, batches, sorter, progress)
+        found = sorter.finish()
+    names = sorter.unknown_names or names
+    if sorter.rows:
+        layout = max(sorter.rows, key=lambda layout: sorter.rows[layout].count)
+        account.format = layout.format
+        account.notes += sorted({layout.note for layout in sorter.rows if layout.note})
+        if own_map and own_map not in sorter.rows and found:
+            account.notes.append("The column map does not fit it, and was not used.")
+    elif not sorter.other_kind:
+        cause = _explanation(head, _UNKNOWN_ORDER) or _unknown(names or _likely_names(head), own_map, account, options)
+        raise InputError(account.path, cause)
+    if not found and not account.protocol_rows:
+        _explain_emptiness(sorter, account)
+    return [*(Chunk(account=account, records=records) for records in found), *sorter.events]
 
 
-def _collect(stream: Stream, batches: Iterator[Batch], rows: Rows, progress: Progress) -> None:
+def _find_cutter(head: bytes, layouts: Collection[Layout], all_columns: bool) -> Cutter | None:
+    return find_cutter(head, layouts, all_columns) or (MessageCutter() if MessageCutter.suits(head, layouts) else None)
+
+
+def _open(stream: Stream, head: bytes, layouts: list[Layout], all_columns: bool) -> tuple[list[str], Iterator[Batch]]:
+    """The columns' names, where they are known beforehand, and the batches."""
+    if head.startswith(MAGIC):
+        file, names = open_parquet(stream)
+        fit = first_fit(layouts, set(map(key, names)))
+        return names, read_parquet(file, names, *fit, all_columns) if fit else iter(())
+    if not (cutter := _find_cutter(head, layouts, all_columns)):
+        return [], iter(())
+    odd_lines = OddLines(layouts, all_columns)
+    return [], (inner for batch in in_parallel(_cuttings(stream, cutter)) for inner in odd_lines.follow(batch))
+
+
+def _cuttings(stream: Stream, cutter: Cutter) -> Iterator[Cutting]:
+    try:
+        for block in blocks(stream, cutter.block_end):
+            yield from cutter.cuttings(block, False)
+    except InputError:
+        yield from cutter.cuttings(b"", True)
+        raise
+    yield from cutter.cuttings(b"", True)
+
+
+def _collect(stream: Stream, batches: Iterator[Batch], sorter: Sorter, progress: Progress) -> None:
     """Keeps all that precedes damage."""
+    account = sorter.account
     while True:
         try:
             batch = next(batches, None)
-        except (InputError, pa.ArrowException, OSError) as error:
-            cause = error.cause if isinstance(error, InputError) else f"it is damaged ({error})"
-            if not rows.count:
+        except (InputError, RowTooLong, pa.ArrowException, OSError) as error:
+            cause = getattr(error, "cause", None) or f"it is damaged ({error})"
+            if not account.units:
                 raise InputError(stream.path, cause) from error
-            rows.account.problems.append(f"Reading stopped after {rows.count:,} rows: {cause}.")
+            account.problems.append(f"Reading stopped after {account.units:,} rows: {cause}.")
             return
         if batch is None:
             return
-        rows.add(batch)
+        sorter.add(batch)
         progress("Reading rows", stream.position, stream.size)
 
 
-def _find_in_text(head: bytes, layouts: Collection[Layout]) -> _Found:
-    if shape := find_shape(head):
-        keys = set(map(key, shape.names))
-        nested = (name for layout in layouts for name in layout.needs if set(map(key, name.split("/"))) <= keys)
-        layout = first_fit(layouts, keys | set(map(key, nested)))
-        return _Found(layout, shape.names, lambda stream, *how: read_json(stream, shape, *how))
-    if len(head) - len(head.translate(None, _CONTROL_BYTES)) > len(head) // 100 + 2:
-        return _Found(None, [])
-    lines = head_text(head).split("\n")
-    if known := find_header(lines, layouts):
-        layout, header = known
-        return _Found(layout, header.names, lambda stream, *how: read_delimited(stream, header, *how), delimited=True)
-    return _Found(None, likely_header(lines))
+def _last_written(stream: Stream) -> date | None:
+    with suppress(OSError, ValueError, OverflowError):
+        modified = Path(stream.path).stat().st_mtime
+        # Some archives and build tools set every file's time to 1970 or 1980.
+        return date.fromtimestamp(modified) if stream.size is not None and modified > 1e9 else None
+    return None
 
 
-def _find_in_parquet(stream: Stream, layouts: Collection[Layout]) -> _Found:
-    file, names = open_parquet(stream)
-    return _Found(first_fit(layouts, set(map(key, names))), names, lambda _, __, wanted: read_parquet(file, wanted))
+def _explain_emptiness(sorter: Sorter, account: InputAccount) -> None:
+    if account.skipped[UNREADABLE]:
+        fault = account.advice[UNREADABLE].removeprefix("In the first, ").removesuffix(".")
+        raise InputError(account.path, f"no row could be read as {account.format}: {fault}")
+    if sorter.alert_kind:
+        raise InputError(account.path, f"it has {sorter.alert_kind} records, but not those of the traffic itself")
+    if sorter.other_kind and account.complete:
+        account.set_aside(f"the {excerpt(sorter.other_kind)} log")
 
 
-def _refusal(head: bytes) -> str | None:
-    return next((cause for pattern, cause in _REFUSALS.items() if re.search(pattern, head[:512])), None)
+def _explanation(head: bytes, explanations: dict[bytes, str]) -> str | None:
+    return next((text for pattern, text in explanations.items() if re.search(pattern, head[:512])), None)
 
 
-def _lacking(names: list[str], column_map: Layout) -> str:
-    keys = set(map(key, names))
-    return "it has no column " + ", ".join(repr(name) for name in column_map.needs if key(name) not in keys)
+def _likely_names(head: bytes) -> list[str]:
+    return [] if is_binary(head) else likely_header(head_text(head).split("\n"))
 
 
-def _unknown(names: list[str], column_map: Layout | None, options: ReadOptions) -> str:
+def _unknown(names: list[str], column_map: Layout | None, account: InputAccount, options: ReadOptions) -> str:
+    if account.skipped[OTHER_MESSAGE]:
+        return f"none of its messages is a known record of traffic. {account.advice.get(UNREADABLE, '')}".strip(" .")
     if not names:
-        return "it is not a table of flows"
+        return f"it is not a table of flows. {account.advice.get(UNREADABLE, '')}".strip(" .")
     columns = ", ".join(map(excerpt, names[:30])) + (", ..." if len(names) > 30 else "")
     if column_map:
-        return f"{_lacking(names, column_map)}, which {options.column_map} names; its columns are {columns}"
+        keys = set(map(key, names))
+        lacking = ", ".join(repr(name) for name in column_map.needs if key(name) not in keys)
+        return f"it has no column {lacking}, which {options.column_map} names; its columns are {columns}"
     if options.input_format not in (None, ANY_TABLE):
         return f"it does not have the columns of {options.input_format}; its columns are {columns}"
     return (

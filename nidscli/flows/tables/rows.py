@@ -1,32 +1,36 @@
 """Collects a table's batches as numbers by field, and accounts for each row that is not a flow."""
 
 import re
-import socket
+import zlib
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from nidscli.arrow import distinct, from_numpy
-from nidscli.flows.accounting import InputAccount
-from nidscli.flows.table import ICMP, ICMPV6
+from nidscli.arrow import distinct, from_numpy, is_present, map_texts, scalar, take, to_numpy
+from nidscli.errors import InputError
+from nidscli.flows.accounting import InputAccount, ReadOptions
+from nidscli.flows.addresses import pack_addresses, parse_addresses
+from nidscli.flows.table import ICMP, ICMPV6, TEXT_COLUMNS
 from nidscli.flows.tables import layout as kinds
 from nidscli.flows.tables import words
 from nidscli.flows.tables.cells import BAD, BLANK, BLANK_TEXTS, each_distinct, number, numbers
 from nidscli.flows.tables.layout import Layout, key, tidy
+from nidscli.flows.tables.lines import matches
 from nidscli.flows.tables.own import OwnColumn, is_own, left_out
 from nidscli.flows.tables.sources import Batch, excerpt
-from nidscli.flows.tables.times import Clock
+from nidscli.flows.tables.times import Clock, Times
 from nidscli.flows.tables.two_way import Fields
 from nidscli.text import spreadsheet_text
 
-UNREADABLE, OTHER_KIND = "unreadable row", "not a flow record"
+UNREADABLE = "unreadable row"
 _LINK_ADDRESS = re.compile(r"(?:[0-9a-fA-F]{1,2}:){5}[0-9a-fA-F]{1,2}")
-_IPV4_PREFIX = bytes(10) + b"\xff\xff"
 _WIDE_FIELDS = {*kinds.ADDRESS_FIELDS, *kinds.TIME_FIELDS, *kinds.COUNT_FIELDS, *kinds.NAME_FIELDS, "duration"}
+_WIDE_FIELDS |= {*kinds.DETAIL_FIELDS, "connection"}
+_ENDS = {"src_ip": "src|source|orig|client|from", "dst_ip": "dst|dest|resp|server|target|to"}
 _EXPECTED = {
     **dict.fromkeys(kinds.ADDRESS_FIELDS, "an IP address"),
     **dict.fromkeys(kinds.PORT_FIELDS, "a port number"),
@@ -36,44 +40,67 @@ _EXPECTED = {
 }
 
 
+def reject(account: InputAccount, count: int, fault: str) -> None:
+    account.lose(UNREADABLE, count, f"In the first, {fault}.")
+
+
+def columns_of(field: str, layout: Layout, batch: Batch) -> Iterator[tuple[str, pa.Array]]:
+    """The name and cells of each column that holds the field and is not empty."""
+    for name in layout.columns.get(field, ()):
+        parts = [name] if key(name) in batch.columns else name.split("+")
+        if key(parts[0]) not in batch.columns:
+            continue
+        cells, *others = (_single(batch.columns[key(part)], field) for part in parts if key(part) in batch.columns)
+        if others:
+            texts = (other.cast(pa.string()).fill_null(scalar("")) for other in others)
+            cells = pc.ascii_rtrim_whitespace(pc.binary_join_element_wise(cells.cast(pa.string()), *texts, scalar(" ")))
+        if cells.null_count < len(cells):
+            yield batch.names.get(key(name), name), cells
+
+
+def _single(cells: pa.Array, field: str) -> pa.Array:
+    """Of a list, such as one of VLAN tags, the last; all words of a verdict."""
+    if not pa.types.is_list(cells.type):
+        return cells
+    if field in kinds.VERDICT_FIELDS:
+        return pc.binary_join(cells, scalar(" "))
+    offsets = to_numpy(cells.offsets, np.int64, 0)
+    return take(cells.values, np.where(np.diff(offsets) > 0, offsets[1:] - 1, -1))
+
+
 class Rows:
-    def __init__(self, layout: Layout, account: InputAccount, keep_own_columns: bool, escaped: bool) -> None:
-        """`escaped`: text may have been guarded against spreadsheets, as in our own CSV."""
-        self.layout, self.account, self.escaped = layout, account, escaped
-        self.clock = Clock(account.path, layout)
+    def __init__(self, layout: Layout, account: InputAccount, options: ReadOptions, clock: Clock) -> None:
+        self.layout, self.account, self.clock = layout, account, clock
         self.count = 0
-        self.first_fault = ""
         self.hosts: list[bytes] = []  # an address field holds a place in these, 16 bytes each; they may repeat
-        self.texts: dict[str, int] = {}  # a text field holds a place in these
+        self.texts: dict[str, int] = {}  # a label or name field holds a place in these
         self.own: dict[str, OwnColumn] = defaultdict(OwnColumn)
+        self.text_columns: dict[str, list[pa.Array]] = {
+            name: [] for name in TEXT_COLUMNS if name in layout.columns and (options.events or name == "uid")
+        }
+        self._escaped = False  # text may have been guarded against spreadsheets, as in our own CSV
         self._host_count = 0
         self._parts: dict[str, list[tuple[int, np.ndarray]]] = defaultdict(list)
-        self._mapped = {key(name) for names in layout.columns.values() for name in names}
-        self._left_out = left_out(layout) if keep_own_columns else None
-
-    def wants(self, name: str) -> bool:
-        return key(name) in self._mapped or self._is_own(name)
+        self._left_out = left_out(layout) if options.keep_own_columns else None
 
     def add(self, batch: Batch) -> None:
-        self.reject(batch.bad_rows, batch.example)
-        columns = self._flows_only(batch.columns)
-        count = len(next(iter(columns.values()), ()))
-        if not count:
-            return
-        fields, keep = self._parse(columns, count, batch.decimal_comma)
+        """All its rows are flows, or should be."""
+        self._escaped = batch.delimited and self.layout.ours
+        fields, keep = self._parse(batch, self._stray_addresses(batch))
+        chosen = slice(None) if keep.all() else keep
         for name, values in fields.items():
             narrow = name not in _WIDE_FIELDS and not name.endswith("_shift")
             self._parts[name].append(
-                (self.count, values[keep].astype(np.float32 if narrow else np.float64, copy=False))
+                (self.count, values[chosen].astype(np.float32 if narrow else np.float64, copy=False))
             )
-        for name in filter(self._is_own, columns):
-            self.own[tidy(name)].add(self.count, columns[name].filter(from_numpy(keep)), batch.decimal_comma)
+        for name, parts in self.text_columns.items():
+            cells = next(columns_of(name, self.layout, batch), ("", pa.nulls(batch.rows)))[1].cast(pa.string())
+            cells = map_texts(cells, _unguarded) if self._escaped else cells
+            parts.append((cells if keep.all() else cells.filter(from_numpy(keep))).cast(TEXT_COLUMNS[name]))
+        for name in filter(self._is_own, batch.names.values()):
+            cells = _single(batch.columns[key(name)], "")
+            self.own[tidy(name)].add(self.count, cells.filter(from_numpy(keep)), batch.decimal_comma)
         self.count += int(keep.sum())
-
-    def reject(self, count: int, fault: str) -> None:
-        if count:
-            self.account.skipped[UNREADABLE] += int(count)
-            self.first_fault = self.first_fault or fault
 
     def fields(self) -> Fields:
         fields = Fields(self.count)
@@ -89,85 +116,127 @@ class Rows:
     def _is_own(self, name: str) -> bool:
         return self._left_out is not None and is_own(name, self._left_out)
 
-    def _flows_only(self, columns: dict[str, pa.Array]) -> dict[str, pa.Array]:
-        cells = next(iter(self._columns_of("kind", columns).values()), None)
-        if cells is None:
-            return columns
-        texts, index = distinct(cells)
-        flow_kinds, lost_kinds = (
-            {key(kind) for kind in its} for its in (self.layout.flow_kinds, self.layout.lost_kinds)
-        )
-        is_flow = np.array([key(text) in flow_kinds or not key(text) for text in texts])
-        for text, count, flow in zip(texts, np.bincount(index, minlength=len(texts)).tolist(), is_flow, strict=True):
-            if key(text) in lost_kinds:
-                self.account.skipped[f"{text.strip()} row"] += count
-                problem = f"It has {text.strip()} rows, which stand for traffic that was left out of the log."
-                self.account.problems += [problem] * (problem not in self.account.problems)
-            elif not flow:
-                self.account.skipped[OTHER_KIND] += count
-        keep = is_flow[index]
-        return columns if keep.all() else {name: cells.filter(from_numpy(keep)) for name, cells in columns.items()}
+    def _stray_addresses(self, batch: Batch) -> dict[str, str]:
+        """By field, the column that holds an address under a name that the layout does not know."""
+        lacking = [end for end in kinds.ADDRESS_FIELDS if not self.layout.has(end, batch.columns)]
+        if not lacking or not self.layout.optional_addresses:
+            return {}
+        known = self.layout.keys | set(map(key, self.layout.ignore))
+        strays = [name for name in batch.names.values() if key(name) not in known and _holds_addresses(name, batch)]
+        found = {end: [name for name in strays if re.search(f"(^|_)({_ENDS[end]})", tidy(name))] for end in lacking}
+        if any(len(names) != 1 for names in found.values()) and (strays or len(lacking) == 1):
+            named = f"; they may be in {', '.join(map(excerpt, strays[:8]))}" if strays else ""
+            raise InputError(
+                self.account.path,
+                f"it has the columns of {self.layout.format}, but none for its addresses that we know{named}. Name "
+                f"them {' and '.join(repr(self.layout.columns[end][0]) for end in lacking)}, or pass --column-map",
+            )
+        for end, names in found.items():
+            note = f"The column {excerpt(names[0])} was read as {end}." if names else ""
+            self.account.notes += [note] * (bool(note) and note not in self.account.notes)
+        return {end: names[0] for end, names in found.items() if names}
 
-    def _columns_of(self, field: str, columns: dict[str, pa.Array]) -> dict[str, pa.Array]:
-        names = {key(name): name for name in reversed(columns)} if field in self.layout.columns else {}
-        found = [names[key(name)] for name in self.layout.columns.get(field, ()) if key(name) in names]
-        return {name: columns[name] for name in found if columns[name].null_count < len(columns[name])}
-
-    def _parse(self, columns: dict[str, pa.Array], count: int, decimal_comma: bool) -> tuple[Fields, np.ndarray]:
+    def _parse(self, batch: Batch, strays: dict[str, str]) -> tuple[Fields, np.ndarray]:
         """Every field's numbers, and which rows are flows."""
-        fields = Fields(count)
+        fields = Fields(batch.rows)
         faults: list[tuple[np.ndarray, str, pa.Array, str]] = []
         # The protocol comes first, since it says what the ports mean.
-        for field in sorted(self.layout.columns.keys() - {"kind"}, key=lambda name: (name != "protocol", name)):
-            for name, cells in self._columns_of(field, columns).items():
-                values = self._values(field, cells, decimal_comma, fields)
-                if field in fields:
-                    values = np.where(np.isnan(fields[field]), values, fields[field])
-                if (bad := values == BAD).any():
+        numeric = self.layout.columns.keys() - {"kind", *TEXT_COLUMNS}
+        for field in sorted(numeric, key=lambda name: (name != "protocol", name)):
+            stray = [(strays[field], batch.columns[key(strays[field])])] if field in strays else None
+            for name, cells in stray or columns_of(field, self.layout, batch):
+                gaps = np.isnan(fields[field])
+                for part, values in self._values(field, cells, batch.decimal_comma, fields).items():
+                    fields[part] = values if gaps.all() else np.where(gaps, values, fields[part])
+                if (bad := (fields[field] == BAD) & gaps).any() and field in (*kinds.DETAIL_FIELDS, "packet_rate"):
+                    fields[field][bad] = BLANK  # the flow is whole without it
+                elif bad.any():
                     faults.append((bad, name, cells, _EXPECTED.get(field, "a count")))
-                fields[field] = values
-        keep = np.zeros(count, bool)
-        for values in fields.values():
-            keep |= ~np.isnan(values)  # a row of empty cells is no row
+                if not np.isnan(fields[field]).any():
+                    break
+        keep = self._filled_rows(batch, fields)
+        if batch.open_cell is not None and keep[-1] and self._is_cut_short(batch, fields):
+            self.account.lose("last row", 1, "It has no line end, and may be cut short; add one if the row is whole.")
+            keep[-1] = False
         not_ip = (fields["src_ip"] == words.NOT_IP) | (fields["dst_ip"] == words.NOT_IP)
         if (by_protocol := fields["protocol"] == words.NOT_IP).any():
             fields["protocol"][by_protocol] = BLANK
             not_ip |= by_protocol & (not self.layout.keep_non_ip)
-        self.account.skipped += {"not IP": int(not_ip.sum())}
+        self.account.skip("not IP", int((not_ip & keep).sum()))
         keep &= ~not_ip
         for bad, name, cells, expected in sorted(faults, key=lambda fault: (fault[0] & keep).argmax()):
             example = excerpt(str(cells[int((bad & keep).argmax())].as_py()))
-            self.reject((bad & keep).sum(), f"{excerpt(name)} is {example}, which is not {expected}")
+            reject(self.account, (bad & keep).sum(), f"{excerpt(name)} is {example}, which is not {expected}")
             keep &= ~bad
         return fields, keep
 
-    def _values(self, field: str, cells: pa.Array, decimal_comma: bool, fields: Fields) -> np.ndarray:
-        if field in kinds.ADDRESS_FIELDS:
-            return self._addresses(cells)
-        if field in kinds.TIME_FIELDS:
-            times, shifts = self.clock.read(cells, decimal_comma)
-            if shifts is not None:
-                fields[f"{field}_shift"] = np.where(np.isnan(times), BLANK, shifts)
-            return times
+    def _filled_rows(self, batch: Batch, fields: Fields) -> np.ndarray:
+        """A row of empty cells is no row. One with values only where we do not look is."""
+        filled = np.zeros(batch.rows, bool)
+        for values in fields.values():
+            filled |= ~np.isnan(values)
+        if empty := int((~filled).sum()):
+            blank = min(batch.count_blank_rows(), empty) if batch.count_blank_rows else 0
+            self.account.units -= blank
+            reject(self.account, empty - blank, f"none of the columns of {self.layout.format} has a value")
+        return filled
+
+    def _is_cut_short(self, batch: Batch, fields: Fields) -> bool:
+        """Of a last row without a line end: it lacks what all others have, or its last value may have been longer."""
+        if batch.rows > 1 and any(
+            np.isnan(values[-1]) and not np.isnan(values[:-1]).any() for values in fields.values()
+        ):
+            return True
+        ending = (field for field, names in self.layout.columns.items() if batch.open_cell in map(key, names))
+        if not (read := set(ending) - {"kind", *TEXT_COLUMNS, *kinds.DETAIL_FIELDS, *kinds.VERDICT_FIELDS}):
+            return False
+        texts, index = distinct(_single(batch.columns[batch.open_cell or ""], ""))
+        last = texts[index[-1]]
+        if not last[-1:].isdigit() or read <= set(kinds.LABEL_FIELDS):
+            return bool(last) and any(text != last and text.startswith(last) for text in texts)
+        if read <= {*kinds.TIME_FIELDS, *kinds.FLAG_FIELDS, "protocol"}:  # they do not outgrow those of other rows
+            return len(last) < max(map(len, texts))
+        return last != "0"
+
+    def _values(self, field: str, cells: pa.Array, decimal_comma: bool, fields: Fields) -> dict[str, np.ndarray]:
+        if field in (*kinds.ADDRESS_FIELDS, "nat_dst_ip"):
+            return {field: self._addresses(cells)}
+        if field in (*kinds.TIME_FIELDS, *kinds.DETAIL_TIME_FIELDS):
+            times, shifts, local = self.clock.read(_padded(cells) if field == "event_ms" else cells, decimal_comma)
+            parts = {f"{field}_shift": shifts, f"{field}_local": local if np.any(local) else None}
+            added = {name: np.where(np.isnan(times), BLANK, part) for name, part in parts.items() if part is not None}
+            return {field: times} | added
+        if field in kinds.VERDICT_FIELDS:
+            return {field: np.where(matches(cells.cast(pa.string()), self.layout.words[field], True), 1, BLANK)}
         if parse := self._word_parser(field):
-            return each_distinct(cells, parse)
-        values = numbers(cells, decimal_comma, whole=field not in ("duration", *kinds.STATISTIC_FIELDS))
-        if field in kinds.PORT_FIELDS and (named := values == BAD).any():
-            values[named] = each_distinct(cells.filter(from_numpy(named)), words.port)
+            return {field: each_distinct(cells, parse)}
+        values = numbers(cells, decimal_comma, whole=field not in ("duration", "packet_rate", *kinds.STATISTIC_FIELDS))
+        if field in (*kinds.PORT_FIELDS, "duration") and (worded := values == BAD).any():
+            parse = words.duration if field == "duration" else words.port
+            values[worded] = each_distinct(cells.filter(from_numpy(worded)), parse)
         if field == "dst_port" and self.layout.icmp_ports == "netflow" and cells.type == pa.string():
             icmp = np.isin(fields["protocol"], (ICMP, ICMPV6))
             values[icmp] = each_distinct(cells.filter(from_numpy(icmp)), _icmp_port)
-        return values
+        return {field: values}
+
+    def times(self, field: str, fields: Fields) -> np.ndarray:
+        """Take a time out of the fields, in UTC."""
+        values, shifts, local = (fields.pop(field + part, None) for part in ("", "_shift", "_local"))
+        if values is None:
+            return fields[field]
+        return self.clock.settle(Times(values, shifts, local is not None and local == 1))
 
     def _word_parser(self, field: str) -> Callable[[str], float] | None:
         if field == "protocol" or field in kinds.STATE_FIELDS:
             return getattr(words, field)
         if field in kinds.FLAG_FIELDS:
             return partial(words.tcp_flags, hexadecimal=self.layout.flags == "suricata")
+        if field == "exporter":
+            return lambda text: zlib.crc32(text.encode()) >> 1  # the same in every file
         if field in kinds.LABEL_FIELDS:
             return lambda text: self._place(words.label(text, self.layout.classes))
         if field in kinds.NAME_FIELDS:
-            return lambda text: self._place(_unguarded(text) if self.escaped else text)
+            return lambda text: self._place(_unguarded(text) if self._escaped else text)
         return None
 
     def _place(self, text: str) -> int:
@@ -178,26 +247,23 @@ class Rows:
         packed, faulty = pack_addresses(texts[:-1])
         places = np.append(self._host_count + np.arange(len(texts) - 1), BLANK)
         places[faulty] = [_other_than_address(texts[place].strip()) for place in faulty]
+        for text in set(self.layout.not_ip_hosts).intersection(texts):
+            places[texts.index(text)] = words.NOT_IP
         self.hosts.append(packed)
         self._host_count += len(texts) - 1
         return places[index]
 
 
-def pack_addresses(texts: list[str]) -> tuple[bytes, list[int]]:
-    """Sixteen bytes for each text, in network order, and the places of those that are no address."""
-    with suppress(OSError, ValueError):  # all IPv4, as in a spoofed flood: no Python runs for each address
-        return _IPV4_PREFIX.join([b"", *map(partial(socket.inet_pton, socket.AF_INET), texts)]), []
-    packed, faulty = [], []
-    for text in texts:
-        try:
-            if ":" in text:
-                packed.append(socket.inet_pton(socket.AF_INET6, text.strip(" \t[]").partition("%")[0]))
-            else:
-                packed.append(_IPV4_PREFIX + socket.inet_pton(socket.AF_INET, text.strip()))
-        except (OSError, ValueError):
-            faulty.append(len(packed))
-            packed.append(bytes(16))
-    return b"".join(packed), faulty
+def _holds_addresses(name: str, batch: Batch) -> bool:
+    sample = _single(batch.columns[key(name)], "").drop_null()[:20]
+    by_name = re.search(f"(^|_)({'|'.join(_ENDS.values())})[a-z]*_?(ip|ipv[46]|addr|address)$", tidy(name))
+    return bool(by_name) or (len(sample) > 0 and is_present(parse_addresses(sample)).mean() > 0.5)
+
+
+def _padded(times: pa.Array) -> pa.Array:
+    """nfdump writes an event's 9 milliseconds as ".9"."""
+    times = pc.replace_substring_regex(times.cast(pa.string()), r"\.(\d\d?)$", r".00\1")
+    return pc.replace_substring_regex(times, r"\.0(0\d\d)$", r".\1")
 
 
 def _other_than_address(text: str) -> float:

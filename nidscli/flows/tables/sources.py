@@ -1,34 +1,62 @@
-"""What the three containers (delimited text, JSON, Parquet) have in common."""
+"""What all syntaxes (delimited text, JSON, lines of messages, Parquet) have in common."""
 
 from collections import deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Protocol
 
 import pyarrow as pa
 
 from nidscli.errors import InputError
 from nidscli.flows.streams import Stream
-from nidscli.flows.tables.layout import Layout
+from nidscli.flows.tables.layout import ADDRESS_FIELDS, Layout
 
 BLOCK_BYTES = 4 << 20
 MAX_ROW_BYTES = 16 << 20
 MAX_COLUMNS = 4096
 THREADS = 3  # more would only wait for the one that converts
+CARRIERS = ("message", "@message", "fulllog", "_raw", "log", "original", "payload")  # where shippers put a log's line
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
-Wanted = Callable[[str], bool]  # whether to read the column of this name
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Batch:
-    columns: dict[str, pa.Array]  # by the file's names
+    """Rows of one layout, cut into cells, and what was found among them that could not be."""
+
+    layout: Layout | None = None
+    rows: int = 0
+    columns: Mapping[str, pa.Array] = field(default_factory=dict)  # by the keys of their names
+    names: Mapping[str, str] = field(default_factory=dict)  # by key, as the file spells those that are not nested
+    kind: str = ""  # of the rows that do not name theirs
+    delimited: bool = False
     decimal_comma: bool = False
-    bad_rows: int = 0  # that could not be cut into cells
-    example: str = ""  # the first of them, and what is wrong with it
+    open_cell: str | None = None  # where the last row has no line end: the key of the cell that it ends in, or ""
+    count_blank_rows: Callable[[], int] | None = None  # those whose unread columns are empty too
+
+    bad_rows: int = 0
+    fault: str = ""  # the first of those, and what is wrong with it
+    odd_lines: bytes = b""  # text for another cutter to try: foreign lines, or the log that the rows carry
+    odd_fault: str = "is a line of no known kind"
+    odd_from_program: bool = False  # a known program wrote them, though we do not know what they say
+
+
+class RowTooLong(Exception):
+    @property
+    def cause(self) -> str:
+        return f"a row is longer than {MAX_ROW_BYTES >> 20} MiB"
 
 
 Cutting = Callable[[], Batch]  # the work of cutting one block into cells
+
+
+class Cutter(Protocol):
+    """Cuts one syntax into rows, block by block."""
+
+    block_end: bytes  # after which a block may end
+
+    def cuttings(self, block: bytes, last: bool) -> Iterator[Cutting]:
+        """`last`: no row goes on after this block."""
 
 
 def in_parallel(cuttings: Iterator[Cutting]) -> Iterator[Batch]:
@@ -40,14 +68,25 @@ def in_parallel(cuttings: Iterator[Cutting]) -> Iterator[Batch]:
                 pending.append(pool.submit(cutting))
                 if len(pending) > THREADS:
                     yield pending.popleft().result()
-        except InputError:
+        except (InputError, RowTooLong):
             yield from map(Future.result, pending)
             raise
         yield from map(Future.result, pending)
 
 
-def first_fit(layouts: Collection[Layout], keys: Collection[str]) -> Layout | None:
-    return next((layout for layout in layouts if layout.fits(keys)), None)
+def first_fit(layouts: Collection[Layout], keys: set[str]) -> tuple[Layout, str] | None:
+    """The layout of rows with these columns, and their kind if the columns tell it."""
+    for layout in layouts:
+        if layout.fits(keys):
+            return layout, ""
+    return next(((layout, kind) for layout in layouts if (kind := layout.kind_of(keys))), None)
+
+
+def wanted_keys(layout: Layout, kind: str, keys: Collection[str], all_columns: bool) -> list[str]:
+    """Only the flows' fields, unless the rows may be other than flows, or the addresses have still to be found."""
+    other_kinds = layout.dialect and (not layout.is_flow(kind) or layout.has("kind", keys))
+    everything = all_columns or other_kinds or not all(layout.has(end, keys) for end in ADDRESS_FIELDS)
+    return [name for name in keys if everything or name in layout.keys]
 
 
 def with_plain_line_ends(text: bytes) -> bytes:
@@ -85,7 +124,7 @@ def blocks(stream: Stream, end: bytes = b"\n") -> Iterator[bytes]:
         if finished:
             return
         if len(pieces[0]) > MAX_ROW_BYTES:
-            raise InputError(stream.path, f"a row is longer than {MAX_ROW_BYTES >> 20} MiB")
+            raise RowTooLong
 
 
 def excerpt(text: str) -> str:

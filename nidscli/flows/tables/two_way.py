@@ -37,6 +37,8 @@ def derive_counts(fields: Fields, ipv6: np.ndarray, layout: Layout, account: Inp
         _remove_link_headers(fields, headers)
     elif counted == "payload":
         _add_headers(fields, ip_header, headers)
+    for direction in DIRECTIONS if layout.ipv6_header_uncounted else ():
+        _shift(fields, f"{direction}_bytes", ip_header * ipv6)
     _estimate_split(fields, headers, account)
     if not layout.ours:
         _complete_flags(fields, ip_header, layout)
@@ -114,12 +116,15 @@ def _packet_shares(fields: Fields, smallest: np.ndarray) -> tuple[np.ndarray, np
 def _estimate_split(fields: Fields, headers: np.ndarray, account: InputAccount) -> None:
     """Argus's usual columns give totals only. Without a split, its answered flows would look like no others."""
     estimated = np.isnan(fields["src2dst_packets"]) & ~np.isnan(fields["packets"])
+    only_bytes = np.isnan(fields["src2dst_bytes"]) & np.isnan(fields["packets"]) & ~np.isnan(fields["bytes"])
+    estimated |= only_bytes
     if not estimated.any():
         return
     bytes_too = estimated & np.isnan(fields["src2dst_bytes"])
     sent, received = _packet_shares(fields, headers)
     fields.fill("src2dst_packets", sent)
     fields.fill("dst2src_packets", received)
+    fields.fill("src2dst_bytes", fields["bytes"] // 2, only_bytes)
     fields.fill("src2dst_bytes", np.rint(fields["bytes"] * sent / np.maximum(fields["packets"], 1)), bytes_too)
     fields.fill("dst2src_bytes", fields["bytes"] - fields["src2dst_bytes"], bytes_too)
     fields[ESTIMATED] = np.select([bytes_too, estimated], [BYTES_ESTIMATED, PACKETS_ESTIMATED], np.nan)

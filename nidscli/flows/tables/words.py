@@ -4,7 +4,7 @@ import re
 import socket
 from fnmatch import fnmatchcase
 
-from nidscli.flows.table import ACK, BENIGN, FIN, PSH, RST, SYN, UNKNOWN
+from nidscli.flows.table import ACK, BENIGN, FIN, PSH, RST, SYN, TCP, UDP, UNKNOWN
 from nidscli.flows.tables.cells import BAD, BLANK, number
 from nidscli.flows.tables.layout import FLAG_NAMES, key, tidy
 
@@ -26,9 +26,11 @@ _PROTOCOL_NAMES = """
 _PROTOCOLS = {
     **{key(name): n for n, names in enumerate(_PROTOCOL_NAMES.split()) for name in names.split("|") if name != "."},
     **dict.fromkeys(("arp", "rarp", "llc", "lldp", "ipxspx", "loop", "eapol", "decnet", "man"), NOT_IP),
+    **{"t": TCP, "u": UDP},  # Azure's
 }
 
 _FLAG_LETTERS = {name[0].upper(): 1 << bit for bit, name in enumerate(FLAG_NAMES)}
+_FLAG_LETTERS |= {"W": _FLAG_LETTERS["C"], "1": _FLAG_LETTERS["C"], "2": _FLAG_LETTERS["E"]}  # pf's, and Windows'
 _FLAG_WORDS = {name: 1 << bit for bit, name in enumerate(FLAG_NAMES)}
 _HISTORY = {"s": SYN, "h": SYN | ACK, "a": ACK, "d": PSH | ACK, "f": FIN, "r": RST, "i": FIN | RST, "q": SYN | RST}
 _OPEN = SYN | ACK
@@ -65,6 +67,12 @@ def port(text: str) -> float:
         return BLANK if text == "*" else socket.getservbyname(text.lower())
     except (OSError, ValueError):
         return BAD
+
+
+def duration(text: str) -> float:
+    """Seconds, from hours, minutes and seconds."""
+    found = re.fullmatch(r"(\d{1,6}):(\d\d):(\d\d(?:\.\d+)?)", text, re.ASCII)
+    return int(found[1]) * 3600 + int(found[2]) * 60 + float(found[3]) if found else BAD
 
 
 def tcp_flags(text: str, hexadecimal: bool) -> float:

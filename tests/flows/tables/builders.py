@@ -70,8 +70,8 @@ def json_lines(rows):
     return "".join(json.dumps(row, separators=(",", ":")) + "\n" for row in rows)
 
 
-def zeek_tsv(rows):
-    return "#separator \\x09\n#path\tconn\n#fields\t" + delimited(rows, "\t") + "#close\t2023-11-14-23-00-00\n"
+def zeek_tsv(rows, path="conn"):
+    return f"#separator \\x09\n#path\t{path}\n#fields\t" + delimited(rows, "\t") + "#close\t2023-11-14-23-00-00\n"
 
 
 def zeek_row(flow, **changes):

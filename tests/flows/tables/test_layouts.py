@@ -128,10 +128,9 @@ def test_joined_zeek_logs_may_differ_in_their_columns(tmp_path):
 
 
 def test_another_zeek_log_joined_to_conn_log_is_not_taken_for_flows(tmp_path):
-    table, account = read_content(
-        tmp_path, zeek_tsv([zeek_row(FLOW)]) + zeek_tsv([without(zeek_row(FLOW), "conn_state")])
-    )
-    assert (len(table), account.skipped) == (1, {"unreadable row": 1})
+    query = dict(list(zeek_row(FLOW).items())[:7]) | {"query": "example.org"}
+    table, account = read_content(tmp_path, zeek_tsv([zeek_row(FLOW)]) + zeek_tsv([query], "dns"))
+    assert (len(table), account.protocol_rows, account.complete) == (1, 1, True)
 
 
 @pytest.mark.parametrize("time", [1700000000.123, 1700000000123, "2023-11-14T22:13:20.123000Z"])
@@ -158,11 +157,11 @@ def test_eve_skips_other_events_and_counts_vlan_tags(tmp_path):
     table, account = read_content(tmp_path, json_lines([alert] * 300 + [untracked]))
     (row,) = as_rows(table)
     assert (row["vlan_id"], row["src2dst_bytes"], row["src2dst_tcp_flags"]) == (7, 900 - 4 * 6, None)
-    assert (account.skipped, account.complete) == ({"not a flow record": 300}, True)
+    assert (account.protocol_rows, account.complete) == (300, True)
 
 
 def test_eve_without_flow_records_is_not_clean(tmp_path):
-    with pytest.raises(InputError, match="no records of the kind 'flow'"):
+    with pytest.raises(InputError, match="EVE's flow events"):
         read_content(tmp_path, json_lines([eve_row(FLOW, event_type="alert")]))
 
 
@@ -293,8 +292,8 @@ def test_an_own_columns_type_does_not_depend_on_the_order_of_rows(tmp_path, monk
 @pytest.mark.parametrize(
     ("file", "records", "attacks"),
     [
-        ("datasets/cic-ddos2019/Portmap_first3000.csv.gz", 3000, 508),
-        ("datasets/cic-ddos2019/DrDoS_NTP_part.csv.gz", 8438, 1542),
+        ("datasets/cic-ddos2019/Portmap_first3000.csv.gz", 3000 - 12, 508),
+        ("datasets/cic-ddos2019/DrDoS_NTP_part.csv.gz", 8438 - 15, 1542),
         ("datasets/cic-ids2017/TrafficLabelling_attacks_only.csv.gz", 2652, 2652),
         ("datasets/cic-ids2017/cleaned_53col_sample.csv.gz", 12000, 10285),
         ("datasets/iot-23/CTU-IoT-Malware-Capture-34-1.conn.log.labeled.gz", 23145, 21222),

@@ -106,7 +106,7 @@ def test_one_telling_date_decides_for_the_whole_file(tmp_path, monkeypatch):
         (ARGUS.encode("utf-16"), "UTF-16"),
         ("Date first seen  Duration Proto  Src IP Addr:Port  Dst IP Addr:Port\n", "nfdump -o csv"),
         ("   StartTime  Flgs  Proto  SrcAddr  Sport  Dir  DstAddr\n", "ra -c ,"),
-        (zeek_tsv([{"ts": 1, "query": "example.org"}]).replace("conn", "dns"), "not conn.log"),
+        (zeek_tsv([{"ts": 1, "query": "example.org"}]).replace("conn", "notes"), "'notes' log, which holds no"),
         ("Dear reader,\nthis is a letter.\n", "not a capture"),
         (random.Random(0).randbytes(3000), "not a capture"),
         (b"PAR1 and no more", "damaged or cut short"),
@@ -253,13 +253,13 @@ def test_reading_and_writing_do_not_import_pandas(tmp_path):
         "print(len(table), 'pandas' in sys.modules)"
     )
     output = subprocess.run([sys.executable, "-c", program, tmp_path], capture_output=True, text=True, check=True)
-    assert output.stdout == "150 False\n"
+    assert output.stdout == "30 False\n"
 
 
 @reusing_folder
 @given(st.binary(min_size=1, max_size=300), st.sampled_from([b"", b"PAR1", b'{"', b"[{", HEADER.encode() + b"\n"]))
 def test_arbitrary_bytes_give_flows_or_an_input_error(tmp_path, noise, start):
-    assert detect(start + noise) in (None, "table", "argus")
+    assert detect(start + noise) in (None, "table")
     with suppress(InputError):
         read_content(tmp_path, start + noise, input_format="table")
 
