@@ -109,8 +109,6 @@ class InputAccount:
             self.problems += [loss for loss in self._losses() if loss not in self.problems]
 
     def _losses(self) -> list[str]:
-        if not self.units:
-            return []
         losses = [
             f"Not read: {reason} ({count:,}). {self.advice.get(reason, '')}".strip()
             for reason, count in self.skipped.items()

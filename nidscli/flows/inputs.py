@@ -13,7 +13,7 @@ from pathlib import Path
 from nidscli.errors import InputError
 from nidscli.files import SCRATCH_PREFIX
 from nidscli.flows.accounting import InputAccount, ReadOptions
-from nidscli.flows.other_files import cannot_be_traffic, foreign_format, is_tools_own
+from nidscli.flows.other_files import cannot_be_traffic, is_tools_own
 from nidscli.flows.readers import Input, readers
 from nidscli.flows.streams import HEAD_BYTES, PIPE_MEMORY_BYTES, STANDARD_INPUT, Source, os_cause
 from nidscli.flows.workers import Workers, usable_cores
@@ -84,11 +84,9 @@ def _is_clutter(source: Source, given: str) -> bool:
             head = stream.peek(HEAD_BYTES)
     except InputError:
         return False
-    if cannot_be_traffic(head, hidden=any(name.startswith(".") for name in names)):
+    if not head or cannot_be_traffic(head, hidden=any(name.startswith(".") for name in names)):
         return True
-    if not is_tools_own(names) or foreign_format(head):
-        return False
-    return not head or all(reader.detect(head) in (None, _ANY_TABLE) for reader in readers())
+    return is_tools_own(names, head) and all(reader.detect(head) in (None, _ANY_TABLE) for reader in readers())
 
 
 def in_order_of_names(inputs: Sequence[Input]) -> list[Input]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import partial
 
 import numpy as np
@@ -19,9 +20,12 @@ from nidscli.flows.table import FIRST_SEEN, LAST_SEEN, MISSING, FlowTable
 from nidscli.protocols.events import COMMON_COLUMNS, FLOW, Events
 from nidscli.protocols.logs.registry import Dialect, log_of
 from nidscli.protocols.logs.rows import AGAINST_FLOW, Rows, first_item
+from nidscli.text import clock
 
 _SAID_TWICE = "rows that another input has too"
 _TIMELESS = "protocol rows without a readable time"
+_ADVICE = "Add Zeek's conn log, or EVE's flow events,"
+_LAST_MS = 253_402_214_400_000  # the end of the year 9999
 _OPEN_MS = 600_000  # a connection is logged when it ends, which Zeek and Suricata notice within this time
 _USUAL_OPEN_SHARE = 0.05
 _FEW_ROWS = 10
@@ -38,9 +42,10 @@ def protocol_chunk(dialect: Dialect, kind: str, columns: dict[str, pa.Array], ac
         columns = columns | {"uid": pc.coalesce(columns["uid"], first_item(whole(columns[uids])))}
     names = list(_types(dialect, kind))
     rows = pa.Table.from_arrays([columns[name] for name in names], names)
-    if timeless := rows["time_ms"].null_count:
-        account.lose(_TIMELESS, timeless)
-        rows = rows.filter(rows["time_ms"].is_valid())
+    times = times_of(rows)
+    if not (timed := (times >= 0) & (times < _LAST_MS)).all():
+        account.lose(_TIMELESS, int((~timed).sum()))
+        rows = rows.filter(from_numpy(timed))
     account.protocol_rows += len(rows)
     return Chunk(account=account, log_rows=LogRows(dialect, kind, rows))
 
@@ -110,9 +115,13 @@ class ProtocolLogs:
             return
         account = self._accounts[np.bincount(np.concatenate(inputs)).argmax()]
         said = f"{count:,} of the {total:,} rows of protocol logs tell of connections that are not among the flows"
-        uncovered = np.count_nonzero(~_covered(np.concatenate(times), self._table))
-        if count > max(_FEW_ROWS, _USUAL_OPEN_SHARE * total) or uncovered > min(_FEW_ROWS, _USUAL_OPEN_SHARE * total):
-            account.problems.append(f"{said}. Add Zeek's conn log, or EVE's flow events, for the whole of their time.")
+        uncovered = np.concatenate(times)[~_covered(np.concatenate(times), self._table)]
+        usual = _USUAL_OPEN_SHARE * total
+        if len(uncovered) > min(_FEW_ROWS, usual):
+            first, last = (clock(datetime.fromtimestamp(ms / 1000, UTC)) for ms in (uncovered.min(), uncovered.max()))
+            account.problems.append(f"{said}. {_ADVICE} from {first} to {last}.")
+        elif count > max(_FEW_ROWS, usual):
+            account.problems.append(f"{said}. {_ADVICE} for them.")
         else:
             account.notes.append(f"{said}, as when they were still open at the log's end.")
 

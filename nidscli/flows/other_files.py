@@ -28,6 +28,8 @@ _FOREIGN = {
 _FOLDER_METADATA = rb"\0\0\0\x01Bud1|\0\x05\x16\x07\0\x02\0\0|b0VIM "  # .DS_Store, AppleDouble, and Vim's swap files
 _CHECKSUMS = rb"(?:(?:[0-9a-f]{32,128} [ *][^\n\0]+|(?:MD5|SHA\d+) \([^\n\0]+\) = [0-9a-f]{32,128})\r?\n)+"
 _OUR_DOCUMENT = rb'\{\s*"schema_version": ?\d+,\s*"tool": ?\{\s*"name": ?"nids"'
+_ADDRESS = rb"(?:(?:\d{1,3}\.){3}\d|(?:[0-9a-f]{1,4}:){3}|[0-9a-f]::[0-9a-f])"
+_LIKE_A_LOG = rb"\APAR1|%s[^\n]{1,500}?%s" % (_ADDRESS, _ADDRESS)
 _TOOL_FOLDERS = (".git", ".hg", ".svn", ".state")  # the last is Zeek's
 _TOOL_FILES = re.compile(
     r"\.(git\w+|directory|nfstat|cmdline|env_vars|pid|startup|status|rotated\..*|shadow\..*)|desktop\.ini|Thumbs\.db"
@@ -48,6 +50,7 @@ def cannot_be_traffic(head: bytes, hidden: bool) -> bool:
     return len(head) < HEAD_BYTES and any(re.fullmatch(pattern, head) for pattern in patterns)
 
 
-def is_tools_own(path: Sequence[str]) -> bool:
-    """By its names below the folder that was given. Anybody can choose a name, so the readers are still asked."""
-    return bool(_TOOL_FILES.fullmatch(path[-1])) or any(folder in _TOOL_FOLDERS for folder in path[:-1])
+def is_tools_own(path: Sequence[str], head: bytes) -> bool:
+    """By its names below the folder that was given. Anybody can choose a name, so the content must not gainsay it."""
+    named = _TOOL_FILES.fullmatch(path[-1]) or any(folder in _TOOL_FOLDERS for folder in path[:-1])
+    return bool(named) and not foreign_format(head) and not re.search(_LIKE_A_LOG, head)

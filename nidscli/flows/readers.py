@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar, cast
 
 import pyarrow as pa
@@ -86,5 +85,4 @@ class Reader(Protocol):
 def readers() -> Iterator[Reader]:
     """Each is imported only when those before it have declined, since a small scan has no time for the others."""
     for folder in READERS:
-        entry = f"nidscli.flows.{folder}.entry"
-        yield cast(Reader, import_module(entry if find_spec(entry) else f"nidscli.flows.{folder}_entry"))
+        yield cast(Reader, import_module(f"nidscli.flows.{folder}.entry"))

@@ -11,6 +11,7 @@ from nidscli.errors import InputError, NidsError
 from nidscli.flows.accounting import InputAccount, ReadOptions
 from nidscli.flows.read import read_inputs
 from tests.flows.captures.builders import pcap, read, tcp, totals, traffic, write
+from tests.protocols.logs_builders import conn, zeek_tsv
 
 COMPILED = ReadOptions(meter="compiled")
 CAPTURE = pcap(traffic(200))
@@ -57,9 +58,20 @@ def test_a_capture_is_read_under_any_hidden_name(tmp_path, name):
     assert [account.packets for account in read_inputs([str(tmp_path)], COMPILED).inputs] == [200]
 
 
+def test_a_log_is_read_under_the_name_of_a_tools_file(tmp_path):
+    (tmp_path / ".cmdline").write_text(zeek_tsv("conn", [conn()[1]]))
+    (tmp_path / ".env_vars").write_text("PATH=/usr/bin\nZEEK_DEFAULT_LISTEN_ADDRESS=127.0.0.1\n")
+    assert [account.records for account in read_inputs([str(tmp_path)]).inputs] == [1]
+
+
 def test_only_what_is_recognised_is_passed_over_in_a_folder(tmp_path):
     (tmp_path / ".git").mkdir()
-    known = {".DS_Store": b"\0\0\0\1Bud1\7", ".git/index": b"DIRC\0\0\0\2", ".keep": b"", "SUMS": b"0" * 64 + b"  a\n"}
+    known = {
+        ".DS_Store": b"\0\0\0\1Bud1\7",
+        ".git/index": b"DIRC\0\0\0\2",
+        "stderr.log": b"",
+        "SUMS": b"0" * 64 + b"  a\n",
+    }
     for name, content in known.items():
         (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match="holds no files"):
