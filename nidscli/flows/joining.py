@@ -26,7 +26,7 @@ _ICMP_REQUESTS, _ICMPV6_REQUESTS = (8, 10, 13, 15, 17), (128, 133, 135)
 _FTP_DATA, _WELL_KNOWN_PORTS, _EPHEMERAL_PORTS = 20, 1024, 32768
 _PROBE_PACKETS = 2  # a SYN and a reset
 _CLOCKS_APART_MS = 1000  # two exporters' times say nothing of what came first within this
-_AGGREGATION_MS = 60_000  # nor do those of cloud logs, which give each direction's window
+_VAGUE_MS = 60_000  # nor do those of samples, or of cloud logs, which give each direction's window
 
 
 def join_pieces(records: FlowTable, origins: Origins) -> FlowTable:
@@ -55,8 +55,8 @@ def _arrange(records: FlowTable, origins: Origins) -> tuple[np.ndarray, np.ndarr
     is_new_key = run_starts(order, key)
     del key
     initiative = _initiative(records, order, is_new_key)
-    windowed = (origins.coarse & ~origins.exported)[records.columns["input"]]
-    times = records[FIRST_SEEN], records[LAST_SEEN], windowed, detail(records, "exporter").astype(np.int32)
+    is_vague = (origins.coarse & ~origins.exported)[records.columns["input"]] | (records["sampling_rate"] > 1)
+    times = records[FIRST_SEEN], records[LAST_SEEN], is_vague, detail(records, "exporter").astype(np.int32)
     opens, is_answer = np.empty(len(order), bool), np.empty(len(order), bool)
     _mark_flows(order, is_new_key, endpoints(records)[0], initiative, *times, opens, is_answer)
     return order, opens, is_answer
@@ -76,9 +76,11 @@ def _initiative(records: FlowTable, order: np.ndarray, is_new_key: np.ndarray) -
 
     port, (source, target), each_key = records["src_port"], endpoints(records), order[is_new_key]
     ends, peers = np.unique_counts(np.append(source[each_key], target[each_key]))
-    score = _flag_rank(records, in_conversations_with(records["src2dst_tcp_flags"] == MISSING))
+    is_sampled = records["sampling_rate"] > 1
+    score = _flag_rank(records, is_sampled | in_conversations_with(records["src2dst_tcp_flags"] == MISSING))
     # A scanner's one port has the most peers too. Its target answers from a service's port, or with a bare reset.
     is_probe = (records["protocol"] == TCP) & ~in_conversations_with(records["src2dst_packets"] > _PROBE_PACKETS)
+    is_probe &= ~is_sampled
     bare_headers = np.where(np.append(is_ipv4(records.hosts), True)[records["src_ip"]], 40, 60)
     is_bare = (records["src2dst_packets"] == 1) & (records["src2dst_bytes"] == bare_headers)
     for is_client in (port >= _WELL_KNOWN_PORTS, is_probe & (port >= _EPHEMERAL_PORTS), is_probe & ~is_bare):
@@ -87,7 +89,7 @@ def _initiative(records: FlowTable, order: np.ndarray, is_new_key: np.ndarray) -
     return score << 16 | port & 0xFFFF
 
 
-def _flag_rank(records: FlowTable, peer_unflagged: np.ndarray) -> np.ndarray:
+def _flag_rank(records: FlowTable, may_lack_syn: np.ndarray) -> np.ndarray:
     protocol, kind = records["protocol"], records["icmp_type"]
     flags = np.where(protocol == TCP, np.maximum(records["src2dst_tcp_flags"], 0), 0)
     is_request = np.where(protocol == ICMP, np.isin(kind, _ICMP_REQUESTS), np.isin(kind, _ICMPV6_REQUESTS))
@@ -95,7 +97,7 @@ def _flag_rank(records: FlowTable, peer_unflagged: np.ndarray) -> np.ndarray:
         (has_sent(records, "dst2src"), 5),  # a biflow names its initiator
         (is_request | (flags & (SYN | ACK) == SYN), 4),
         ((flags & SYN > 0) & (records["src_port"] == _FTP_DATA), 3),
-        ((flags & SYN > 0) & ~peer_unflagged, 2),
+        ((flags & SYN > 0) & ~may_lack_syn, 2),
         (flags & (RST | PSH | FIN) == RST, 0),
     )
     return np.select([holds for holds, _ in ranks], [np.int64(rank) for _, rank in ranks], np.int64(1))
@@ -109,7 +111,7 @@ def _mark_flows(
     initiative: np.ndarray,
     first: np.ndarray,
     last: np.ndarray,
-    windowed: np.ndarray,
+    is_vague: np.ndarray,
     exporter: np.ndarray,
     opens: np.ndarray,
     is_answer: np.ndarray,
@@ -122,11 +124,11 @@ def _mark_flows(
         if opens[at]:
             began = latest = first[row]
             best = rival = at
-            reach = _AGGREGATION_MS if windowed[row] else _CLOCKS_APART_MS
+            reach = _VAGUE_MS if is_vague[row] else _CLOCKS_APART_MS
             while (rival := rival + 1) < len(order) and not is_new_key[rival] and first[order[rival]] - began <= reach:
                 other = order[rival]
                 is_tied = first[other] == began or (
-                    source[other] != source[row] and (windowed[row] or exporter[other] != exporter[row])
+                    source[other] != source[row] and (is_vague[row] or exporter[other] != exporter[row])
                 )
                 if is_tied and initiative[other] > initiative[order[best]]:
                     best = rival

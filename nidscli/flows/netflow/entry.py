@@ -7,7 +7,6 @@ import numpy as np
 
 from nidscli.errors import InputError
 from nidscli.flows.readers import Chunk, Input, Run
-from nidscli.flows.streams import HEAD_BYTES
 
 if TYPE_CHECKING:
     from nidscli.flows.netflow.reader import NetflowReader
@@ -22,13 +21,11 @@ def detect(head: bytes) -> str | None:
         return "nfcapd"
     if len(head) < 16 or head[0] != 0:
         return None
-    from nidscli.flows.netflow.messages import CUT_SHORT, IPFIX, SFLOW, export_kind, message_length
+    from nidscli.flows.netflow.messages import CUT_SHORT, IPFIX, message_length
 
     data = np.frombuffer(head, np.uint8)
-    if head[1] == 0:
-        return "sflow" if export_kind(data, 0, len(data), 0) == SFLOW else None
     if (length := message_length(data, 0, len(data))) > 0 or length == CUT_SHORT:
-        return "ipfix" if head[1] == IPFIX else "netflow"
+        return {0: "sflow", IPFIX: "ipfix"}.get(head[1], "netflow")
     return None
 
 
@@ -43,12 +40,9 @@ def read(inputs: Sequence[Input], run: Run) -> Iterator[Chunk]:
     for account, source in inputs:
         try:
             with source.open() as stream:
-                found = detect(stream.peek(HEAD_BYTES))
                 if account.format != "nfcapd":
-                    if found in (None, "nfcapd"):
-                        raise InputError(account.path, "it does not begin with a NetFlow, IPFIX or sFlow message")
                     collector_of(run).read(stream, account, run.progress)
-                elif found == "nfcapd":
+                elif stream.peek(4).startswith(_NFCAPD_MAGIC):
                     from nidscli.flows.netflow.nfcapd import read_nfcapd
 
                     yield Chunk(account=account, records=read_nfcapd(stream, account, run.progress))

@@ -51,18 +51,19 @@ def as_records(table: FlowTable) -> Records:
     return Records(replace(table, columns=plain), one_way=True, exported=True, details=details)
 
 
-def close_account(account: InputAccount, records: Records | None) -> None:
-    if not records or not len(table := records.table):
+def close_account(account: InputAccount, found: Sequence[Records]) -> None:
+    tables = [records.table for records in found if len(records.table)]
+    if not tables:
         account.notes += ["It holds no flow records."] * account.complete
         return
-    account.records += len(table)
-    rates = np.unique(table["sampling_rate"])
+    account.records += sum(map(len, tables))
+    rates = np.unique(np.concatenate([np.unique(table["sampling_rate"]) for table in tables]))
     if sampled := [f"{rate:,}" for rate in rates[rates > 1]]:
         span = sampled[0] if len(sampled) == 1 else f"{sampled[0]} to {sampled[-1]}"
         account.notes.append(f"The exporter counted one packet in {span}, so most short flows are not in the records.")
     if MISSING in rates:
         account.notes.append("Some records name a sampler whose rate was not sent; their counts are as exported.")
-    if uncounted := np.count_nonzero(~has_sent(table, "src2dst") & ~has_sent(table, "dst2src")):
+    if uncounted := sum(np.count_nonzero(~has_sent(one, "src2dst") & ~has_sent(one, "dst2src")) for one in tables):
         account.notes.append(f"Records with no packet or byte counts, such as firewall or NAT events: {uncounted:,}.")
 
 

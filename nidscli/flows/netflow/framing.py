@@ -14,7 +14,8 @@ from nidscli.progress import Progress
 
 BLOCK_BYTES = 1 << 20
 DAMAGED = "bytes that are no export message"
-_DOMAIN_BYTES = {V5: slice(20, 24), V9: slice(16, 20), IPFIX: slice(12, 16)}
+_DOMAIN_BYTES = {0: slice(4, 12), V5: slice(20, 24), V9: slice(16, 20), IPFIX: slice(12, 16)}  # 0 is sFlow
+NO_MESSAGE = "it does not begin with a NetFlow v5, NetFlow v9, IPFIX or sFlow v5 message"
 _LOOKAHEAD = MAX_MESSAGE + 8
 _PADDING = re.compile(rb"\0+(?=\0[^\0]|\Z)")  # some v9 exporters fill their datagrams with zeros
 
@@ -43,7 +44,7 @@ def read_messages(stream: Stream, source: Source, progress: Progress) -> Iterato
                 source.lose(DAMAGED, resume - at)
                 at = resume
             else:
-                raise InputError(account.path, "it does not begin with a NetFlow v5, v9 or IPFIX message")
+                raise InputError(account.path, NO_MESSAGE)
         progress("Reading records", stream.position, stream.size)
 
 

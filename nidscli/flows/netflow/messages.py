@@ -1,4 +1,4 @@
-"""Where an export message begins and ends (RFC 3954 for v9, RFC 7011 for IPFIX), and whether bytes are one."""
+"""Where an export message begins and ends (RFC 3954 for v9, RFC 7011 for IPFIX; sFlow too), and whether bytes are one."""
 
 from dataclasses import dataclass
 
@@ -12,9 +12,6 @@ V5_HEADER, V9_HEADER, IPFIX_HEADER, SET_HEADER, V5_RECORD = 24, 20, 16, 4, 48
 FIRST_DATA_SET = 256
 MAX_MESSAGE = 65_535
 BROKEN, CUT_SHORT = 0, -1
-SFLOW_REFUSAL = (
-    "this is sFlow, which is not read; convert it with `sflowtool -t` to a capture, or collect it with sfcapd"
-)
 
 
 @dataclass(frozen=True)
@@ -36,6 +33,8 @@ def message_length(data: np.ndarray, start: int, end: int) -> int:
     if end - start < SET_HEADER:
         return BROKEN
     version, size = u16(data, start), u16(data, start + 2)
+    if version == 0:
+        return _sflow_length(data, start, end)
     if version == V5:
         length = V5_HEADER + size * V5_RECORD
         return BROKEN if size == 0 or length > MAX_MESSAGE else length if length <= end - start else CUT_SHORT
@@ -67,21 +66,33 @@ def _is_padding(data: np.ndarray, start: int, end: int) -> bool:
 
 
 @subroutine
-def _is_sflow(data: np.ndarray, start: int, end: int) -> bool:
-    if end - start < 28:
-        return False
-    version, address_kind = u32(data, start), u32(data, start + 4)
-    if not (version == 5 or version == 4 or version == 2) or not 1 <= address_kind <= 2:
-        return False
-    at = start + (20 if address_kind == 1 else 32) + (4 if version == 5 else 0)
-    if at + 8 > end:
-        return False
-    samples, at = u32(data, at), at + 4
-    if version != 5:  # whose samples state no length
-        return 1 <= samples <= 64 and 1 <= u32(data, at) <= 2
-    while samples and at + 8 <= end:
+def sflow_samples_start(data: np.ndarray, start: int) -> int:
+    """Behind the header, which ends with their number. Only version 5 numbers the parts of an agent."""
+    return start + (24 if u32(data, start + 4) == 1 else 36) + 4 * (u32(data, start) == 5)
+
+
+@subroutine
+def _has_sflow_header(data: np.ndarray, start: int, end: int) -> bool:
+    return 1 <= u32(data, start + 4) <= 2 and sflow_samples_start(data, start) <= end
+
+
+@subroutine
+def _sflow_length(data: np.ndarray, start: int, end: int) -> int:
+    if u32(data, start) != 5 or not _has_sflow_header(data, start, end):
+        return BROKEN
+    at, limit = sflow_samples_start(data, start), start + MAX_MESSAGE
+    samples = u32(data, at - 4)
+    while samples and at + 8 <= min(end, limit):
         samples, at = samples - 1, at + 8 + u32(data, at + 4)
-    return samples == 0 and at == end
+    return BROKEN if at + 8 * samples > limit else CUT_SHORT if samples or at > end else at - start
+
+
+@subroutine
+def _is_old_sflow(data: np.ndarray, start: int, end: int) -> bool:
+    """Its samples state no length."""
+    at = sflow_samples_start(data, start)
+    is_old = (u32(data, start) == 2) | (u32(data, start) == 4)
+    return is_old and _has_sflow_header(data, start, end) and 1 <= u32(data, at - 4) <= 64 and 1 <= u32(data, at) <= 2
 
 
 @lean_kernel
@@ -93,7 +104,9 @@ def export_kind(data: np.ndarray, start: int, length: int, lost: int) -> int:
     if start < 0 or length < (V5_HEADER if lost else IPFIX_HEADER) or start + length > len(data) or u8(data, start):
         return NOT_EXPORT
     data, end = data[: start + length], start + length + lost  # so what was lost reads as padding
-    if u8(data, start + 1) == 0:
-        return SFLOW if _is_sflow(data, start, end) else NOT_EXPORT
+    if _is_old_sflow(data, start, end):
+        return SFLOW
     used = message_length(data, start, end)
-    return u16(data, start) if used > 0 and _is_padding(data, start + used, end) else NOT_EXPORT
+    if used <= 0 or not _is_padding(data, start + used, end):
+        return NOT_EXPORT
+    return u16(data, start) or SFLOW

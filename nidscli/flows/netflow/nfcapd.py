@@ -88,7 +88,7 @@ def read_nfcapd(stream: Stream, account: InputAccount, progress: Progress) -> Re
             raise InputError(account.path, "no record could be read")
         account.lose(_UNREAD, max(stored - account.units, 0))
         account.units = max(account.units, stored)
-    close_account(account, records)
+    close_account(account, [records])
     return records
 
 

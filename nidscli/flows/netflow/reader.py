@@ -1,6 +1,7 @@
 """Reads export messages, from files in which they lie end to end and from captured datagrams."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from nidscli.flows.accounting import InputAccount
 from nidscli.flows.netflow import collector, framing, sequences
@@ -11,9 +12,10 @@ from nidscli.flows.readers import Chunk
 from nidscli.flows.streams import Stream
 from nidscli.progress import Progress
 
+if TYPE_CHECKING:
+    from nidscli.flows.netflow.sflow import SflowCollector
+
 _SNAPPED = "the ends of export messages that the snap length cut off"
-FORMATS = ("netflow", "ipfix", "nfcapd")  # these two and `finish` go with netflow_entry.py
-detect = None
 
 
 class NetflowReader:
@@ -23,11 +25,15 @@ class NetflowReader:
         self._collector = collector.Collector()
         self._sources: list[Source] = []
         self._inputs: dict[int, tuple[InputAccount, Source]] = {}
+        self._sflow: dict[Source, SflowCollector] = {}
 
     def read(self, stream: Stream, account: InputAccount, progress: Progress) -> None:
         source = self._source(account)
         for message in framing.read_messages(stream, source, progress):
-            self._collector.add(source, message, None, source.number, 0)
+            if message[1]:
+                self._collector.add(source, message, None, source.number, 0)
+            else:
+                self._sflow_of(source).add(message, None)
         self._collector.end_file(source.number)
 
     def feed(self, datagrams: Datagrams, account: InputAccount) -> None:
@@ -40,7 +46,7 @@ class NetflowReader:
             if kind == NOT_EXPORT:
                 source.lose(framing.DAMAGED, length)
             elif kind == SFLOW:
-                source.lose("sFlow datagrams")
+                self._sflow_of(source).add(data[start : start + length].tobytes(), max(time_ms, 0))
             else:
                 source.lose(_SNAPPED, lost > 0)
                 self._collector.add(source, data[start : start + length].tobytes(), (high, low), port, max(time_ms, 0))
@@ -52,17 +58,27 @@ class NetflowReader:
     def chunks(self) -> Iterator[Chunk]:
         """The records of every input. Only now is its account filled."""
         self._collector.finish()
-        for number, reason, count in sequences.count_losses(self._collector.messages()):
-            self._sources[number].lose(reason, count, sequences.ADVICE)
-        found = finish_records(self._collector.decoder, [source for _, source in self._inputs.values()])
+        self._count_losses(self._collector.messages())
+        flow_records = finish_records(self._collector.decoder, [source for _, source in self._inputs.values()])
         for account, source in self._inputs.values():
+            samples = None
+            if source in self._sflow:
+                samples, messages = self._sflow.pop(source).finish()
+                self._count_losses(messages)
             source.add_to(account)
-            close_account(account, records := found.get(source))
-            if records:
-                yield Chunk(account=account, records=records)
+            close_account(account, found := [records for records in (flow_records.get(source), samples) if records])
+            yield from (Chunk(account=account, records=records) for records in found)
 
-    def finish(self):
-        return [(chunk.account, chunk.records) for chunk in NetflowReader.chunks(self)]
+    def _count_losses(self, messages: sequences.Messages) -> None:
+        for number, reason, count in sequences.count_losses(messages):
+            self._sources[number].lose(reason, count, sequences.ADVICE)
+
+    def _sflow_of(self, source: Source) -> "SflowCollector":
+        if source not in self._sflow:
+            from nidscli.flows.netflow.sflow import SflowCollector  # which brings in the captures' decoder
+
+            self._sflow[source] = SflowCollector(source)
+        return self._sflow[source]
 
     def _source(self, account: InputAccount) -> Source:
         if id(account) not in self._inputs:

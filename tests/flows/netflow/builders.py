@@ -89,9 +89,11 @@ def v5_header(count, seconds=NOW_S, uptime=100_000, sampling=0, sequence=0):
     return struct.pack("!HHIIIIHH", 5, count, uptime, seconds, 0, sequence, 0, sampling)
 
 
-def v5_record(src="10.0.0.1", dst="10.0.0.2", ports=(40000, 80), protocol=6, first=95_000, last=97_000, flags=2):
+def v5_record(
+    src="10.0.0.1", dst="10.0.0.2", ports=(40000, 80), protocol=6, first=95_000, last=97_000, flags=2, counts=(3, 180)
+):
     addresses = ip_address(src).packed + ip_address(dst).packed
-    return addresses + struct.pack("!8xIIIIHHxBB9x", 3, 180, first, last, *ports, flags, protocol)
+    return addresses + struct.pack("!8xIIIIHHxBB9x", *counts, first, last, *ports, flags, protocol)
 
 
 def v5(*records, **header):
@@ -167,3 +169,31 @@ def totals(table):
         sum(int(np.maximum(table[f"{direction}_{name}"], 0).sum()) for direction in ("src2dst", "dst2src"))
         for name in ("packets", "bytes")
     )
+
+
+def _tagged(kind, body):
+    return struct.pack("!II", kind, len(body)) + body
+
+
+def sampled_header(frame, protocol=1, kept=128):
+    header = frame[:kept]
+    return _tagged(1, struct.pack("!4I", protocol, len(frame) + 4, 4, len(header)) + header + bytes(-len(header) % 4))
+
+
+def sampled_ip(src, dst, ports, size, protocol=6, flags=2):
+    addresses = ip_address(src).packed + ip_address(dst).packed
+    fields = struct.pack("!II", size, protocol) + addresses + struct.pack("!4I", *ports, flags, 0)
+    return _tagged(4 if ":" in src else 3, fields)
+
+
+def sflow_sample(*records, rate=100, kind=1):
+    """Kinds 1, 3 and 5 are the compact, expanded and discarded packet's; 2 and 4 hold counters."""
+    fields = {1: (1, 7, rate, 0, 0, 7, 8), 3: (1, 0, 7, rate, 0, 0, 0, 7, 0, 8), 5: (1, 0, 7, 0, 7, 8, 0)}.get(
+        kind, (1, 7)
+    )
+    return _tagged(kind, struct.pack(f"!{len(fields) + 1}I", *fields, len(records)) + b"".join(records))
+
+
+def sflow(*samples, sequence=1, uptime=5000, agent="192.0.2.1"):
+    header = struct.pack("!II", 5, 1 + (":" in agent)) + ip_address(agent).packed
+    return header + struct.pack("!4I", 0, sequence, uptime, len(samples)) + b"".join(samples)

@@ -91,3 +91,17 @@ def test_nfcapd_files_agree_with_nfdump(shared):
         expected = re.search(r"(\d+) flows, (\d+) packets, (\d+) bytes", sample["expected"]).groups()
         assert (reading.inputs[0].records, *totals(reading.table)) == tuple(map(int, expected)), sample["file"]
         assert reading.inputs[0].complete and (reading.table.count_factor == 1).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "samples", "ip_bytes", "rate"),
+    [
+        ("akvorado__data-1140.pcap", 5, 3 * 1500 + 421 + 40, 1024),
+        ("akvorado__data-sflow-expanded-sample.pcap", 1, 104, 1000),
+        ("akvorado__data-sflow-ipv4-data.pcap", 1, 1344, 256),
+    ],
+)
+def test_sflow_agrees_with_tshark(shared, name, samples, ip_bytes, rate):
+    reading = read_inputs([shared / "formats/export-sflow" / name])
+    assert totals(reading.table) == (samples, ip_bytes) and set(reading.table["sampling_rate"]) == {rate}
+    assert reading.inputs[0].complete
