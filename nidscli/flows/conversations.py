@@ -33,6 +33,16 @@ def detail(rows: FlowTable, name: str) -> np.ndarray:
     return rows.columns[name] if name in rows else np.broadcast_to(np.int8(MISSING), len(rows))
 
 
+def viewpoint(rows: FlowTable) -> list[np.ndarray]:
+    """Where each row's packets were counted: the kind of input, the exporter, and the interface and side.
+
+    Packets that came in by one interface and left by two were routed differently, not counted twice.
+    """
+    egress = detail(rows, "egress")
+    way_out = np.where(egress == 1, detail(rows, "out_interface"), MISSING)
+    return [*(detail(rows, name) for name in ("kind", "exporter", "in_interface")), egress, way_out]
+
+
 def with_details(rows: FlowTable, **details: np.ndarray) -> FlowTable:
     return replace(rows, columns=rows.columns | details)
 

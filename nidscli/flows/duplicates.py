@@ -21,6 +21,7 @@ from nidscli.flows.conversations import (
     repeated_rows,
     rows_among,
     run_starts,
+    viewpoint,
 )
 from nidscli.flows.table import FIRST_SEEN, IDLE_TIMEOUT_MS, LAST_SEEN, MISSING, FlowTable, sorted_rows
 
@@ -33,7 +34,6 @@ _PARALLEL_SHARE, _PARALLEL_ROWS = 0.02, 3  # of twin rows, for two inputs to be 
 _MOST_SENSORS = 4
 _MOST_VIEWS = 16  # of one conversation at one time that are compared; the rest are kept
 _FORWARD, _BACKWARD = 1, 2
-_VIEWPOINT = ("kind", "exporter", "in_interface", "out_interface", "egress")
 
 
 def find_snapshots(rows: FlowTable, origins: Origins) -> np.ndarray:
@@ -98,7 +98,7 @@ def find_second_views(rows: FlowTable, origins: Origins) -> np.ndarray:
     conversation the best view is kept, and with it whatever the others saw outside its time or directions.
     """
     keeper = np.full(len(rows), KEPT)
-    telling = [rows.columns[name] for name in ("input", *_VIEWPOINT) if name in rows]
+    telling = [rows.columns["input"], *viewpoint(rows)]
     if "src_ip" not in rows or all(column.min() == column.max() for column in telling):
         return keeper
     chosen = _contested(rows)
@@ -108,11 +108,11 @@ def find_second_views(rows: FlowTable, origins: Origins) -> np.ndarray:
     chosen, found, opens = chosen[order], found.take(order), run_starts(order, key)
     _open_after_pauses(opens, found[FIRST_SEEN], found[LAST_SEEN])
     stretch = np.cumsum(opens) - 1
-    viewpoint = [detail(found, name) for name in _VIEWPOINT]
-    viewpoint.insert(1, _sensors(found, stretch, origins))
-    order = sorted_rows([stretch, *viewpoint], len(found))
-    device = np.cumsum(run_starts(order, [stretch, *viewpoint[:3]]))
-    opens, chosen, found = run_starts(order, [stretch, *viewpoint]), chosen[order], found.take(order)
+    view = viewpoint(found)
+    view.insert(1, _sensors(found, stretch, origins))
+    order = sorted_rows([stretch, *view], len(found))
+    device = np.cumsum(run_starts(order, [stretch, *view[:3]]))
+    opens, chosen, found = run_starts(order, [stretch, *view]), chosen[order], found.take(order)
     copies, originals = _covered_rows(found, opens, stretch[order], device, origins)
     keeper[chosen[copies]] = chosen[originals]
     return keeper

@@ -33,7 +33,7 @@ def join_pieces(records: FlowTable, origins: Origins) -> FlowTable:
     """A flow has the sums of its pieces, and all else from the piece that opens it."""
     order, opens, is_answer = _arrange(records, origins)
     starts = np.flatnonzero(opens)
-    merges = {FIRST_SEEN: np.minimum, LAST_SEEN: np.maximum, "estimated_split": np.maximum}
+    merges = {FIRST_SEEN: np.minimum} | dict.fromkeys((LAST_SEEN, "estimated_split", "time_resolution_ms"), np.maximum)
     joined = {name: merge.reduceat(records[name][order], starts) for name, merge in merges.items() if name in records}
     for name, combine in (("packets", np.add), ("bytes", np.add), ("tcp_flags", np.bitwise_or)):
         if f"src2dst_{name}" not in records:

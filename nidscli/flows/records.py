@@ -10,7 +10,6 @@ from nidscli.flows import duplicates, repairs
 from nidscli.flows.accounting import InputAccount
 from nidscli.flows.conversations import DESTINATION, Origins, detail, packet_total, turned, with_details
 from nidscli.flows.joining import join_pieces
-from nidscli.flows.repairs import with_plain_ports  # noqa: F401
 from nidscli.flows.table import COLUMNS, FIRST_SEEN, UNKNOWN, FlowTable, concatenate
 from nidscli.text import amount
 

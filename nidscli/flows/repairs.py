@@ -23,6 +23,7 @@ from nidscli.flows.conversations import (
     rows_among,
     run_starts,
     turned,
+    viewpoint,
     with_details,
     with_own_hosts,
 )
@@ -172,8 +173,7 @@ def with_totals_as_deltas(rows: FlowTable) -> FlowTable:
     is_total = detail(rows, "is_total") == 1
     if not is_total.any():
         return rows
-    viewpoint = (detail(rows, name) for name in ("kind", "exporter", "in_interface", "out_interface", "egress"))
-    keys = [rows[FIRST_SEEN], *endpoints(rows), rows["protocol"], rows["icmp_type"], *viewpoint]
+    keys = [rows[FIRST_SEEN], *endpoints(rows), rows["protocol"], rows["icmp_type"], *viewpoint(rows)]
     order = sorted_rows([*keys, rows[LAST_SEEN], is_total.view(np.int8)], len(rows))
     opens, counts = run_starts(order, keys), {name: rows[name].copy() for name in COUNTERS}
     for column in counts.values():

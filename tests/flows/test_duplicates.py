@@ -81,7 +81,7 @@ def test_two_routers_count_once_even_with_their_clocks_apart(delay):
 
 @pytest.mark.parametrize("detail", ["in_interface", "out_interface", "egress"])
 def test_so_do_two_interfaces(detail):
-    records = [*connections(range(4), **{detail: 0}), *connections(range(4), 1, **{detail: 1})]
+    records = [one for number in (0, 1) for one in connections(range(4), number, **{"egress": 1, detail: number})]
     assert totals(assembled(part(*records))[0]) == (8, 800)
 
 
@@ -107,11 +107,12 @@ def test_routers_may_cut_a_flow_at_different_times_or_count_both_ways_at_once():
     [
         [record(first=1, exporter=1), answer(first=2, exporter=2)],
         [record(first=1, last=MINUTE, exporter=1), record(first=MINUTE + 9, last=2 * MINUTE, exporter=2)],
-        [record(first=1, last=MINUTE, src2dst_packets=90, out_interface=1), record(first=9, out_interface=0)],
+        [record(first=1, last=MINUTE, src2dst_packets=90, in_interface=1), record(first=9, in_interface=2)],
+        [record(first=1, in_interface=1, out_interface=number) for number in (0, 2)],
         [record(first=1, exporter=number, sampling_rate=100) for number in (1, 2)],
         [record(first=1, exporter=1), record(first=10 * MINUTE, exporter=2)],
     ],
-    ids=["asymmetric routes", "failover", "rerouted packets", "two samplers", "a port used again"],
+    ids=["asymmetric routes", "failover", "rerouted packets", "a dropped packet", "two samplers", "a port used again"],
 )
 def test_what_only_one_side_saw_stays(records):
     flows, (account,) = assembled(part(*records))

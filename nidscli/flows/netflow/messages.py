@@ -1,4 +1,4 @@
-"""Where an export message begins and ends (RFC 3954 for v9, RFC 7011 for IPFIX; sFlow too), and whether bytes are one."""
+"""Where an export message ends (RFC 3954 for v9, RFC 7011 for IPFIX, sFlow), and whether bytes are one."""
 
 from dataclasses import dataclass
 
