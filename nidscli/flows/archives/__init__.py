@@ -1,0 +1,1 @@
+"""zip and tar archives, read as folders."""
