@@ -1,6 +1,6 @@
 """The first half of a protocol: two subroutines that recognise it and cut a stream into messages.
 
-`probe(data, stream)` is shown the start of a segment or datagram, and gives a service and who is speaking, or
+`probe(data, stream)` is shown what was captured of a segment or datagram, and gives a service and who is speaking, or
 `(UNKNOWN, EITHER)`. It is tried on a direction's first segments and at each change of speaker, for as long as no
 framer follows the stream. So a weak sign must also ask for `stream.position == 0` or a port.
 

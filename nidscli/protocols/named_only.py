@@ -103,7 +103,7 @@ def _opening_segment(data: np.ndarray, length: int, port: int) -> int:
 
 @lean_kernel
 def probe(data: np.ndarray, stream: np.record) -> int:
-    if stream.position:
+    if stream.position or not data.size:
         return UNKNOWN
     service = _by_opening(data, stream.transport)
     if service != UNKNOWN:

@@ -38,7 +38,7 @@ def probe(data: np.ndarray, stream: np.record) -> tuple[int, int]:
         if found[0] == UNKNOWN:
             found = probe_http(data)
         if found[0] == UNKNOWN:
-            found = probe_ssh(data)
+            found = probe_ssh(data, stream)
     elif stream.transport == UDP:
         found = probe_dhcp(data)
     else:

@@ -183,7 +183,7 @@ def _frame_segments(
         for attempt in range(2 * (length == 0)):  # the framer, and if it is lost, that of whichever probe answers
             service, speaker = int64(stream.service), int64(EITHER)
             if attempt:
-                if (stream.segments > PROBED_SEGMENTS) & (not stream.new_turn) | (view.size == 0):
+                if (stream.segments > PROBED_SEGMENTS) & (not stream.new_turn):
                     break
                 service, speaker = probe(view, stream)
                 if service == UNKNOWN:

@@ -12,8 +12,7 @@ from nidscli.protocols.framing import ICMPV6
 
 IPV4_MAPPED = 0xFFFF << 32
 _DISCOVERY = ("router_solicitation", "router_advertisement", "solicitation", "advertisement")
-_ACTIONS = ("source", "request", "reply", *_DISCOVERY)
-_SERVICES = ("ethernet", "arp", "arp", *["ndp"] * len(_DISCOVERY))
+_ACTIONS = ("", "request", "reply", *_DISCOVERY)
 _FIRST_DISCOVERY = _ACTIONS.index(_DISCOVERY[0])
 _ROUTER_SOLICITATION, _ROUTER_ADVERTISEMENT, _ADVERTISEMENT = 133, 134, 136
 _SOURCE_LINK_ADDRESS, _TARGET_LINK_ADDRESS = 0x0101, 0x0201  # an option's type, and the length that Ethernet gives it
@@ -44,13 +43,6 @@ def read_arp(message: np.ndarray, claim: np.record) -> bool:
     claim.addresses[0, 1], claim.addresses[1, 1] = IPV4_MAPPED | u32(message, 14), IPV4_MAPPED | u32(message, 24)
     claim.addresses[2, 1] = claim.addresses[0, 1] if u32(message, 14) else 0  # a probe claims nothing
     return True
-
-
-@subroutine
-def read_source(address: int, claim: np.record) -> None:
-    """No message: a frame of this IPv4 address came from the sender's MAC, which may be a router's."""
-    claim.addresses[0, 1], claim.addresses[1, 1], claim.addresses[2, 1] = address, address, address
-    claim.mac = claim.sender_mac
 
 
 @subroutine
@@ -88,7 +80,7 @@ def claim_events(claims: np.ndarray) -> pa.Table:
         "dst_ip": addresses(halves[:, 1]),
         "dst_port": no_port,
         "protocol": from_numpy(np.full(len(claims), ICMPV6, np.int32), is_ipv6),
-        "service": named(claims["action"], _SERVICES),
+        "service": named(is_ipv6, ["arp", "ndp"]),
         "action": named(claims["action"], _ACTIONS),
         "mac": mac_texts(claims["mac"]),
         "sender_mac": mac_texts(claims["sender_mac"]),

@@ -14,6 +14,7 @@ ROOM_FOR_MESSAGE = (MAX_QUESTIONS + MAX_ANSWERS) * (MAX_TXT + 512)  # of text
 
 _A, _NS, _CNAME, _SOA, _PTR, _MX, _TXT, _AAAA, _NB, _SRV, _DNAME = 1, 2, 5, 6, 12, 15, 16, 28, 32, 33, 39
 _DIGITS, _TXT_WORD, _UNKNOWN_TYPE = pattern(b"0123456789abcdef"), pattern(b"TXT "), pattern(b"<unknown type=")
+_ELLIPSIS = pattern("…".encode())
 _RELEASE = 6  # an opcode of NBNS
 _SPACE, _DOT, _COLON, _CLOSING = b" .:>"
 
@@ -36,10 +37,14 @@ ENTRY = np.dtype(
 
 @subroutine
 def _write_name(message: np.ndarray, at: int, text: np.ndarray, start: int) -> int:
-    """Gives the end of the name in `text`, or -1 if it is cut short, malformed or too long."""
+    """Gives the end of the name in `text`; -1 if it is malformed or too long; or the negated end if it is cut short."""
     end, pointers = start, 0
-    while at < message.size and pointers <= MAX_POINTERS:
+    while pointers <= MAX_POINTERS:
         size = u8(message, at)
+        if at + 1 + (size if size < 64 else 1) > message.size:
+            for place in range(at + 1, message.size):
+                text[end], end = lower(u8(message, place)), end + 1
+            return -append_bytes(text, end, _ELLIPSIS) if end > start else -1
         if size >= POINTER:
             at, pointers = u16(message, at) & 0x3FFF, pointers + 1
             continue
@@ -57,9 +62,9 @@ def _write_name(message: np.ndarray, at: int, text: np.ndarray, start: int) -> i
 @subroutine
 def _decode_netbios(text: np.ndarray, start: int, end: int) -> int:
     """Two letters stand for each byte of 15 padded characters and a suffix."""
-    if end - start < 32:
+    if end - start < 30:
         return end
-    for at in range(start, start + 32):
+    for at in range(start, start + 30):
         if not 97 <= text[at] < 97 + 16:
             return end
     end = start
@@ -157,6 +162,8 @@ def read_messages(
         for _ in range(min(max(questions, 1), MAX_QUESTIONS)):
             start, after = end, name_end(message, at)
             stop = start if is_bare else _write_name(message, at, text, start)
+            if stop < -1 and row.size < row.length:  # the start of a name still shows a tunnel
+                stop = -stop
             if stop < 0 or (is_bare and not is_reply):
                 break
             end = _decode_netbios(text, start, stop) if netbios else stop

@@ -19,14 +19,24 @@ def _is_banner(data: np.ndarray) -> bool:
 
 
 @subroutine
-def probe(data: np.ndarray) -> tuple[int, int]:
-    return SSH if _is_banner(data) else UNKNOWN, EITHER
+def _may_be_unseen_banner(data: np.ndarray, stream: np.record) -> bool:
+    """A capture of headers alone, or with payloads blanked, still has the sizes that show logins."""
+    is_blank = stream.cut if data.size < 6 else u32(data, 0) | u32(data, 4) == 0
+    return is_blank & stream.opened & (stream.position == 0) & (stream.server_port == 22) & (8 < stream.in_hand < 100)
+
+
+@subroutine
+def probe(data: np.ndarray, stream: np.record) -> tuple[int, int]:
+    return SSH if _is_banner(data) or (not stream.new_turn and _may_be_unseen_banner(data, stream)) else UNKNOWN, EITHER
 
 
 @subroutine
 def frame(data: np.ndarray, stream: np.record) -> tuple[int, int]:
     if stream.state == BANNER:
         end = find_byte(data[:_LONGEST_BANNER], int64(0), 10) + 1
+        if _may_be_unseen_banner(data, stream):
+            stream.kind, stream.state = BANNER, OFFER
+            return stream.in_hand, 0
         if data.size < min(end, _LONGEST_BANNER) and not stream.cut:
             return NEED_MORE, 0
         if not _is_banner(data):  # a server may send other lines first

@@ -15,8 +15,9 @@ _NEW_KEYS, _KEY_EXCHANGE_REPLY = 16, 150  # on the wire; the latter at the least
 # How much larger than SERVICE_ACCEPT a request is, at the least, with a password and with a public key.
 _WITH_PASSWORD, _WITH_KEY = 32, 88
 _SLOW_NS = 500_000_000  # a person typed, or the server delayed a refusal
-_TURNS_OF_A_SESSION = 5
+_LONGEST_KEY_EXCHANGE, _TURNS_OF_A_SESSION = 5, 5  # in exchanges
 _FIRST_ASKS_FOR_METHODS = re.compile(r"OpenSSH|PuTTY|WinSCP|JSCH|-Go$|dropbear|FileZilla", re.I)
+_FIRST_VERSION = ("SSH-1.3", "SSH-1.5")  # whose success and refusal have one size
 _CIPHERS_TO_CLIENT, _MACS_TO_CLIENT = 3, 5  # among an offer's lists
 _SMALL_BLOCKS = (b"3des", b"arcfour", b"blowfish", b"cast", b"none")
 _MAC_BYTES = {b"-96": 12, b"umac-64": 8, b"umac-128": 16, b"md5": 16, b"256": 32, b"512": 64}  # or else 20
@@ -88,7 +89,7 @@ def _exchanges(segments: list[Segment]) -> Iterator[_Exchange]:
 
 def _opening(exchanges: list[_Exchange], packing: Packing | None) -> tuple[int, int] | None:
     """Which exchange has SERVICE_ACCEPT, and its size. Without the offers, that is known by equalling its request."""
-    for number, exchange in enumerate(exchanges[:4]):
+    for number, exchange in enumerate(exchanges[:_LONGEST_KEY_EXCHANGE]):
         asked, reply = exchange.requests[-1], exchange.replies[-1]
         if packing and packing.size(_SERVICE_ACCEPT) in exchange.replies:
             return number, packing.size(_SERVICE_ACCEPT)
@@ -100,7 +101,7 @@ def _opening(exchanges: list[_Exchange], packing: Packing | None) -> tuple[int, 
 def infer_logins(segments: list[Segment], packing: Packing | None, client: str) -> Iterator[tuple[int, bool]]:
     """The time and success of each attempt. Keys that are offered in vain count as one, and only if nothing follows."""
     exchanges = list(_exchanges(segments))
-    if not (opening := _opening(exchanges, packing)):
+    if client.startswith(_FIRST_VERSION) or not (opening := _opening(exchanges, packing)):
         return
     first, accept = opening
     success = accept - 16  # so it is under every block size
@@ -121,7 +122,7 @@ def infer_logins(segments: list[Segment], packing: Packing | None, client: str) 
                 continue
         if reply != refusal or request < accept:
             unknown_turns += 1  # such as a prompt, or the acceptance of a key
-        elif request >= accept + _WITH_KEY and not is_slow and not unknown_turns:
+        elif (refused_key or request >= accept + _WITH_KEY) and not is_slow and not unknown_turns:
             refused_key = time_ns
         else:
             refused_key, unknown_turns = None, 0

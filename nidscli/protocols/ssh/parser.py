@@ -9,6 +9,7 @@ import numpy as np
 from nidscli.arrow import from_numpy
 from nidscli.protocols.columns import decoded, named, optional_texts
 from nidscli.protocols.parser import Messages, Transactions
+from nidscli.protocols.services import SSH, UNKNOWN
 from nidscli.protocols.ssh.framer import BANNER, OFFER, SEGMENT
 from nidscli.protocols.ssh.logins import Segment, infer_logins, negotiate, offered_lists
 
@@ -50,16 +51,21 @@ class SshParser:
 
     def _end(self, connection: int, session: _Session) -> None:
         client, server = session.banners.get(True), session.banners.get(False)
-        self._banners.append((connection, session.time_ns, client, server))
+        if client or server:
+            self._banners.append((connection, session.time_ns, client, server))
         packing = self._negotiate(session.offers[True], session.offers[False]) if len(session.offers) == 2 else None
         self._logins += ((connection, *login) for login in infer_logins(session.segments, packing, client or ""))
 
     def finish(self, connections: np.ndarray) -> Iterator[Transactions]:
+        connection, time_ns, success = np.array(self._logins, np.int64).reshape(-1, 3).T
+        unproven = connections["service"] == SSH  # a guess by the port holds only if a login bears it out
+        unproven[connection] = False
         if self._banners:
             numbers, times, clients, servers = zip(*self._banners, strict=True)
             columns = {"client": optional_texts(clients), "server": optional_texts(servers)}
             yield Transactions("ssh", np.array(numbers), np.array(times), columns)
-        connection, time_ns, success = np.array(self._logins, np.int64).reshape(-1, 3).T
+            unproven[list(numbers)] = False
+        connections["service"][unproven] = UNKNOWN
         always = np.ones(len(success), bool)
         columns = {
             "service": named(~always, ["ssh"]),
