@@ -184,12 +184,6 @@ def guard_outputs(
                 pass
 
 
-def check_outputs(
-    inputs: Iterable[AnyPath | None], files: Iterable[AnyPath | None] = (), folders: Iterable[AnyPath | None] = ()
-) -> None:
-    guard_outputs(inputs, [*map(Output, files), *(Output(path, kind="folder") for path in folders)], force=True)
-
-
 def check_added(path: Path) -> None:
     """Fail now if this file, which will join a guarded folder, may not be replaced."""
     if path.exists():

@@ -60,5 +60,10 @@ def listing(shown: Sequence[str], total: int | None = None) -> str:
     return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
 
 
+def shortened(text: str, longest: int) -> str:
+    """Both ends are kept, since a name is known by its last part and a path by its first."""
+    return text if len(text) <= longest else f"{text[: longest * 3 // 5]}...{text[3 - longest * 2 // 5 :]}"
+
+
 def _figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 10 else f"{value:.1f}".removesuffix(".0")

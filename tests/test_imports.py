@@ -20,6 +20,7 @@ ORDER = [
     "robustness",
     "training",
     "report",
+    "notebook",
     "cli",
 ]
 LONGEST_FILE = 400

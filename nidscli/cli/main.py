@@ -11,7 +11,7 @@ import typer
 from typer.core import TyperGroup
 
 from nidscli import __version__
-from nidscli.cli import attack, evaluate, export, flows, models, scan, train
+from nidscli.cli import attack, evaluate, events, export, flows, models, scan, train
 from nidscli.cli.console import verbosity
 from nidscli.cli.exits import Status, one_line_errors
 from nidscli.cli.options import Debug, Quiet
@@ -38,6 +38,7 @@ app = typer.Typer(
 )
 app.command()(scan.scan)
 app.command()(flows.flows)
+app.command()(events.events)
 app.command()(train.train)
 app.command()(evaluate.evaluate)
 app.command()(attack.attack)
@@ -66,6 +67,7 @@ def nids(
       nids scan capture.pcap
       nids scan captures/ --html report.html --evidence evidence/
       nids flows capture.pcap --output flows.parquet
+      nids events capture.pcap --type dns
 
     \b
     Exit status:

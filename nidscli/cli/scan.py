@@ -1,9 +1,5 @@
 """`nids scan`"""
 
-from contextlib import ExitStack
-from dataclasses import replace
-from datetime import UTC, datetime
-from functools import partial
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -17,17 +13,17 @@ from nidscli.cli.console import results, rich_results, say, show_progress, warn
 from nidscli.cli.exits import Status
 from nidscli.cli.flows import save_table, table_format, warn_of_unread, workers_of
 from nidscli.errors import NidsError
-from nidscli.files import Output, check_added, guard_outputs
+from nidscli.files import Output, atomic_files_in, check_added, guard_outputs
 from nidscli.progress import Progress
 from nidscli.text import amount
 
 if TYPE_CHECKING:
     from nidscli.findings.result import Scan
-    from nidscli.flows.streams import Source
+    from nidscli.report.document import ScanDocument
 
 _TOP_IN_A_TABLE = 20
 _FORMAT_OF_SUFFIX = {".json": "json", ".jsonl": "jsonl", ".csv": "csv"}
-_LEAST_UNIX_DIGITS = 9  # 20260302 is a date
+_MANIFEST = "manifest.json"
 
 
 def scan(
@@ -53,10 +49,8 @@ def scan(
     allow: Annotated[
         Path | None, Option(metavar="FILE", help="TOML rules for traffic that is known to be in order.")
     ] = None,
-    since: Annotated[
-        str | None, Option(metavar="TIME", help="Report from this time: 2026-03-02T09:15 (UTC), or Unix seconds.")
-    ] = None,
-    until: Annotated[str | None, Option(metavar="TIME", help="Report up to this time.")] = None,
+    since: options.Since = None,
+    until: options.Until = None,
     threshold: Annotated[
         float | None,
         Option(
@@ -72,12 +66,14 @@ def scan(
     fail_on: Annotated[
         Literal["low", "medium", "high", "critical", "never"], Option(help="The least severity that gives status 1.")
     ] = "low",
-    force: Annotated[bool, Option("--force", help="Replace files that are not earlier outputs.")] = False,
+    force: options.Force = False,
     model: options.Model = "default",
     device: options.Device = "auto",
     meter: options.Meter = "auto",
     input_format: options.InputFormat = None,
     column_map: options.ColumnMap = None,
+    timezone: options.Timezone = None,
+    password: options.Password = None,
     cluster: options.Cluster = None,
     quiet: options.Quiet = False,
     debug: options.Debug = False,
@@ -100,9 +96,7 @@ def scan(
     """
     chosen_format = output_format or _FORMAT_OF_SUFFIX.get(output.suffix.lower() if output else "", "table")
     flows_format, home = table_format(flows), _networks(home_net or [])
-    start, end = _time("--since", since), _time("--until", until)
-    if start and end and start >= end:
-        raise NidsError("--since must be earlier than --until")
+    start, end = options.period(since, until)
     if threshold is not None and not 0 <= threshold <= 1:
         raise NidsError(f"--threshold must be from 0 to 1, not {threshold}")
     if [str(path) for path in (output or "-", flows, html)].count("-") > 1:
@@ -116,49 +110,82 @@ def scan(
     ]
     guard_outputs(inputs, outputs, force=force, also_read=[allow, column_map, *model_files])
     if evidence:
-        check_added(evidence / "manifest.json")
+        check_added(evidence / _MANIFEST)
 
     from nidscli.flows.accounting import ReadOptions
     from nidscli.flows.addresses import PRIVATE_NETWORKS
     from nidscli.flows.read import open_inputs
 
     shown = top or (_TOP_IN_A_TABLE if chosen_format == "table" else None)
-    reading = ReadOptions(meter=meter, input_format=input_format, column_map=column_map, keep_packets=bool(evidence))
-    with workers_of(cluster) as workers, ExitStack() as stack:
-        read = open_inputs(inputs, replace(reading, hash_inputs=True, workers=workers))
-        # Another core hashes while Numba and the rest load.
-        progress = stack.enter_context(show_progress())
-        from nidscli.findings.finding import SEVERITIES
-        from nidscli.findings.pipeline import ScanSettings, scan_inputs
-        from nidscli.report.document import FINDINGS_ON_A_PAGE, build_document
-
-        settings = ScanSettings(
-            model=model,
-            device=device,
-            threshold=threshold,
-            home=home or PRIVATE_NETWORKS,
-            allow=allow,
-            since=start,
-            until=end,
-            top=FINDINGS_ON_A_PAGE if html and shown and not top else shown,
+    with workers_of(cluster) as workers:
+        reading = ReadOptions(
+            meter=meter,
+            input_format=input_format,
+            column_map=column_map,
+            timezone=timezone,
+            password=password,
+            keep_packets=bool(evidence),
+            hash_inputs=True,
+            workers=workers,
         )
-        result = scan_inputs(read, settings, progress, collect=partial(_collect, evidence, top, progress))
-        if flows:
-            from nidscli.report.scored_flows import scored_flows
+        read = open_inputs(inputs, reading)  # another core hashes while Numba and the rest load
+        with show_progress() as progress:
+            from nidscli.findings.pipeline import ScanSettings, scan_inputs
+            from nidscli.report.document import FINDINGS_ON_A_PAGE, build_document
 
-            progress("Writing the flow table", 0, None)
-            table, added = scored_flows(result)
-            save_table(table, flows, flows_format, added)
-        progress("Hashing the input", 0, None)
-        document = build_document(result)
+            settings = ScanSettings(
+                model=model,
+                device=device,
+                threshold=threshold,
+                home=home or PRIVATE_NETWORKS,
+                allow=allow,
+                since=start,
+                until=end,
+                top=FINDINGS_ON_A_PAGE if html and shown and not top else shown,
+            )
+            result = scan_inputs(read, settings, progress)
+            if result.fallback:
+                warn(f"nids: {result.fallback}")
+            if evidence:
+                _save_evidence(result, evidence, top, progress)
+            if flows:
+                from nidscli.report.scored_flows import scored_flows
+
+                progress("Writing the flow table", 0, None)
+                table, added = scored_flows(result)
+                save_table(table, flows, flows_format, added)
+            progress("Hashing the input", 0, None)
+            document = build_document(result)
 
     if html:
         from nidscli.report.html import scan_page
 
         with results(html) as stream:
-            stream.write(scan_page(document))
+            stream.write(scan_page(document, result.findings[:top]))
         say(f"Wrote {html}")
-    if chosen_format == "table":
+    _report(document, chosen_format, output, shown)
+    if output or chosen_format != "table":  # the table on standard output says all this itself
+        warn_of_unread(result.inputs)
+        say(document.summary.verdict)
+    _exit(document, fail_on)
+
+
+def _save_evidence(scan: "Scan", folder: Path, top: int | None, progress: Progress) -> None:
+    from nidscli.findings.evidence import collect_evidence
+    from nidscli.report.evidence import evidence_manifest
+    from nidscli.report.formats import write_json
+
+    with atomic_files_in(folder, [account.path for account in scan.inputs]) as drafts:
+        manifest = evidence_manifest(scan, collect_evidence(scan, drafts, top, progress), top)
+        with (drafts / _MANIFEST).open("w") as stream:
+            write_json(manifest, stream)
+    say(f"Wrote the packets of {amount(len(manifest.files), 'finding')} to {folder}")
+    if lacking := manifest.without_packets:
+        warn(f"nids: no evidence for {amount(len(lacking), 'finding')}: only the IP flows of captures have packets")
+
+
+def _report(document: "ScanDocument", output_format: str, output: Path | None, shown: int | None) -> None:
+    if output_format == "table":
         from nidscli.report.terminal import print_scan
 
         with rich_results(output) as console:
@@ -167,10 +194,11 @@ def scan(
         from nidscli.report.formats import WRITERS
 
         with results(output) as stream:
-            WRITERS[chosen_format](document, stream)
-    if output or chosen_format != "table":  # the table on standard output says all this itself
-        warn_of_unread(result.inputs)
-        say(document.summary.verdict)
+            WRITERS[output_format](document, stream)
+
+
+def _exit(document: "ScanDocument", fail_on: str) -> None:
+    from nidscli.findings.finding import SEVERITIES
 
     failing = () if fail_on == "never" else SEVERITIES[SEVERITIES.index(fail_on) :]
     if any(document.summary.by_severity[severity] for severity in failing):
@@ -179,34 +207,8 @@ def scan(
         raise typer.Exit(Status.INCOMPLETE)
 
 
-def _collect(evidence: Path | None, top: int | None, progress: Progress, scan: "Scan") -> list["Source"]:
-    if not evidence:
-        return scan.captures
-    from nidscli.flows.streams import Source
-    from nidscli.report.evidence import save_evidence
-
-    manifest = save_evidence(scan, evidence, top, progress)
-    say(f"Wrote the packets of {amount(len(manifest.files), 'finding')} to {evidence}")
-    if lacking := manifest.without_packets:
-        warn(f"nids: no evidence for {amount(len(lacking), 'finding')}: logs and NetFlow hold no packets")
-    listed = {finding.id for finding in scan.findings[: scan.listed]}
-    return [Source(str(evidence / one.file)) for one in manifest.files if one.finding in listed]
-
-
 def _networks(values: list[str]) -> list[IPv4Network | IPv6Network]:
     try:
         return [ip_network(text.strip(), strict=False) for value in values for text in value.split(",")]
     except ValueError as error:
         raise NidsError(f"--home-net: {error}") from error
-
-
-def _time(option: str, text: str | None) -> datetime | None:
-    if text is None:
-        return None
-    try:
-        if ((seconds := text.partition(".")[0]).isdigit() and len(seconds) >= _LEAST_UNIX_DIGITS) or text == "0":
-            return datetime.fromtimestamp(float(text), UTC)
-        moment = datetime.fromisoformat(text.upper().removesuffix("UTC").strip())
-    except (ValueError, OverflowError, OSError) as error:
-        raise NidsError(f"{option}: {text!r} is neither a time like 2026-03-02T09:15:00Z nor Unix seconds") from error
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

@@ -21,7 +21,7 @@ class AttackClass:
     title: str = "{name} on {targets}{service} from {sources}"
     severity: tuple[Severity, Severity] = ("medium", "medium")  # with the source outside the home network, and inside
     techniques: Callable[[Circumstances], list[str]] = lambda circumstances: []
-    deeds: tuple[str, str]  # what the source did, and what befell the target; each must read well after "probably"
+    deeds: tuple[str, str]  # what the source did, and what befell the target
     eve_category: str = "Potentially Bad Traffic"  # as in Suricata's classification.config
 
     # How its flows are grouped
@@ -33,6 +33,7 @@ class AttackClass:
     # What it means for its hosts
     distributed: bool = False  # the sources are many, and may be forged or innocent
     break_in: bool = False  # if it worked, the target is now the attacker's
+    tries_logins: bool = False  # so a login that succeeds is the break-in
     calls_out: bool = False  # the source is the victim, and the target is the attacker's
 
 
@@ -89,6 +90,7 @@ _ROWS = [
         least_evidence=LeastEvidence(flows=8, packets=400),
         unfit_ports=_NO_LOGIN,
         break_in=True,
+        tries_logins=True,
     ),
     AttackClass(
         name="botnet",

@@ -1,18 +1,29 @@
 """The flows that show a finding best."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from communityid import CommunityID, FlowTuple
+import pyarrow as pa
 
+from nidscli.arrow import from_numpy, take
 from nidscli.findings.finding import Edge, moment
-from nidscli.findings.grouping import logit
-from nidscli.findings.traffic import PORT_PROTOCOLS
-from nidscli.flows.addresses import unpack_address
+from nidscli.findings.suspects import logit
+from nidscli.findings.traffic import PORT_PROTOCOLS, Traffic
+from nidscli.flows.addresses import as_addresses, host_texts
+from nidscli.flows.community_ids import community_ids
+from nidscli.flows.streams import Source
 from nidscli.flows.table import FIRST_SEEN, ICMP, ICMPV6, LAST_SEEN, MISSING, FlowTable
+from nidscli.progress import Progress
+from nidscli.protocols.events import FLOW
+from nidscli.scoring.scores import Scores
+
+if TYPE_CHECKING:
+    from nidscli.flows.captures.applications import Application
 
 TOP_EDGES = 10
 _NUMBERS = ("src_port", "dst_port", "protocol", "icmp_type", "icmp_code")
+_IDENTIFYING = ("src_ip", "dst_ip", "protocol", "src_port", "dst_port", "icmp_type", "icmp_code")
 _COUNTS = ("src2dst_packets", "src2dst_bytes", "dst2src_packets", "dst2src_bytes")
 
 
@@ -30,30 +41,54 @@ def top_rows(rows: np.ndarray, score: np.ndarray, attention: np.ndarray, count: 
     return rows[np.argsort(-rank, kind="stable")[:count]]
 
 
-def describe_edges(flows: FlowTable, score: np.ndarray, attention: np.ndarray) -> list[Edge]:
+def top_edges(
+    traffics: Sequence[Traffic], scores: Scores, captures: Sequence[Source], named: int, progress: Progress
+) -> list[list[Edge]]:
+    """For each incident. nDPI names the applications of the first `named`, which takes a pass over the captures."""
+    tops = [top_rows(traffic.rows, scores.score, scores.attention) for traffic in traffics]
+    rows, ends = np.concatenate(tops), np.cumsum([len(top) for top in tops]).tolist()
+    flows, applications = traffics[0].store.flows_as_read(rows), {}
+    if named and (captures or flows.names):
+        from nidscli.flows.captures.applications import name_applications
+
+        applications = name_applications(captures, flows, np.arange(ends[named - 1]), progress)
+    edges = describe_edges(flows, scores.score[rows], scores.attention[rows], applications)
+    return [edges[end - len(top) : end] for top, end in zip(tops, ends, strict=True)]
+
+
+def describe_edges(
+    flows: FlowTable, score: np.ndarray, attention: np.ndarray, applications: Mapping[int, "Application"]
+) -> list[Edge]:
     """An Edge for each row of a small table."""
-    columns = {name: flows[name].tolist() for name in (*_NUMBERS, *_COUNTS, "src_ip", "dst_ip", FIRST_SEEN, LAST_SEEN)}
-    edges = []
-    for row in range(len(flows)):
-        flow = {name: None if column[row] == MISSING else column[row] for name, column in columns.items()}
-        ends: dict[str, Any] = {
-            end: None if flow[end] is None else str(unpack_address(flows.hosts[flow[end]]))
-            for end in ("src_ip", "dst_ip")
-        }
-        numbers = {name: flow[name] for name in _NUMBERS}
-        edges.append(
-            Edge(
-                **ends,
-                **numbers,
-                **{name: flow[name] for name in _COUNTS},
-                first_seen=moment(columns[FIRST_SEEN][row]),
-                last_seen=moment(columns[LAST_SEEN][row]),
-                score=round(float(score[row]), 4),
-                attention=round(float(attention[row]), 3),
-                community_id=community_id(**ends, **numbers),
-            )
-        )
-    return edges
+    columns: dict[str, list[Any]] = {
+        name: [None if value == MISSING else value for value in flows[name].tolist()] for name in (*_NUMBERS, *_COUNTS)
+    }
+    for end in ("src_ip", "dst_ip"):
+        hosts, places = np.unique_inverse(flows[end])
+        texts = [None] * int((hosts == MISSING).sum()) + host_texts(flows.hosts[hosts[hosts != MISSING]]).to_pylist()
+        columns[end] = [texts[place] for place in places.tolist()]
+    columns |= {
+        "first_seen": list(map(moment, flows[FIRST_SEEN].tolist())),
+        "last_seen": list(map(moment, flows[LAST_SEEN].tolist())),
+        "score": score.astype(float).round(4).tolist(),
+        "attention": attention.astype(float).round(3).tolist(),
+        "community_id": _community_ids(flows, columns),
+        "application": [None] * len(flows),
+        **{name: flows.text(name).to_pylist() for name in ("service", "server_name")},
+    }
+    for row, application in applications.items():
+        columns["application"][row] = application.name
+        columns["server_name"][row] = application.server_name or columns["server_name"][row]
+    return [Edge(**dict(zip(columns, row, strict=True))) for row in zip(*columns.values(), strict=True)]
+
+
+def _community_ids(flows: FlowTable, columns: dict[str, list[Any]]) -> list[str | None]:
+    """Those with ports are made all at once, and the few others by the library."""
+    tuples = {end: take(as_addresses(flows.hosts), flows[end]) for end in ("src_ip", "dst_ip")}
+    tuples |= {name: from_numpy(flows[name]) for name in ("src_port", "dst_port", "protocol")}
+    tuples[FLOW] = from_numpy(np.full(len(flows), MISSING))
+    ids = community_ids(pa.Table.from_arrays(list(tuples.values()), list(tuples)), flows).to_pylist()
+    return [known or community_id(*(columns[name][row] for name in _IDENTIFYING)) for row, known in enumerate(ids)]
 
 
 def community_id(
@@ -73,4 +108,6 @@ def community_id(
         return None
     if None in (src_ip, dst_ip, protocol):
         return None
+    from communityid import CommunityID, FlowTuple
+
     return CommunityID().calc(FlowTuple(protocol, src_ip, dst_ip, *ports))

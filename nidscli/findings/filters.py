@@ -9,9 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nidscli.findings.traffic import PORT_PROTOCOLS, PROTOCOL_NAMES, Traffic
+from nidscli.findings.traffic import PORT_PROTOCOLS, PROTOCOL_NAMES, Traffic, tally
 from nidscli.flows.addresses import is_ipv4, unpack_address
 from nidscli.flows.table import FIRST_SEEN, ICMP, ICMPV6, LAST_SEEN, MISSING, FlowTable
+from nidscli.store.memory import KeyIndex
 
 _SHORT_LIST = 8  # a list this short is always given
 _MOST_ITEMS = 1500  # in all the lists for one protocol, which keeps a filter well within one shell argument
@@ -37,54 +38,42 @@ def write_filters(findings: Sequence[Traffic], fragments: bool) -> list[tuple[st
     """
     if not findings:
         return []
-    table = findings[0].table
-    slim = FlowTable(columns={name: table[name] for name in _COLUMNS if name in table}, hosts=table.hosts)
+    store = findings[0].store
     anchors = [_anchor(traffic) for traffic in findings]
-    flows_of = _index(slim, np.concatenate(anchors))
-    is_own = np.zeros(len(table), bool)
+    ids = store.flows_of(np.concatenate([hosts for hosts, _ in anchors]))
+    near = store.flows(ids, _COLUMNS)
+    by_end = [KeyIndex(near[end]) for end in _HOSTS]
+    is_own = np.zeros(len(store), bool)
     filters: list[tuple[str | None, bool]] = []
-    for traffic, anchor in zip(findings, anchors, strict=True):
-        if not len(anchor) or "protocol" not in table:
+    for traffic, (hosts, on_sources) in zip(findings, anchors, strict=True):
+        if not len(hosts) or not store.has("protocol"):
             filters.append((None, False))
             continue
-        near = flows_of(anchor)
+        rows = np.concatenate([index.find(hosts) for index in by_end])
         is_own[traffic.rows] = True
-        near = near[~is_own[near]]
+        rows = rows[~is_own[ids[rows]]]
         is_own[traffic.rows] = False
         start, end = traffic.period
         if start != MISSING:
-            near = near[(slim[FIRST_SEEN][near] <= end) & (slim[LAST_SEEN][near] >= start)]
-        filters.append(_write(traffic, anchor is traffic.sources, slim.take(near), fragments))
+            rows = rows[(near[FIRST_SEEN][rows] <= end) & (near[LAST_SEEN][rows] >= start)]
+        filters.append(_write(traffic, on_sources, near.take(rows), fragments))
     return filters
 
 
-def _anchor(traffic: Traffic) -> np.ndarray:
-    """The side that the filter always names: the one with fewer hosts, or of two short lists the less busy."""
+def _anchor(traffic: Traffic) -> tuple[np.ndarray, bool]:
+    """The side that the filter always names, and whether that is the sources.
 
-    def cost(hosts: np.ndarray) -> tuple[int, int]:
-        return max(len(hosts), _SHORT_LIST), (traffic.load.opened[hosts] + traffic.load.received[hosts]).sum()
-
-    return min(traffic.sources, traffic.targets, key=cost)
-
-
-def _index(table: FlowTable, hosts: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """Finds the flows of some of `hosts` without another pass over the table."""
-    wanted = np.zeros(len(table.hosts) + 1, bool)
-    wanted[hosts] = True
-    found = [np.flatnonzero(wanted[table[end]]) for end in _HOSTS]
-    owners = np.concatenate([table[end][rows] for end, rows in zip(_HOSTS, found, strict=True)])
-    order = np.argsort(owners, kind="stable")
-    rows, owners = np.concatenate(found)[order], owners[order]
-
-    def flows_of(some: np.ndarray) -> np.ndarray:
-        bounds = zip(owners.searchsorted(some), owners.searchsorted(some, "right"), strict=True)
-        return np.concatenate([rows[low:high] for low, high in bounds])
-
-    return flows_of
+    It is the one with fewer hosts, or of two short lists the less busy.
+    """
+    load, sides = traffic.store.load, [traffic.sources, traffic.targets]
+    if traffic.incident.statements:  # which may name other hosts than its flows have
+        sides = [tally(traffic.incident.sources)[0], tally(traffic.incident.targets)[0]]
+    costs = [(max(len(hosts), _SHORT_LIST), (load.opened[hosts] + load.received[hosts]).sum()) for hosts in sides]
+    return (sides[0], True) if costs[0] <= costs[1] else (sides[1], False)
 
 
 def _write(traffic: Traffic, anchored_on_sources: bool, bystanders: FlowTable, fragments: bool) -> tuple[str, bool]:
-    incident, hosts = traffic.incident, traffic.table.hosts
+    incident, hosts = traffic.incident, traffic.store.hosts()
     ends = (incident.sources, incident.targets)[:: 1 if anchored_on_sources else -1]
     protocols = traffic["protocol"]
     known = (ends[0] != MISSING) & (ends[1] != MISSING)
@@ -160,9 +149,7 @@ class _Clause:
                 break
             self._add(max(useful, key=lambda term: self._removes(term) / (term.items + _SHORT_LIST)))
         if 0 < self.selected.sum() <= _MOST_EXCEPTIONS:
-            self.terms += dict.fromkeys(
-                self._not_flow(row, has_ports) for row in np.flatnonzero(self.selected).tolist()
-            )
+            self.terms += dict.fromkeys(self._not_flow(row, own) for row in np.flatnonzero(self.selected).tolist())
             self.selected[:] = False
 
     def _removes(self, term: _Term) -> int:
@@ -200,11 +187,13 @@ class _Clause:
         values = _distinct(np.where(np.isin(target, own), source, target))
         return self._among(columns, values[~np.isin(values, own) & (values != MISSING)], negated=True)
 
-    def _not_flow(self, row: int, has_ports: bool) -> str:
+    def _not_flow(self, row: int, own: dict[tuple[str, str], np.ndarray]) -> str:
         flow = {name: int(self.bystanders[name][row]) for name in _COLUMNS}
         tests = [f"{self.ip}.addr == {unpack_address(self.bystanders.hosts[flow[end]])}" for end in _HOSTS]
-        tests += [f"{self._field(_PORTS)} == {flow[end]}" for end in _PORTS if has_ports]
-        tests += [f"vlan.id == {flow['vlan_id']}"] * (flow["vlan_id"] > 0)
+        tests += [f"{self._field(_PORTS)} == {flow[end]}" for end in _PORTS if _PORTS in own]
+        # A tag may be on one direction only, so it is named only where nothing else tells the flow from our own.
+        if flow["vlan_id"] > 0 and all(flow[end] in values for ends, values in own.items() for end in ends):
+            tests.append(f"vlan.id == {flow['vlan_id']}")
         return f"!({' && '.join(tests + _during(flow[FIRST_SEEN], flow[LAST_SEEN]))})"
 
     def _field(self, columns: tuple[str, str]) -> str:

@@ -12,7 +12,6 @@ import numpy as np
 from nidscli.features.extraction import Features
 from nidscli.features.services import SERVER_PORT, server_likeness
 from nidscli.features.sliding import join_keys
-from nidscli.findings.classes import CLASSES
 from nidscli.findings.incident import Incident
 from nidscli.findings.suspects import (
     ModelClasses,
@@ -36,9 +35,6 @@ _DWARFS = 8  # an incident takes in another of the same hosts and time that is t
 _SUSTAINED = 20  # unless that one has this many flows to one service
 _SAME_TIME_MS = 60_000
 _NONE = -1
-LEAST_EVIDENCE = {
-    name: (row.least_evidence.flows, row.least_evidence.packets or np.inf) for name, row in list(CLASSES.items())[:8]
-}
 
 
 @dataclass(frozen=True, kw_only=True)

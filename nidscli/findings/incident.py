@@ -45,6 +45,7 @@ class Incident:
     confidence: float
     reflected: bool = False  # the sources are reflectors, not the attacker
     evidence: float = 0.0  # the logit of its strongest pool of flows, which the threshold is held against
+    id: str = ""  # given by triage.py
     by_model: bool = True
     statements: tuple[Statement, ...] = ()
 

@@ -11,8 +11,9 @@ from nidscli.scoring.decision import Decision
 from nidscli.scoring.scores import Scores
 from nidscli.store.memory import Store
 
+MOST_LEADS = 5
 _MOST_FLOWS = 20_000  # only the highest scores are pooled
-_MOST_CANDIDATES = 100  # more than a report shows, since the allow-list may hide some
+_MOST_CANDIDATES = 50  # more than a report shows, since the allow-list may hide some
 _STRAGGLERS = 100  # flows that score this many times less than the best of their channel stay out of its pool
 
 
@@ -22,7 +23,7 @@ def find_leads(
     """Best first, from the flows in the mask `free`. They need neither a threshold nor the least evidence."""
     flows = np.flatnonzero(free)
     if len(flows) > _MOST_FLOWS:
-        flows = np.sort(flows[np.argsort(-scores.score[flows], kind="stable")[:_MOST_FLOWS]])
+        flows = np.sort(flows[np.argpartition(-scores.score[flows], _MOST_FLOWS)[:_MOST_FLOWS]])
     if not len(flows):
         return []
     classes, suspects, score = ModelClasses(class_names), select_suspects(store, flows), scores.score[flows]

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nidscli.features.extraction import Features
-from nidscli.features.orientation import turn
 from nidscli.findings.allow import Hidden
-from nidscli.findings.finding import Finding
+from nidscli.findings.finding import Finding, Host
+from nidscli.findings.overview import Activity, Extent, Overview
+from nidscli.findings.traffic import Site
 from nidscli.flows.accounting import InputAccount
 from nidscli.flows.streams import Source
-from nidscli.flows.table import FlowTable
 from nidscli.scoring.model import SavedModel
 from nidscli.scoring.scores import Scores
 
@@ -21,22 +20,20 @@ class Scan:
     captures: list[Source]  # the inputs that hold packets
     model: SavedModel
     provider: str
-    features: Features
+    fallback: str | None  # why a GPU that is there was not used
+    site: Site
+
+    # For each flow, by its id
     scores: Scores
-    in_period: np.ndarray  # for each flow
+    in_period: np.ndarray
+    finding_of_flow: np.ndarray  # an index of `findings`, or -1
+
     findings: list[Finding]  # worst first
-    listed: int  # so many of them have reasons, a filter and edges
-    rows: list[np.ndarray]  # each finding's flows
+    listed: int  # so many of them have reasons, indicators, events, a filter and edges
+    leads: list[Finding]
+    hosts: list[Host]
     hidden: list[Hidden]
-
-    def finding_of_flow(self) -> np.ndarray:
-        """An index into `findings`, or -1."""
-        index = np.full(len(self.features), -1, np.int32)
-        for number, rows in enumerate(self.rows):
-            index[rows] = number
-        return index
-
-
-def flows_as_read(features: Features, rows: np.ndarray | slice = slice(None)) -> FlowTable:
-    """With each flow's source the sender of its first packet again."""
-    return turn(features.table.take(rows), features.turned[rows])
+    extent: Extent
+    activity: Activity | None
+    overview: Overview
+    limits: list[str]

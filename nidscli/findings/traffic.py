@@ -1,26 +1,17 @@
-"""The flows of one incident, and the figures that are told of them."""
+"""The flows and events of one incident, and the figures that are told of them."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 
 import numpy as np
 
 from nidscli.features.booleans import is_set
 from nidscli.features.extraction import Features
-from nidscli.findings.grouping import Incident
-from nidscli.flows.addresses import unpack_address
-from nidscli.flows.table import (
-    COLUMNS,
-    FIRST_SEEN,
-    ICMP,
-    ICMPV6,
-    LAST_SEEN,
-    MISSING,
-    TCP,
-    UDP,
-    FlowTable,
-    missing_value,
-)
+from nidscli.findings.incident import Incident
+from nidscli.flows.table import FIRST_SEEN, ICMP, ICMPV6, LAST_SEEN, MISSING, TCP, UDP
+from nidscli.store.events import EventSet
+from nidscli.store.memory import Store
 
 SCTP = 132
 PORT_PROTOCOLS = (TCP, UDP, SCTP)
@@ -31,63 +22,86 @@ def protocol_name(protocol: int) -> str:
     return PROTOCOL_NAMES.get(protocol, f"protocol {protocol}")
 
 
+def service_name(protocol: int, port: int) -> str:
+    return f"{port}/{protocol_name(protocol)}" if port else protocol_name(protocol)
+
+
 def tally(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct known values and how often each occurs, commonest first."""
+    if len(values) and values[0] >= 0 and (values == values[0]).all():  # the usual case, and many times faster
+        return values[:1], np.array([len(values)])
     distinct, counts = np.unique(values[values >= 0], return_counts=True)
     order = np.argsort(-counts, kind="stable")
     return distinct[order], counts[order]
 
 
 @dataclass(frozen=True)
-class HostLoad:
-    """How many flows of the whole input each host opened and received."""
+class Site:
+    """What is known of the network that was scanned."""
 
-    opened: np.ndarray
-    received: np.ndarray
-
-    @classmethod
-    def of(cls, table: FlowTable) -> "HostLoad":
-        return cls(*(np.bincount(table[end] + 1, minlength=len(table.hosts) + 1)[1:] for end in ("src_ip", "dst_ip")))
+    store: Store
+    features: Features
+    home: np.ndarray  # for each host, whether it is in the home network
+    zone: str = "UTC"  # what is written after a time
 
 
 class Traffic:
-    """Columns are gathered when asked for and not kept, since an incident may hold a million flows."""
+    """Columns are fetched when asked for and not kept, since an incident may hold a million flows."""
 
-    def __init__(self, incident: Incident, features: Features, load: HostLoad) -> None:
-        self.incident, self.features, self.load = incident, features, load
-        self.rows, self.table = incident.rows, features.table
-        self.sources, self.source_flows = tally(incident.sources)
-        self.targets, self.target_flows = tally(incident.targets)
+    def __init__(self, incident: Incident, site: Site) -> None:
+        self.incident, self.site, self.store = incident, site, site.store
+        self.rows, self.kind = incident.rows, incident.kind
+        self.sources, self.source_flows = self._hosts("sources")
+        self.targets, self.target_flows = self._hosts("targets")
+
+    def _hosts(self, role: str) -> tuple[np.ndarray, np.ndarray]:
+        """Busiest first. A statement knows its hosts better than its flows do, which may go to a group address."""
+        hosts, flows = tally(getattr(self.incident, role))
+        if not self.incident.statements:
+            return hosts, flows
+        named = dict.fromkeys(address for one in self.incident.statements for address in getattr(one, role))
+        stated = self.store.host_ids(list(named))
+        kept = np.isin(hosts, stated) | self.incident.by_model
+        flowless = stated[~np.isin(stated, hosts)]
+        return np.append(hosts[kept], flowless), np.append(flows[kept], np.zeros(len(flowless), int))
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, name: str) -> np.ndarray:
-        if name in self.table:
-            return self.table[name][self.rows]
-        dtype = np.dtype(COLUMNS[name])
-        return np.full(len(self), missing_value(dtype), dtype)
+        return self.store.column(name, self.rows)
 
-    def share(self, fact: str) -> float:
-        return float(is_set(self._facts, fact).mean())
+    def events(self, event_type: str) -> EventSet:
+        stated = (some for one in self.incident.statements for some in one.events if some.event_type == event_type)
+        return reduce(or_, stated, self.store.events(event_type, flow=self.rows))
+
+    def share(self, boolean_feature: str) -> float:
+        return float(is_set(self._booleans, boolean_feature).mean())
 
     def total(self, *names: str) -> int:
-        return sum(int(self[name].clip(0).sum()) for name in names)
+        return sum(int(np.maximum(self[name], 0).sum()) for name in names)
 
     def addresses(self, hosts: np.ndarray) -> list[str]:
-        return [str(unpack_address(host)) for host in self.table.hosts[hosts]]
+        return self.store.addresses(hosts)
 
     @cached_property
-    def _facts(self) -> np.ndarray:
-        return self.features.booleans[:, self.rows]
+    def _booleans(self) -> np.ndarray:
+        return self.site.features.booleans[:, self.rows]
+
+    @cached_property
+    def flowless_times(self) -> np.ndarray:
+        """Of the statements' events that are not in its flows, such as ARP's."""
+        stated = [some for one in self.incident.statements for some in one.events]
+        times = [some.numbers("time_ms")[(some.numbers("flow") == MISSING) | (not len(self))] for some in stated]
+        return np.concatenate([np.zeros(0, np.int64), *times])
 
     @cached_property
     def period(self) -> tuple[int, int]:
         """The first and last time in milliseconds, or MISSING."""
-        starts = self[FIRST_SEEN]
+        starts = np.append(self[FIRST_SEEN], self.flowless_times) if self.incident.statements else self[FIRST_SEEN]
         if not len(starts := starts[starts != MISSING]):
             return MISSING, MISSING
-        return int(starts.min()), int(max(starts.max(), self[LAST_SEEN].max()))
+        return int(starts.min()), int(self[LAST_SEEN].max(initial=starts.max()))
 
     @property
     def length_ms(self) -> int | None:
@@ -96,7 +110,7 @@ class Traffic:
     @cached_property
     def services(self) -> tuple[np.ndarray, np.ndarray]:
         """`tally` of protocol << 16 | port: the target's port, or for reflection the reflectors'."""
-        port = self["src_port" if self.incident.reflected else "dst_port"].clip(0)
+        port = np.maximum(self["src_port" if self.incident.reflected else "dst_port"], 0)
         return tally(self["protocol"].astype(np.int32) << 16 | port)
 
     @property
@@ -105,6 +119,21 @@ class Traffic:
         services, counts = self.services
         return divmod(int(services[0]), 1 << 16) if len(services) and 2 * counts[0] > len(self) else None
 
-    @property
+    @cached_property
     def port_count(self) -> int:
-        return int(np.count_nonzero(self.services[0] & 0xFFFF))
+        return int(np.count_nonzero(tally(self.services[0] & 0xFFFF)[0]))
+
+    @cached_property
+    def relays(self) -> np.ndarray:
+        """The resolvers and proxies through which a compromised host called out."""
+        if not self.kind.calls_out:
+            return self.targets[:0]
+        services, service = self.store.coded("service", self.rows)
+        other = np.array([name not in ("", "dns") for name in services])[service]
+        relayed = (self["dst_port"] == 53) & ~other
+        if http := self.events("http"):
+            uris, uri = http.coded("uri")
+            whole_url = np.array(["://" in text[:8] for text in uris])[uri] & (http.numbers("dst_port") != 80)
+            proxied = http[whole_url] | http.where("method", ["CONNECT"])
+            relayed |= np.isin(self.rows, proxied.numbers("flow"))
+        return self.targets[np.isin(self.targets, self.incident.targets[relayed])]

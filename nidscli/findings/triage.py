@@ -1,87 +1,141 @@
-"""Incidents as findings, worst first: who, when and how grave."""
+"""What each incident is called and how grave it is. Both are settled before a period narrows the report."""
 
 import hashlib
 import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nidscli.findings import kinds
-from nidscli.findings.finding import SEVERITIES, Finding, moment
-from nidscli.findings.traffic import Traffic
-from nidscli.flows.table import MISSING
+from nidscli.findings.facts.logins import guessed_logins, own_logins, same_account
+from nidscli.findings.finding import EPOCH, MOST_LISTED, SEVERITIES, UNSURE, Login, Severity, moment
+from nidscli.findings.incident import Incident
+from nidscli.findings.traffic import Site, Traffic
+from nidscli.flows.table import FIRST_SEEN, MISSING
 
-MOST_HOSTS = 100  # in each list of a finding
 _MOST_FOLLOWED = 3
-_SUREST = 0.9999  # rounding must not make a certainty
 _LEAST_REAL_PACKETS = 10  # a flood's source that sent fewer is likely to be forged
 
 
-def triage(incidents: Sequence[Traffic], home: np.ndarray) -> list[tuple[Finding, Traffic]]:
-    """`home` tells of each host whether it is in the home network. Reasons, filters and edges are added later."""
-    incidents = sorted(incidents, key=lambda traffic: traffic.rows[0])
-    ids = _identify(incidents)
-    break_ins = defaultdict(list)
-    for name, traffic in zip(ids, incidents, strict=True):
-        if traffic.incident.attack_class.lower() in kinds.BREAK_INS and traffic.period[0] != MISSING:
-            for target in traffic.targets[:MOST_HOSTS].tolist():
-                break_ins[target].append((traffic.period[0], name))
-    findings = [_finding(name, traffic, home, break_ins) for name, traffic in zip(ids, incidents, strict=True)]
-    return sorted(
-        zip(findings, incidents, strict=True),
-        key=lambda pair: (-SEVERITIES.index(pair[0].severity), -round(pair[0].confidence, 2), -pair[0].flows),
-    )
+@dataclass(frozen=True, kw_only=True)
+class Assessed:
+    traffic: Traffic
+    id: str
+    severity: Severity
+    follows: list[str]
+    logins: list[Login]  # that succeeded
 
 
-def _identify(incidents: Sequence[Traffic]) -> list[str]:
-    ids: dict[str, None] = {}
-    for traffic in incidents:
-        incident = traffic.incident
-        ends = np.array([incident.sources[0], incident.targets[0]])
-        seed = repr((incident.attack_class, traffic.addresses(ends[ends != MISSING]), traffic.period[0] // 1000))
+def identify(incidents: Sequence[Incident], site: Site) -> list[Incident]:
+    """Each with an id, made from its class and from the hosts and second of its first flow."""
+    ids: dict[str, Incident] = {}
+    for incident in incidents:
+        if len(incident.rows):
+            ends, start = np.array([incident.sources[0], incident.targets[0]]), incident.rows[:1]
+            hosts, began = site.store.addresses(ends[ends != MISSING]), int(site.store.column(FIRST_SEEN, start)[0])
+        else:
+            hosts, began = list(incident.statements[0].sources[:1]), Traffic(incident, site).period[0]
+        seed = repr((incident.attack_class, hosts, began // 1000))
         # An id names an evidence file, and a trained model's classes may be any text.
         stem = re.sub("[^a-z0-9]+", "-", incident.attack_class.lower()).strip("-")[:24] or "attack"
         while (name := f"{stem}-{hashlib.sha256(seed.encode()).hexdigest()[:8]}") in ids:
             seed += f" {len(ids)}"
-        ids[name] = None
-    return list(ids)
+        ids[name] = replace(incident, id=name)
+    return list(ids.values())
 
 
-def _finding(name: str, traffic: Traffic, home: np.ndarray, break_ins: dict[int, list[tuple[int, str]]]) -> Finding:
-    incident, (start, end) = traffic.incident, traffic.period
-    sources, targets = traffic.sources[home[traffic.sources]], traffic.targets[home[traffic.targets]]
-    crowd = incident.attack_class.lower() == "ddos"
-    if crowd and not incident.reflected and len(sources):
-        sent = np.bincount(incident.sources + 1, traffic["src2dst_packets"].clip(0))
-        sources = sources[sent[sources + 1] >= _LEAST_REAL_PACKETS]
-    first, second = (targets, sources) if crowd else (sources, targets)
-    affected = np.concatenate([first, second[~np.isin(second, first)]])
-    earlier = {
-        attempt
-        for source in sources[: 0 if crowd else MOST_HOSTS].tolist()
-        for attempts in [break_ins.get(source, [])]
-        for attempt in attempts[: bisect_left(attempts, (start, ""))][-_MOST_FOLLOWED:]
-    }
-    return Finding(
-        id=name,
-        attack_class=incident.attack_class,
-        severity=kinds.severity(incident.attack_class, incident.confidence, len(sources) > 0, bool(earlier)),
-        confidence=round(min(incident.confidence, _SUREST), 4),
-        title=kinds.title(traffic),
-        sources=traffic.addresses(traffic.sources[:MOST_HOSTS]),
-        targets=traffic.addresses(traffic.targets[:MOST_HOSTS]),
-        affected_hosts=traffic.addresses(affected[:MOST_HOSTS]),
-        source_count=len(traffic.sources),
-        target_count=len(traffic.targets),
-        affected_count=len(affected),
-        reflected=incident.reflected,
-        first_seen=moment(start),
-        last_seen=moment(end),
-        flows=len(traffic),
-        packets=traffic.total("src2dst_packets", "dst2src_packets"),
-        bytes=traffic.total("src2dst_bytes", "dst2src_bytes"),
-        techniques=kinds.techniques(traffic, len(sources) > 0),
-        follows=[attempt for _, attempt in sorted(earlier)[-_MOST_FOLLOWED:]],
+def assess(incidents: Sequence[Incident], site: Site) -> list[Assessed]:
+    """In time order."""
+    traffics = sorted((Traffic(incident, site) for incident in incidents), key=lambda traffic: traffic.period[0])
+    logins = [(guessed_logins if traffic.kind.tries_logins else own_logins)(traffic) for traffic in traffics]
+    attempts = _Attempts(traffics, logins)
+    follows = [attempts.before(traffic, its_logins) for traffic, its_logins in zip(traffics, logins, strict=True)]
+    sequels: dict[str, list[tuple[Traffic, list[Login]]]] = defaultdict(list)
+    for traffic, its_logins, earlier in zip(traffics, logins, follows, strict=True):
+        for name in earlier:
+            sequels[name].append((traffic, its_logins))
+    return [
+        Assessed(
+            traffic=traffic,
+            id=traffic.incident.id,
+            severity=_severity(traffic, bool(earlier), traffic.kind.tries_logins and bool(its_logins)),
+            follows=earlier,
+            logins=[_linked(login, sequels[traffic.incident.id]) for login in its_logins],
+        )
+        for traffic, its_logins, earlier in zip(traffics, logins, follows, strict=True)
+    ]
+
+
+def worst_first(assessed: Sequence[Assessed]) -> list[Assessed]:
+    return sorted(
+        assessed,
+        key=lambda one: (
+            -SEVERITIES.index(one.severity),
+            -round(one.traffic.incident.confidence, 2),
+            -len(one.traffic),
+        ),
     )
+
+
+def real_sources(traffic: Traffic) -> np.ndarray:
+    """Without those of a flood that may be forged."""
+    if not traffic.kind.distributed or traffic.incident.reflected or not len(traffic):
+        return traffic.sources
+    sent = np.bincount(
+        traffic.incident.sources + 1, traffic["src2dst_packets"].clip(0), traffic.sources.max(initial=0) + 2
+    )
+    return traffic.sources[sent[traffic.sources + 1] >= _LEAST_REAL_PACKETS]
+
+
+def home_sources(traffic: Traffic) -> np.ndarray:
+    sources = real_sources(traffic)
+    return sources[traffic.site.home[sources]]
+
+
+def _severity(traffic: Traffic, follows_break_in: bool, guessed_right: bool) -> Severity:
+    stated = [SEVERITIES.index(one.severity) for one in traffic.incident.statements if one.severity]
+    level = SEVERITIES.index(traffic.kind.severity[len(home_sources(traffic)) > 0])
+    if stated:
+        level = max(stated + [level] * traffic.incident.by_model)
+    level += follows_break_in + guessed_right - (traffic.incident.confidence < UNSURE)
+    return SEVERITIES[min(max(level, 0), len(SEVERITIES) - 1)]
+
+
+class _Attempts:
+    """The attempts to break into each host, and the accounts whose passwords were guessed."""
+
+    def __init__(self, traffics: Sequence[Traffic], logins: Sequence[list[Login]]) -> None:
+        self.on: dict[int | str, list[tuple[int, str]]] = defaultdict(list)  # by host id or account, in time order
+        for traffic, its_logins in zip(traffics, logins, strict=True):
+            if traffic.kind.break_in and traffic.period[0] != MISSING:
+                accounts = _accounts(its_logins) if traffic.kind.tries_logins else []
+                for key in (*traffic.targets[:MOST_LISTED].tolist(), *accounts):
+                    self.on[key].append((traffic.period[0], traffic.incident.id))
+
+    def before(self, traffic: Traffic, logins: list[Login]) -> list[str]:
+        if traffic.kind.distributed or not self.on:
+            return []
+        accounts = [] if traffic.kind.tries_logins else _accounts(logins)
+        earlier = {
+            attempt
+            for key in (*home_sources(traffic)[:MOST_LISTED].tolist(), *accounts)
+            for attempts in [self.on.get(key, [])]
+            for attempt in attempts[: bisect_left(attempts, (traffic.period[0], ""))][-_MOST_FOLLOWED:]
+        }
+        return [name for _, name in sorted(earlier)[-_MOST_FOLLOWED:]]
+
+
+def _accounts(logins: list[Login]) -> set[str]:
+    return {same_account(login.user) for login in logins if login.user}
+
+
+def _linked(login: Login, sequels: list[tuple[Traffic, list[Login]]]) -> Login:
+    later = [
+        traffic.incident.id
+        for traffic, logins in sequels[:MOST_LISTED]
+        if (moment(traffic.period[1]) or EPOCH) >= (login.time or EPOCH)
+        and (login.host in traffic.addresses(traffic.sources[:MOST_LISTED]) or _accounts([login]) & _accounts(logins))
+    ]
+    return login.model_copy(update={"followed_by": later})

@@ -3,21 +3,18 @@
 from collections import Counter
 from datetime import datetime
 
-import numpy as np
 from pydantic import Field
 
 from nidscli.findings.allow import Hidden
+from nidscli.findings.classes import attack_class
 from nidscli.findings.finding import SEVERITIES, Finding, Host, Part, Severity, moment
-from nidscli.findings.hosts import rank_hosts
+from nidscli.findings.overview import Activity, Overview
 from nidscli.findings.result import Scan
 from nidscli.flows.accounting import InputAccount
-from nidscli.flows.table import FIRST_SEEN, LAST_SEEN, MISSING
 from nidscli.report.envelope import Envelope, ModelStamp
-from nidscli.text import amount, encodable
+from nidscli.text import amount, encodable, listing
 
-FINDINGS_ON_A_PAGE = 300  # of the HTML report
-_TIME_STEPS = 120
-_ONE_SIDED_FLOWS = 100  # this many flows without one reply are more likely a half of the traffic than all of it
+FINDINGS_ON_A_PAGE = 200  # that the HTML report gives in full
 
 
 class Input(Part):
@@ -28,7 +25,11 @@ class Input(Part):
     complete: bool
     packets: int = Field(description="IP packets that are in flows.")
     records: int = Field(description="Log rows or NetFlow records that are in flows.")
+    protocol_rows: int = Field(description="Log rows that tell what was said in a flow, as in Zeek's dns.log.")
     flows: int = Field(description="Flows that began in this input.")
+    duplicates: int = Field(description="Of the skipped packets or rows, those whose traffic is counted elsewhere.")
+    zone_unknown: bool = Field(description="Its times have no zone, and are given as if they were UTC.")
+    aside: str | None = Field(description="What the file was recognised as, if that adds no traffic.")
     skipped: dict[str, int] = Field(description="By reason, harmless ones such as ARP included.")
     repaired: dict[str, int]
     problems: list[str] = Field(description="Each way in which traffic went unread.")
@@ -40,6 +41,7 @@ class Summary(Part):
 
     verdict: str
     complete: bool = Field(description="All input was read.")
+    looked_for: list[str] = Field(description="The model's classes.")
     findings: int
     by_severity: dict[Severity, int]
     flows: int
@@ -48,68 +50,52 @@ class Summary(Part):
     hosts: int
     first_seen: datetime | None
     last_seen: datetime | None
+    zone_unknown: bool = Field(description="Some times had no zone, so their Z does not mean UTC.")
     flows_outside_period: int
     allowed: list[Hidden] = Field(description="What each rule of --allow hid.")
     limits: list[str] = Field(description="What this input does not let the model see.")
 
 
-class Activity(Part):
-    """Flows by the time at which they began, in even steps from `summary.first_seen`."""
-
-    step_ms: int
-    flows: list[int]
-    attack_flows: list[int]
-
-
 class ScanDocument(Envelope):
-    """The result of `nids scan --format json`. Times are UTC."""
+    """The result of `nids scan --format json`. Times are UTC, unless `summary.zone_unknown`."""
 
     inputs: list[Input]
     summary: Summary
     findings: list[Finding] = Field(description="Worst first.")
-    hosts: list[Host] = Field(description="The hosts to look at first.")
+    leads: list[Finding] = Field(description="Unproven: the most suspect things that are not findings, best first.")
+    hosts: list[Host] = Field(description="The hosts to look at first, then those of the leads.")
+    overview: Overview
     activity: Activity | None
 
 
 def build_document(scan: Scan) -> ScanDocument:
-    table, inside = scan.features.table, scan.in_period
-    starts, ends = table[FIRST_SEEN][inside], table[LAST_SEEN][inside]
-    timed = starts != MISSING
-    first, last = (int(starts[timed].min()), int(max(starts.max(), ends.max()))) if timed.any() else (MISSING, MISSING)
-    seen = np.zeros(len(table.hosts) + 1, bool)
-    seen[table["src_ip"][inside]] = seen[table["dst_ip"][inside]] = True
     severities = Counter(finding.severity for finding in scan.findings)
     summary = Summary(
         verdict="",
         complete=all(account.complete for account in scan.inputs),
+        looked_for=list(scan.model.description.classes),
         findings=len(scan.findings),
         by_severity={severity: severities[severity] for severity in reversed(SEVERITIES)},
-        flows=len(starts),
+        flows=scan.extent.flows,
         attack_flows=sum(finding.flows for finding in scan.findings),
-        packets=sum(int(table[f"{way}_packets"][inside].clip(0).sum()) for way in ("src2dst", "dst2src")),
-        hosts=int(seen[:-1].sum()),
-        first_seen=moment(first),
-        last_seen=moment(last),
-        flows_outside_period=len(table) - len(starts),
+        packets=scan.extent.packets,
+        hosts=scan.extent.hosts,
+        first_seen=moment(scan.extent.first_ms),
+        last_seen=moment(scan.extent.last_ms),
+        zone_unknown=any(account.zone_unknown for account in scan.inputs),
+        flows_outside_period=len(scan.in_period) - scan.extent.flows,
         allowed=scan.hidden,
-        limits=_limits(scan),
+        limits=scan.limits,
     )
-    hosts = rank_hosts(scan.findings)
-    summary.verdict = _verdict(summary, hosts)
-    activity = None
-    if timed.any():
-        step_ms = (last - first) // _TIME_STEPS + 1
-        steps = (starts[timed] - first) // step_ms
-        attacks = steps[scan.finding_of_flow()[inside][timed] >= 0]
-        every, hostile = (np.bincount(some, minlength=_TIME_STEPS).tolist() for some in (steps, attacks))
-        activity = Activity(step_ms=step_ms, flows=every, attack_flows=hostile)
     return ScanDocument(
         model=model_stamp(scan),
         inputs=[describe_input(account) for account in scan.inputs],
-        summary=summary,
+        summary=summary.model_copy(update={"verdict": _verdict(summary, scan.hosts)}),
         findings=scan.findings[: scan.listed],
-        hosts=hosts,
-        activity=activity,
+        leads=scan.leads,
+        hosts=scan.hosts,
+        overview=scan.overview,
+        activity=scan.activity,
     )
 
 
@@ -126,7 +112,11 @@ def describe_input(account: InputAccount) -> Input:
         complete=account.complete,
         packets=account.packets,
         records=account.records,
+        protocol_rows=account.protocol_rows,
         flows=account.flows,
+        duplicates=account.duplicates,
+        zone_unknown=account.zone_unknown,
+        aside=account.aside,
         skipped=dict(sorted((+account.skipped).items())),
         repaired=dict(sorted((+account.repaired).items())),
         problems=list(map(encodable, account.problems)),
@@ -134,38 +124,27 @@ def describe_input(account: InputAccount) -> Input:
     )
 
 
+def looked_for(summary: Summary) -> str:
+    return listing([attack_class(name).noun for name in summary.looked_for])
+
+
 def _verdict(summary: Summary, hosts: list[Host]) -> str:
-    flows = amount(summary.flows, "flow")
+    flows, sought = amount(summary.flows, "flow"), f"The model looked for {looked_for(summary)}."
     if summary.findings:
         counts = ", ".join(f"{count:,} {severity}" for severity, count in summary.by_severity.items() if count)
         verdict = f"{amount(summary.findings, 'finding')} ({counts})."
-        verdict += "".join([f" Look first at {host.address}." for host in hosts if host.home][:1])
+        verdict += "".join([f" Look first at {host.address}." for host in hosts if host.home and host.timeline][:1])
         return verdict if summary.complete else f"{verdict} INCOMPLETE: part of the input could not be read."
     if not summary.complete:
-        verdict = f"INCOMPLETE: part of the input could not be read. No findings in the {flows} that could."
+        verdict = f"INCOMPLETE: part of the input could not be read. No findings in the {flows} that could. {sought}"
     elif summary.flows:
-        verdict = f"No findings in {flows}. All input was read."
+        verdict = f"No findings in {flows}. All input was read. {sought}"
     elif summary.flows_outside_period:
         verdict = f"Nothing to judge: none of the {amount(summary.flows_outside_period, 'flow')} is in the period."
     else:
-        verdict = "Nothing to judge: the input holds no IP traffic."
+        verdict = "Nothing to judge: the input is empty of IP traffic. Check the tap or the capture filter."
     hidden = sum(rule.findings for rule in summary.allowed)
     return f"{verdict} The allow-list hid {amount(hidden, 'finding')}." if hidden else verdict
-
-
-def _limits(scan: Scan) -> list[str]:
-    table = scan.features.table
-    if not len(table):
-        return []
-    limits = {
-        "The input has no addresses, so each flow was judged alone.": (table["src_ip"] == MISSING).all(),
-        "The input has no times, so rates and beacons could not be seen.": (table[FIRST_SEEN] == MISSING).all(),
-        "The input is sampled, so an attack of few packets may have left no trace.": (table["sampling_rate"] > 1).any(),
-        "No flow has a reply. If only one direction was recorded, ordinary traffic can look like a scan or a flood.": (
-            len(table) >= _ONE_SIDED_FLOWS and (table["dst2src_packets"] == 0).all()
-        ),
-    }
-    return [limit for limit, applies in limits.items() if applies]
 
 
 def json_schema() -> dict[str, object]:

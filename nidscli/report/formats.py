@@ -3,13 +3,16 @@
 import csv
 import hashlib
 import json
+import re
 from collections.abc import Callable
+from dataclasses import fields as fields_of
 from datetime import datetime
-from typing import TextIO
+from typing import Any, TextIO
 from zlib import crc32
 
-from nidscli.findings.finding import EPOCH, Finding
-from nidscli.findings.kinds import TECHNIQUES
+from nidscli.findings.classes import attack_class
+from nidscli.findings.finding import EPOCH, Edge, Finding, Indicators
+from nidscli.findings.techniques import TECHNIQUES
 from nidscli.flows.table import ICMP, ICMPV6, TCP, UDP
 from nidscli.report.document import ScanDocument
 from nidscli.report.envelope import Envelope
@@ -30,24 +33,25 @@ _CSV_EDGE_COLUMNS = (
     "application",
     "server_name",
 )
+_CSV_LATER_COLUMNS = ("basis", "accounts")  # these follow the edge's, so that no older column moves
+_CSV_FIELDS = {"attack_class", *_CSV_COLUMNS, *_CSV_LATER_COLUMNS}
+_PIECE = 1 << 20
 _EVE_SEVERITY = {"critical": 1, "high": 1, "medium": 2, "low": 3}
 _EVE_PROTOCOLS = {ICMP: "ICMP", TCP: "TCP", UDP: "UDP", ICMPV6: "IPv6-ICMP", 132: "SCTP"}
-_EVE_CATEGORIES = {  # as in Suricata's classification.config
-    "scan": "Detection of a Network Scan",
-    "dos": "Detection of a Denial of Service Attack",
-    "ddos": "Detection of a Denial of Service Attack",
-    "bruteforce": "Attempted User Privilege Gain",
-    "botnet": "Malware Command and Control Activity Detected",
-    "tunnel": "Potential Corporate Privacy Violation",
-    "webattack": "Web Application Attack",
-    "lateral": "Attempted Administrator Privilege Gain",
-}
 _LOCAL_SIGNATURES = 1_000_000  # the million ids from here are kept for a site's own rules
 
 
-# All JSON is written as ASCII, so that no control character reaches a terminal unescaped.
 def write_json(document: Envelope, stream: TextIO) -> None:
-    stream.write(json.dumps(document.model_dump(mode="json"), indent=2) + "\n")
+    text = document.model_dump_json(indent=2)
+    stream.writelines(_in_ascii(text[start : start + _PIECE]) for start in range(0, len(text), _PIECE))
+    stream.write("\n")
+
+
+def _in_ascii(text: str) -> str:
+    """All JSON is written so, and no control character reaches a terminal unescaped."""
+    if text.isascii() and "\x7f" not in text:
+        return text
+    return re.sub("[^\x00-~]+", lambda found: json.dumps(found[0])[1:-1], text)
 
 
 def write_jsonl(document: ScanDocument, stream: TextIO) -> None:
@@ -64,11 +68,25 @@ def write_csv(document: ScanDocument, stream: TextIO) -> None:
         return spreadsheet_text(value) if isinstance(value, str) else value
 
     writer = csv.writer(stream, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow([*_CSV_COLUMNS, *(f"top_{name}" for name in _CSV_EDGE_COLUMNS)])
+    top_columns, indicator_columns = [f"top_{name}" for name in _CSV_EDGE_COLUMNS], list(Indicators.model_fields)
+    writer.writerow(
+        [*_CSV_COLUMNS, *top_columns, *_CSV_LATER_COLUMNS, *(f"indicator_{name}" for name in indicator_columns)]
+    )
     for finding in document.findings:
-        fields = finding.model_dump(mode="json")
-        own = [cell(fields[name], " " if name == "reasons" else ";") for name in _CSV_COLUMNS]
-        writer.writerow(own + [cell(fields["top_edges"][0][name]) for name in _CSV_EDGE_COLUMNS])
+        fields, edge = finding.model_dump(mode="json", include=_CSV_FIELDS), _top_edge(finding)
+        cells = [cell(fields[name], " " if name == "reasons" else ";") for name in _CSV_COLUMNS]
+        cells += [cell(getattr(edge, name)) for name in _CSV_EDGE_COLUMNS]
+        cells += [cell(fields[name]) for name in _CSV_LATER_COLUMNS]
+        writer.writerow(cells + [cell(getattr(finding.indicators, name)) for name in indicator_columns])
+
+
+def _top_edge(finding: Finding) -> Edge:
+    """A finding without a flow gives its first source and target."""
+    if finding.top_edges:
+        return finding.top_edges[0]
+    unknown: dict[str, Any] = dict.fromkeys(field.name for field in fields_of(Edge))
+    ends = {"src_ip": next(iter(finding.sources), None), "dst_ip": next(iter(finding.targets), None)}
+    return Edge(**unknown | ends)
 
 
 WRITERS: dict[str, Callable[[ScanDocument, TextIO], None]] = {
@@ -81,7 +99,7 @@ WRITERS: dict[str, Callable[[ScanDocument, TextIO], None]] = {
 
 def _alert(finding: Finding, document: ScanDocument) -> dict[str, object]:
     """The five-tuple is the top edge's; the whole finding is under `nids`."""
-    edge = finding.top_edges[0]
+    edge = _top_edge(finding)
     icmp = edge.protocol in (ICMP, ICMPV6)
     flow = {
         "pkts_toserver": edge.src2dst_packets,
@@ -93,7 +111,7 @@ def _alert(finding: Finding, document: ScanDocument) -> dict[str, object]:
     metadata = {
         "finding_id": [finding.id],
         "mitre_technique_id": finding.techniques,
-        "mitre_technique_name": [TECHNIQUES[name].replace(" ", "_") for name in finding.techniques],
+        "mitre_technique_name": [TECHNIQUES.get(name, name).replace(" ", "_") for name in finding.techniques],
     }
     event = {
         "timestamp": _eve_time(finding.first_seen),
@@ -107,14 +125,14 @@ def _alert(finding: Finding, document: ScanDocument) -> dict[str, object]:
         "icmp_type": edge.icmp_type,
         "icmp_code": edge.icmp_code,
         "community_id": edge.community_id,
-        "app_proto": edge.application and edge.application.split(".")[0].lower(),
+        "app_proto": edge.application.split(".")[0].lower() if edge.application else edge.service,
         "alert": {
             "action": "allowed",
             "gid": 1,
             "signature_id": _LOCAL_SIGNATURES + crc32(finding.attack_class.encode()) % _LOCAL_SIGNATURES,
             "rev": 1,
             "signature": f"NIDS {finding.attack_class}",
-            "category": _EVE_CATEGORIES.get(finding.attack_class.lower(), "Potentially Bad Traffic"),
+            "category": attack_class(finding.attack_class).eve_category,
             "severity": _EVE_SEVERITY[finding.severity],
             "metadata": {name: values for name, values in metadata.items() if values},
         },

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from nidscli.arrow import from_numpy, from_texts
-from nidscli.findings.result import Scan, flows_as_read
+from nidscli.findings.result import Scan
 from nidscli.flows.table import BENIGN, FlowTable
 from nidscli.flows.write import Added
 
@@ -14,8 +14,8 @@ from nidscli.flows.write import Added
 def scored_flows(scan: Scan) -> tuple[FlowTable, Added]:
     """The flows of the period, and the columns to add. A flow is labelled attack exactly when it is in a finding."""
     rows = slice(None) if scan.in_period.all() else scan.in_period
-    finding = scan.finding_of_flow()[rows]
-    return flows_as_read(scan.features, rows), {
+    finding = scan.finding_of_flow[rows]
+    return scan.site.store.flows_as_read(rows), {
         "score": scan.scores.score[rows],
         "label": _texts([BENIGN, "attack"], (finding >= 0).astype(np.int32)),
         "attack_class": _texts([one.attack_class for one in scan.findings], finding),

@@ -1,46 +1,43 @@
-"""The report for a person at a terminal: the verdict, the findings, the hosts, then what was read and skipped."""
+"""The report for a person at a terminal: the verdict, findings, hosts and leads, then what the input holds."""
 
 import textwrap
 from collections.abc import Iterator
-from itertools import groupby
 
 from rich.console import Console
 from rich.text import Text
 
 from nidscli.findings.finding import Finding, Host
 from nidscli.report import words
-from nidscli.report.document import Input, ScanDocument
-from nidscli.text import amount, listing, percent, printable, size
+from nidscli.report.document import Input, ScanDocument, looked_for
+from nidscli.text import amount, listing, percent, printable, shortened, size
 
 _WIDEST = 110
 _LABEL = 12
-_HOSTS_IN_A_LIST, _EDGES, _RANKED_HOSTS, _COMPLETE_INPUTS = 3, 3, 5, 8
+_HOSTS_IN_A_LIST, _EDGES, _RANKED_HOSTS, _COMPLETE_INPUTS, _SERVERS, _INDICATORS, _BUSIEST = 3, 3, 5, 8, 12, 8, 5
 _LONGEST_FILTER = 300
 _COLOURS = {"critical": "bold magenta", "high": "bold red", "medium": "bold yellow", "low": "bold cyan"}
 
 
 def print_scan(document: ScanDocument, console: Console) -> None:
     page = _Page(min(max(console.width, 40), _WIDEST))
-    summary = document.summary
-    tone = _COLOURS[document.findings[0].severity] if document.findings else "bold green"
-    page.line(summary.verdict, style=tone if summary.complete or document.findings else _COLOURS["medium"])
+    summary, zone, hosts = document.summary, words.zone(document), {host.address: host for host in document.hosts}
+    tone = "bold green" if summary.complete and summary.flows else _COLOURS["medium"]
+    page.line(summary.verdict, style=_COLOURS[document.findings[0].severity] if document.findings else tone)
     for finding in document.findings:
-        _finding(page, finding)
+        _finding(page, finding, hosts, zone)
     if unlisted := summary.findings - len(document.findings):
         page.heading(f"{amount(unlisted, 'more finding')}, none worse than these: --top {summary.findings} lists all.")
-    if document.hosts:
-        page.heading("Hosts to look at")
-        hosts = document.hosts[:_RANKED_HOSTS]
-        width = max(len(host.address) for host in hosts) + 4
-        for host in hosts:
-            page.line(_story(host), label=f"  {host.address}".ljust(width), label_style="")
+    _hosts(page, [host for host in document.hosts if host.timeline][:_RANKED_HOSTS])
+    _leads(page, document.leads, zone)
     if summary.allowed:
         page.heading("Hidden by the allow-list")
         for rule in summary.allowed:
-            if rule.flows:
+            if rule.flows or rule.findings:
                 page.line(f"{amount(rule.findings, 'finding')}, {amount(rule.flows, 'flow')}: {rule.reason}", "  ")
-        if unused := sum(not rule.flows for rule in summary.allowed):
+        if unused := sum(not (rule.flows or rule.findings) for rule in summary.allowed):
             page.line(f"{amount(unused, 'rule')} hid nothing.", "  ")
+    if summary.flows:
+        _overview(page, document)
     _reading(page, document)
     console.print(Text("\n").join(page.lines), soft_wrap=True)
 
@@ -49,16 +46,18 @@ class _Page:
     def __init__(self, width: int) -> None:
         self.width, self.lines = width, list[Text]()
 
-    def line(self, text: str, label: str = "", style: str = "", label_style: str = "dim") -> None:
-        """`text` is wrapped in the room to the right of `label`."""
+    def line(
+        self, text: str, label: str = "", style: str = "", label_style: str = "dim", whole_words: bool = False
+    ) -> None:
+        """`text` is wrapped in the room to the right of `label`. With `whole_words`, a long one can still be copied."""
         room = max(self.width - len(label), 20)
-        for part in textwrap.wrap(printable(text), room, break_on_hyphens=False):
+        for part in textwrap.wrap(printable(text), room, break_on_hyphens=False, break_long_words=not whole_words):
             self.lines.append(Text.assemble((label, label_style), (part, style)))
             label = " " * len(label)
 
-    def field(self, name: str, *values: str, bullet: str = "") -> None:
+    def field(self, name: str, *values: str, bullet: str = "", whole_words: bool = False) -> None:
         for value in filter(None, values):
-            self.line(value, f"  {name}".ljust(_LABEL) + bullet)
+            self.line(value, f"  {name}".ljust(_LABEL) + bullet, whole_words=whole_words)
             name = ""
 
     def heading(self, text: str, label: str = "", label_style: str = "") -> None:
@@ -66,22 +65,23 @@ class _Page:
         self.line(text, label, "bold", label_style)
 
 
-def _finding(page: _Page, finding: Finding) -> None:
+def _finding(page: _Page, finding: Finding, hosts: dict[str, Host], zone: str) -> None:
     page.heading(finding.title, finding.severity.upper().ljust(_LABEL), _COLOURS[finding.severity])
-    page.field("Finding", f"{finding.id}, confidence {percent(finding.confidence)}")
-    page.field("When", words.period(finding.first_seen, finding.last_seen))
-    page.field(
-        "Traffic", f"{amount(finding.flows, 'flow')}, {amount(finding.packets, 'packet')}, {size(finding.bytes)}"
-    )
-    for name, hosts, count in (
-        ("Sources", finding.sources, finding.source_count),
-        ("Targets", finding.targets, finding.target_count),
-    ):
-        if count > 1:  # a lone host is in the title
-            page.field(name, listing(hosts[:_HOSTS_IN_A_LIST], count))
-    page.field("Affected", listing(finding.affected_hosts[:_HOSTS_IN_A_LIST], finding.affected_count))
+    page.field("Finding", f"{finding.id}, {words.grounds(finding)}")
+    page.field("When", words.period(finding.first_seen, finding.last_seen, zone))
+    page.field("Traffic", words.traffic(finding))
+    if finding.source_count > 1:  # a lone host is in the title
+        page.field("Sources", listing(finding.sources[:_HOSTS_IN_A_LIST], finding.source_count))
+    if finding.target_count > 1 and not finding.servers:
+        page.field("Targets", listing(finding.targets[:_HOSTS_IN_A_LIST], finding.target_count))
+    affected = [words.named(address, hosts) for address in finding.affected_hosts[:_HOSTS_IN_A_LIST]]
+    page.field("Affected", listing(affected, finding.affected_count))
+    if finding.target_count > 1:
+        page.field("Servers", *map(words.server, servers := finding.servers[:_SERVERS]))
+        page.field("", f"and {finding.target_count - len(servers):,} more" * (0 < len(servers) < finding.target_count))
     page.field("Follows", listing(finding.follows))
     page.field("Why", *finding.reasons, bullet="- ")
+    page.field("Block", *(listing(some[:_INDICATORS], len(some)) for _, some in finding.indicators), whole_words=True)
     page.field("ATT&CK", ", ".join(map(words.technique, finding.techniques)))
     page.field("Top flows", *_edges(finding))
     if finding.filter:
@@ -90,32 +90,66 @@ def _finding(page: _Page, finding: Finding) -> None:
 
 
 def _edges(finding: Finding) -> Iterator[str]:
-    for name, edges in groupby(finding.top_edges[:_EDGES], words.edge_name):
-        yield from (f"{words.edge_ends(edge)}, attention {edge.attention:.1f}" for edge in edges)
-        if name:
-            yield f"({name if len(name) <= 66 else f'{name[:24]}...{name[-39:]}'})"
+    for rank, edge in enumerate(finding.top_edges[:_EDGES], 1):
+        name = shortened(words.edge_name(edge), 44)
+        yield f"{rank}. {words.edge_ends(edge)}" + f" ({name})" * bool(name)
 
 
-def _story(host: Host) -> str:
-    return ("" if host.home else "(outside) ") + ", then ".join(words.story(host))
+def _hosts(page: _Page, hosts: list[Host]) -> None:
+    if hosts:
+        page.heading("Hosts to look at")
+    for host in hosts:
+        about = ", ".join(filter(None, ("" if host.home else "outside", words.who(host))))
+        story = f"({about}) " * bool(about) + ", then ".join(words.story(host))
+        page.line(story, label=f"  {host.address}".ljust(max(len(one.address) for one in hosts) + 4), label_style="")
+
+
+def _leads(page: _Page, leads: list[Finding], zone: str) -> None:
+    if leads:
+        page.heading("Leads: unproven, and not counted as findings")
+    for rank, lead in enumerate(leads, 1):
+        likelihood = percent(lead.confidence) if lead.confidence >= 0.01 else "under 1%"
+        when = words.period(lead.first_seen, lead.last_seen, zone)
+        page.line(lead.title, f"  {rank}. ", label_style="")
+        page.line(
+            "; ".join(filter(None, (f"confidence {likelihood}", amount(lead.flows, "flow"), when))), " " * 5, "dim"
+        )
+        for reason in lead.reasons[:2] if lead.confidence >= 0.01 else ():
+            page.line(reason, "     - ")
+
+
+def _overview(page: _Page, document: ScanDocument) -> None:
+    summary, overview = document.summary, document.overview
+    page.heading("Overview")
+    page.field("Period", words.period(summary.first_seen, summary.last_seen, words.zone(document)))
+    page.field("Traffic", f"{amount(summary.flows, 'flow')} among {amount(summary.hosts, 'host')}")
+    busiest = [
+        host.address + "".join(f" ({shortened(name, 40)})" for name in host.names[:1]) + f" {size(host.bytes)}"
+        for host in overview.hosts[:_BUSIEST]
+    ]
+    page.field("Busiest", ", ".join(busiest))
+    for name, usages in (("Services", overview.services), ("Domains", overview.names)):
+        page.field(name, ", ".join(f"{shortened(one.name, 40)} ({one.flows:,})" for one in usages))
+    page.field("Readable", words.readable(document))
 
 
 def _reading(page: _Page, document: ScanDocument) -> None:
     summary = document.summary
     page.heading("Read")
-    plain = [one for one in document.inputs if one.complete]
+    plain = sorted((one for one in document.inputs if one.complete), key=lambda one: not one.flows)
     folded = plain[_COMPLETE_INPUTS:]
     for one in [*plain[:_COMPLETE_INPUTS], *(one for one in document.inputs if not one.complete)]:
         _input(page, one)
     if folded:
-        flows = amount(sum(one.flows for one in folded), "flow")
-        page.line(f"{amount(len(folded), 'more input')}, read in full: {flows}", "  ")
-    if summary.first_seen:
-        page.field("Period", f"{words.period(summary.first_seen, summary.last_seen)}; {amount(summary.hosts, 'host')}")
+        flows, duplicates = sum(one.flows for one in folded), sum(one.duplicates for one in folded)
+        dropped = f"; {amount(duplicates, 'duplicate')} dropped" * bool(duplicates)
+        page.line(f"{amount(len(folded), 'more input')}, read in full: {amount(flows, 'flow')}{dropped}", "  ")
     if summary.flows_outside_period:
         page.field("Left out", f"{amount(summary.flows_outside_period, 'flow')} outside --since and --until")
     page.field("Limits", *summary.limits)
-    page.field("Model", f"{document.model.name} ({document.model.sha256[:12]}) on {document.model.provider}")
+    if summary.findings:  # otherwise the verdict says it
+        page.field("Sought", looked_for(summary))
+    page.field("Model", f"{document.model.name} ({document.model.sha256[:12]})")
 
 
 def _input(page: _Page, one: Input) -> None:

@@ -3,44 +3,88 @@
 from datetime import datetime
 from itertools import groupby
 
-from nidscli.findings.finding import Edge, Host
-from nidscli.findings.kinds import TECHNIQUES
+from nidscli.findings.classes import attack_class
+from nidscli.findings.finding import SURE, Edge, Event, Finding, Host, Identity, Login, Server
+from nidscli.findings.techniques import TECHNIQUES
 from nidscli.findings.traffic import PORT_PROTOCOLS, protocol_name
-from nidscli.report.document import Input
-from nidscli.text import amount, clock, span
+from nidscli.report.document import Input, ScanDocument
+from nidscli.text import amount, clock, listing, percent, shortened, size, span
 
-# What a host did as a finding's source, and what befell it as the target.
-_DEEDS = {
-    "scan": ("scanned", "was scanned"),
-    "dos": ("flooded a host", "was flooded"),
-    "ddos": ("took part in a flood", "was flooded"),
-    "bruteforce": ("guessed passwords", "had its passwords tried"),
-    "botnet": ("called a controller", "was called as a controller"),
-    "tunnel": ("tunnelled out", "received a tunnel"),
-    "webattack": ("attacked a web server", "was attacked over the web"),
-    "lateral": ("moved on to another host", "was entered from another host"),
+_BASES = {
+    "model": "judged by the model",
+    "protocol": "shown by the protocol itself",
+    "ioc": "on your list of indicators",
 }
+_EVENT_ENDS = ("type", "time", "time_ms", "src_ip", "src_port", "dst_ip", "dst_port", "protocol", "community_id", "uid")
+_EVENT_CLUTTER = ("client_header_names", "server_header_names", "qtype", "rcode")
 
 
-def period(first: datetime | None, last: datetime | None) -> str:
+def zone(document: ScanDocument) -> str:
+    return "(zone unknown)" if document.summary.zone_unknown else "UTC"
+
+
+def period(first: datetime | None, last: datetime | None, zone: str) -> str:
     if first is None or last is None:
         return ""
-    return f"{clock(first)} UTC, for {span((last - first).total_seconds() * 1000)}"
+    return f"{clock(first)} {zone}" + (f", for {span((last - first).total_seconds() * 1000)}" if last > first else "")
 
 
 def technique(name: str) -> str:
-    return f"{name} {TECHNIQUES[name]}"
+    return f"{name} {TECHNIQUES.get(name, '')}".strip()
+
+
+def grounds(finding: Finding) -> str:
+    return f"{_BASES[finding.basis]}, confidence {percent(finding.confidence)}"
+
+
+def traffic(finding: Finding) -> str:
+    if not finding.flows:
+        return ""
+    counts = f"{amount(finding.flows, 'flow')}, {amount(finding.packets, 'packet')}, {size(finding.bytes)}"
+    return counts + f", of which {size(finding.bytes_sent)} went out" * attack_class(finding.attack_class).calls_out
+
+
+def who(host: Identity) -> str:
+    """pc-17, 02:00:00:00:00:17, user alice"""
+    users = [f"user{'s' * (len(host.users) > 1)} {listing(host.users[:2], len(host.users))}"] * bool(host.users)
+    return ", ".join([*(shortened(name, 60) for name in host.names[:2]), *host.macs[:2], *users])
+
+
+def named(address: str, hosts: dict[str, Host]) -> str:
+    known = who(hosts[address]) if address in hosts else ""
+    return f"{address} ({known})" if known else address
 
 
 def story(host: Host) -> list[str]:
     """Its findings in time order, each run of like ones told once."""
     deeds = []
-    for (name, role), steps in groupby(host.timeline, lambda step: (step.attack_class, step.role)):
-        deed = _DEEDS.get(name.lower(), (f"sent {name}", f"received {name}"))[role == "target"]
-        count = len(list(steps))
-        deeds.append(deed if count == 1 else f"{deed} ({count} times)")
+    for (name, role), run in groupby(host.timeline, lambda step: (step.attack_class, step.role)):
+        steps, deed = list(run), attack_class(name).deeds[role == "target"]
+        if max(step.confidence for step in steps) < SURE:
+            deed = f"was probably {deed[4:]}" if deed.startswith("was ") else f"probably {deed}"
+        deeds.append(deed if len(steps) == 1 else f"{deed} ({len(steps)} times)")
     untold = host.as_source + host.as_target - len(host.timeline)
     return [*deeds, *[amount(untold, "more finding")] * (untold > 0)]
+
+
+def server(one: Server) -> str:
+    names = f"{listing([shortened(name, 60) for name in one.names[:2]], len(one.names))} at " * bool(one.names)
+    began = f", from {one.first_seen:%H:%M:%S}" if one.first_seen else ""
+    volume = f"{amount(one.flows, 'flow')}, {size(one.bytes_sent)} out"
+    return f"{names}{one.address} ({', '.join(one.services)}): {volume}{began}"
+
+
+def login(one: Login, zone: str) -> str:
+    when = f" at {clock(one.time)} {zone}" if one.time else ""
+    return f"{one.user or 'an unknown account'} on {one.host}{when}" + " (inferred)" * one.inferred
+
+
+def event_fields(event: Event) -> str:
+    fields = (
+        (name, value) for name, value in (event.model_extra or {}).items() if name not in _EVENT_ENDS + _EVENT_CLUTTER
+    )
+    texts = ((name, ", ".join(map(str, value)) if isinstance(value, list) else str(value)) for name, value in fields)
+    return "  ".join(f"{name}={shortened(text, 160)}" for name, text in texts if text)
 
 
 def edge_ends(edge: Edge) -> str:
@@ -55,14 +99,27 @@ def edge_ends(edge: Edge) -> str:
 
 
 def edge_name(edge: Edge) -> str:
-    return " ".join(filter(None, (edge.application, edge.server_name)))
+    return " ".join(filter(None, (edge.application or edge.service, edge.server_name)))
+
+
+def readable(document: ScanDocument) -> str:
+    overview = document.overview
+    if not overview.events:
+        return ""
+    counts = ", ".join(f"{name} {count:,}" for name, count in overview.events.items() if count)
+    return f"{percent(overview.readable_share)} of the flows had metadata. Events: {counts or 'none'}"
 
 
 def input_counts(one: Input) -> str:
-    if not one.complete and not (one.packets or one.records):
+    if one.aside:
+        return f"{one.aside}, which adds no traffic"
+    if not one.complete and not (one.packets or one.records or one.protocol_rows):
         return "nothing was read"
+    if one.protocol_rows and not one.records:
+        return f"{one.format}, {amount(one.protocol_rows, 'row')} of protocol metadata"
     read = amount(one.records, "record") if one.records else amount(one.packets, "packet")
-    return f"{one.format}, {read}, {amount(one.flows, 'flow')}" + (f", {one.meter} meter" if one.meter else "")
+    dropped = f"; {amount(one.duplicates, 'duplicate')} dropped" * bool(one.duplicates)
+    return f"{one.format}, {read}, {amount(one.flows, 'flow')}{dropped}"
 
 
 def input_remarks(one: Input) -> list[str]:

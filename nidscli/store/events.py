@@ -52,11 +52,15 @@ class EventSet:
 
     def tally(self, name: str) -> dict[str, int]:
         """How often each text occurs, commonest first. Null and empty are left out."""
+        if not len(self):
+            return {}
         texts, codes = self.coded(name)
         counts = np.bincount(codes, minlength=len(texts))
         return {texts[code]: int(counts[code]) for code in np.argsort(-counts, kind="stable").tolist() if texts[code]}
 
     def where(self, name: str, wanted: Collection[str]) -> "EventSet":
+        if not len(self):
+            return self
         texts, codes = self.coded(name)
         return self[np.array([text in wanted for text in texts])[codes]]
 
@@ -64,3 +68,7 @@ class EventSet:
         """A dict for each event, of these columns or of all."""
         columns = {name: self.values(name) for name in names or self._columns}
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+    def table(self) -> pa.Table:
+        """With their secrets. flows/write_events.py makes them fit to be shown."""
+        return pa.Table.from_arrays(list(map(self.column, self._columns)), list(self._columns))

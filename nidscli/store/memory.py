@@ -4,11 +4,12 @@ A flow's id is its place in order of arrival, and so is a host's. Each question 
 is about, and each answer is a copy or a view that must not be changed, so that a store on disk can give the same.
 """
 
-from collections.abc import Sequence
+import socket
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
-from ipaddress import ip_address
-from typing import TYPE_CHECKING
+from functools import cache
+from ipaddress import IPv6Address, ip_address
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +18,7 @@ from nidscli.arrow import distinct, from_numpy, to_numpy, whole
 from nidscli.features.context import channel_keys
 from nidscli.features.extraction import Features
 from nidscli.features.orientation import began_at_server, turn
-from nidscli.flows.addresses import as_addresses, pack_address, unique_hosts, unpack_address
+from nidscli.flows.addresses import as_addresses, pack_address, unique_hosts
 from nidscli.flows.table import COLUMNS, FIRST_SEEN, LAST_SEEN, MISSING, FlowTable, concatenate, missing_value
 from nidscli.protocols.events import Events, schema
 from nidscli.store.events import EventSet
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from nidscli.flows.matching import HostFinder
 
 Ids = np.ndarray | slice
+Derived = TypeVar("Derived")
 ALL = slice(None)
 _ENDS = ("src_ip", "dst_ip")
 
@@ -42,7 +44,7 @@ class KeyIndex:
     """Finds the places at which keys occur, without a pass over all of them."""
 
     def __init__(self, keys: np.ndarray) -> None:
-        self._order = np.argsort(keys, kind="stable")
+        self._order = np.argsort(keys, kind="stable").astype(np.int32)
         self._keys = keys[self._order]
 
     def find(self, wanted: np.ndarray) -> np.ndarray:
@@ -50,7 +52,9 @@ class KeyIndex:
         wanted = wanted.astype(self._keys.dtype, copy=False)
         low, high = self._keys.searchsorted(wanted), self._keys.searchsorted(wanted, "right")
         counts = high - low
-        return np.sort(self._order[np.repeat(high - counts.cumsum(), counts) + np.arange(counts.sum())])
+        return np.sort(self._order[np.repeat(high - counts.cumsum(), counts) + np.arange(counts.sum())]).astype(
+            np.int64
+        )
 
 
 class Store:
@@ -91,8 +95,13 @@ class Store:
     def _forget(self) -> None:
         self._indexes: dict[tuple[str, str], KeyIndex] = {}
         self._texts: dict[str, tuple[list[str], np.ndarray]] = {}
-        for name in ("load", "_host_finder"):
-            vars(self).pop(name, None)
+        self._derived: dict[Callable[[Store], Any], Any] = {}
+
+    def cached(self, derive: Callable[["Store"], Derived]) -> Derived:
+        """`derive(store)`, computed once until more arrives."""
+        if derive not in self._derived:
+            self._derived[derive] = derive(self)
+        return self._derived[derive]
 
     # Flows
 
@@ -132,13 +141,17 @@ class Store:
 
     def channels(self) -> np.ndarray:
         """A number for each flow's client, server and service."""
-        return channel_keys(self._table)
+        return self.cached(_channels)
 
     def flows_of(self, hosts: np.ndarray) -> np.ndarray:
         """The ids of the flows with one of `hosts` at either end."""
         wanted = np.zeros(self.host_count + 1, bool)  # the last is for a missing address
         wanted[hosts] = True
         return np.flatnonzero(wanted[self.column("src_ip")] | wanted[self.column("dst_ip")])
+
+    def flows_to(self, hosts: np.ndarray) -> np.ndarray:
+        """The ids of the flows whose server is one of `hosts`."""
+        return self.cached(_by_server).find(hosts)
 
     def active_during(self, since_ms: float, until_ms: float) -> np.ndarray:
         """For each flow, whether it was active at some time in the period. One without a time always was."""
@@ -156,7 +169,7 @@ class Store:
         return self._table.hosts[hosts]
 
     def addresses(self, hosts: np.ndarray) -> list[str]:
-        return [str(unpack_address(host)) for host in self.hosts(hosts)]
+        return [_address_text(high, low) for high, low in self.hosts(hosts).tolist()]
 
     def host_ids(self, addresses: Sequence[str]) -> np.ndarray:
         """An address that is in no flow, such as one that only spoke ARP, gets a new id."""
@@ -164,7 +177,7 @@ class Store:
         return self._register(packed)
 
     def _register(self, hosts: np.ndarray) -> np.ndarray:
-        ids = self._host_finder.rows(as_addresses(hosts)).astype(np.int32)
+        ids = self.cached(_host_finder).rows(as_addresses(hosts)).astype(np.int32)
         if (new := ids == MISSING).any():
             added, places = unique_hosts(hosts[new])
             ids[new] = self.host_count + places
@@ -172,15 +185,9 @@ class Store:
             self._forget()
         return ids
 
-    @cached_property
-    def _host_finder(self) -> "HostFinder":
-        from nidscli.flows.matching import HostFinder
-
-        return HostFinder(self._table.hosts)
-
-    @cached_property
+    @property
     def load(self) -> HostLoad:
-        return HostLoad(*(np.bincount(self.column(end) + 1, minlength=self.host_count + 1)[1:] for end in _ENDS))
+        return self.cached(_load)
 
     # Events
 
@@ -188,6 +195,9 @@ class Store:
     def event_types(self) -> list[str]:
         """Those of which there are any."""
         return list(self._events)
+
+    def event_tables(self) -> Events:
+        return {name: pa.Table.from_arrays(list(part.values()), list(part)) for name, part in self._events.items()}
 
     def events(self, event_type: str, **keys: np.ndarray) -> EventSet:
         """All of a type, or those with `flow` among some flow ids and address columns among some host ids.
@@ -206,9 +216,33 @@ class Store:
     def _index(self, event_type: str, name: str) -> KeyIndex:
         if (event_type, name) not in self._indexes:
             events = self.events(event_type)
-            keys = events.numbers(name) if name == "flow" else self._host_finder.rows(events.column(name))
+            keys = events.numbers(name) if name == "flow" else self.cached(_host_finder).rows(events.column(name))
             self._indexes[event_type, name] = KeyIndex(keys)
         return self._indexes[event_type, name]
+
+
+def _address_text(high: int, low: int) -> str:
+    if not high and low >> 32 == 0xFFFF:
+        return socket.inet_ntoa(low.to_bytes(8)[4:])
+    return str(IPv6Address(high << 64 | low))
+
+
+def _channels(store: Store) -> np.ndarray:
+    return channel_keys(store.flows(columns=(*_ENDS, "protocol", "dst_port")))
+
+
+def _by_server(store: Store) -> KeyIndex:
+    return KeyIndex(store.column("dst_ip"))
+
+
+def _load(store: Store) -> HostLoad:
+    return HostLoad(*(np.bincount(store.column(end) + 1, minlength=store.host_count + 1)[1:] for end in _ENDS))
+
+
+def _host_finder(store: Store) -> "HostFinder":
+    from nidscli.flows.matching import HostFinder
+
+    return HostFinder(store.hosts())
 
 
 @cache

@@ -12,7 +12,7 @@ import numpy as np
 from nidscli.features.extraction import extract_features
 from nidscli.findings.edges import edge_rank
 from nidscli.findings.grouping import find_incidents, logit
-from nidscli.findings.what_if import drops_by_group, topic_drops
+from nidscli.findings.occlusion import drops_by_group, topic_drops
 from nidscli.flows.accounting import ReadOptions
 from nidscli.flows.labelled import read_labelled
 from nidscli.scoring.model import load_model

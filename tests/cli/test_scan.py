@@ -7,8 +7,10 @@ import shutil
 import subprocess
 from collections import Counter
 
+import numpy as np
 import pytest
 
+from nidscli.flows.captures.evidence import write_evidence
 from tests.cli.scanning import ATTACKS, NIDS, ORDINARY, document_of, nids, scanner
 from tests.findings.builders import tshark
 
@@ -38,7 +40,8 @@ def classes(document):
 def test_ordinary_traffic_exits_with_0(scan):
     result = scan(ORDINARY)
     assert (result.exit_code, result.stderr) == (0, "")
-    assert result.stdout.startswith("No findings in 207 flows. All input was read.\n")
+    assert result.stdout.startswith("No findings in 207 flows. All input was read. ")
+    assert "The model looked for scans, floods and tunnels." in " ".join(result.stdout.split())
 
 
 def test_the_document_tells_who_did_what(scan):
@@ -102,7 +105,7 @@ def test_wrong_usage_gets_one_line(scan, arguments, message):
 
 
 def test_an_unexpected_exception_is_status_2_and_not_findings(scan, monkeypatch):
-    def fail(*_):
+    def fail(*_, **__):
         raise EOFError("oops")
 
     monkeypatch.setattr("nidscli.findings.pipeline.extract_features", fail)
@@ -127,7 +130,9 @@ def test_a_period_chooses_the_flows(scan, log):
 def test_threshold_and_home_net(scan, log):
     assert scan(ORDINARY, "--threshold", 0).exit_code == 1
     document = document_of(scan, log, "--home-net", "203.0.113.0/24,2001:db8::/32")
-    assert [finding["affected_hosts"] for finding in document["findings"]] == [[], ["203.0.113.53"], []]
+    assert [finding["affected_hosts"] for finding in document["findings"]] == [[], [], []]  # a resolver is no victim
+    document = document_of(scan, log, "--home-net", "192.168.10.80")
+    assert [finding["affected_hosts"] for finding in document["findings"]] == [["192.168.10.80"], [], []]
 
 
 def test_the_report_counts_what_the_allow_list_hid(scan, log, tmp_path):
@@ -180,5 +185,31 @@ def test_a_log_has_no_evidence_and_says_so(scan, log, tmp_path):
 def test_a_table_without_addresses_or_times_is_scanned_with_its_limits(scan, shared):
     table = next((shared / "datasets/nsl-kdd").glob("*Test*"))
     document = document_of(scan, table, "--threshold", 0, "--top", 2)
-    assert len(document["summary"]["limits"]) == 2 and document["activity"] is None
+    assert len(document["summary"]["limits"]) == 3 and document["activity"] is None
     assert "no times" in scan(table, "--since", "2020-01-01").stderr
+
+
+def test_a_capture_that_changes_before_its_evidence_is_written_gives_none(scan, tmp_path, monkeypatch):
+    def short(captures, table, groups, *rest):
+        return write_evidence(captures, table, np.where(np.arange(len(groups)) % 9, groups, -1), *rest)
+
+    monkeypatch.setattr("nidscli.findings.evidence.write_evidence", short)
+    result = scan(ATTACKS, "--evidence", tmp_path)
+    assert result.exit_code == 2 and "where the scan counted" in result.stderr and not list(tmp_path.iterdir())
+
+
+def test_times_without_a_zone_are_not_called_utc(scan, tmp_path):
+    (path := tmp_path / "flows.binetflow").write_text(
+        "StartTime,Dur,Proto,SrcAddr,Sport,Dir,DstAddr,Dport,State,sTos,dTos,TotPkts,TotBytes,SrcBytes\n"
+        "2026/07/01 12:00:00.000000,1.0,udp,10.0.0.1,5000,  <->,10.0.0.2,53,CON,0,0,2,200,80\n"
+    )
+    unknown, given = scan(path).stdout, scan(path, "--timezone", "Europe/Berlin").stdout
+    assert "12:00:00 (zone unknown)" in unknown and "UTC" not in unknown and "--timezone" in unknown
+    assert "10:00:00 UTC" in given and "zone" not in given.replace(tmp_path.name, "").replace("without_a_zone", "")
+
+
+def test_the_report_counts_the_duplicates_that_were_dropped(scan, tmp_path):
+    copies = [shutil.copy(ORDINARY, tmp_path / name) for name in "ab"]
+    document = document_of(scan, *copies)
+    assert document["summary"]["flows"] == document_of(scan, ORDINARY)["summary"]["flows"]
+    assert any(one["duplicates"] or one["aside"] for one in document["inputs"])

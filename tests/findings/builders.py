@@ -1,18 +1,26 @@
 """Hand-made flows and incidents, so that findings can be tested without a model."""
 
 import subprocess
+from dataclasses import replace
 from ipaddress import ip_address
 
 import numpy as np
 import pyarrow as pa
 
 from nidscli.features.extraction import extract_features
-from nidscli.findings.grouping import Incident
-from nidscli.findings.traffic import HostLoad, Traffic
-from nidscli.findings.triage import triage
+from nidscli.findings.allow import read_rules
+from nidscli.findings.classes import CLASSES
+from nidscli.findings.describing import plain_finding
+from nidscli.findings.incident import Incident
+from nidscli.findings.pipeline import ScanSettings, explain, find_all_incidents, judge, score_inputs
+from nidscli.findings.traffic import Site, Traffic
+from nidscli.findings.triage import assess, identify, worst_first
+from nidscli.flows.accounting import InputAccount, Reading
 from nidscli.flows.addresses import PRIVATE_NETWORKS, in_networks, pack_address, unpack_address
 from nidscli.flows.table import ACK, FIN, FIRST_SEEN, LAST_SEEN, PSH, SYN, TCP, FlowTable
 from nidscli.protocols.events import schema
+from nidscli.scoring.decision import Decision
+from nidscli.scoring.model import load_model
 from nidscli.scoring.scores import Scores
 from nidscli.store.memory import Store
 
@@ -48,23 +56,28 @@ def table_of(flows):
     return FlowTable(columns={}, hosts=hosts, labels=labels).with_columns(**columns).in_time_order()
 
 
-def labelled_traffic(table, confidence=0.9, reflected=False):
-    """A Traffic for each attack label of the table, in order of appearance."""
-    features = extract_features(table)
-    load, traffic = HostLoad.of(features.table), []
-    for label in dict.fromkeys(table.labels[~np.isin(table.labels, ["benign", "unknown"])]):
-        rows = np.flatnonzero(table.labels == label)
-        sources, targets = (features.table[end][rows] for end in ("src_ip", "dst_ip"))
-        incident = Incident(
-            attack_class=label.split()[0],
-            rows=rows,
-            sources=sources,
-            targets=targets,
-            confidence=confidence,
-            reflected=reflected,
+def site_of(table, home=PRIVATE_NETWORKS, **events):
+    store = Store()
+    store.add(table, events_of(table, **events))
+    features = extract_features(store.flows(), turned=store.turned())
+    return Site(store, features, in_networks(store.hosts(), home))
+
+
+def labelled_incidents(store, confidence=0.9, reflected=False):
+    """One for each attack label, in order of appearance."""
+    labels, incidents = store.flows().labels, []
+    for label in dict.fromkeys(labels[~np.isin(labels, ["benign", "unknown"])]):
+        rows = np.flatnonzero(labels == label)
+        ends = {"sources": store.column("src_ip", rows), "targets": store.column("dst_ip", rows)}
+        incidents.append(
+            Incident(attack_class=label.split()[0], rows=rows, **ends, confidence=confidence, reflected=reflected)
         )
-        traffic.append(Traffic(incident, features, load))
-    return traffic
+    return incidents
+
+
+def labelled_traffic(table, **incident):
+    site = site_of(table)
+    return [Traffic(one, site) for one in labelled_incidents(site.store, **incident)]
 
 
 def scores_from_labels(table, classes):
@@ -82,8 +95,22 @@ def traffic_of(flows, **incident):
 
 
 def findings_of(flows, home=PRIVATE_NETWORKS, **incident):
-    traffic = traffic_of(flows, **incident)
-    return [finding for finding, _ in triage(traffic, in_networks(traffic[0].table.hosts, home))]
+    site = site_of(table_of(flows), home)
+    assessed = assess(identify(labelled_incidents(site.store, **incident), site), site)
+    return list(map(plain_finding, worst_first(assessed)))
+
+
+def scan_of(model, flows, events=None, **settings):
+    """A whole scan of these flows and events, but for the scores, which are taken from the labels."""
+    table, classes = table_of(flows), tuple(CLASSES)
+    reading = Reading(table=table, events=events_of(table, **events or {}), inputs=[InputAccount(path="made-up")])
+    scored = score_inputs(lambda *_: reading, load_model(model), "cpu")
+    scored.scorer.description = scored.scorer.description.model_copy(
+        update={"classes": classes, "decision": Decision.plain(classes, 0.9)}
+    )
+    scored, settings = replace(scored, scores=scores_from_labels(table, classes)), ScanSettings(**settings)
+    rules = read_rules(settings.allow, classes) if settings.allow else []
+    return explain(scored, judge(scored, find_all_incidents(scored, settings), rules, settings), settings.top)
 
 
 def port_scan(source="10.0.0.9", target="10.0.0.5", ports=200, at=0.0, label="scan"):

@@ -33,5 +33,5 @@ def test_edges_are_ranked_by_score_and_attention_together():
 
 
 def test_what_the_input_lacks_is_null():
-    (edge,) = describe_edges(FlowTable(columns={}).with_columns(src2dst_bytes=[5]), np.ones(1), np.ones(1))
+    (edge,) = describe_edges(FlowTable(columns={}).with_columns(src2dst_bytes=[5]), np.ones(1), np.ones(1), {})
     assert edge.src2dst_bytes == 5 and edge.src_ip is edge.first_seen is edge.dst2src_bytes is edge.community_id is None

@@ -9,7 +9,7 @@ from nidscli.bundled import SAMPLES
 from nidscli.findings.pipeline import ScanSettings, scan_inputs
 from nidscli.flows.accounting import Reading, ReadOptions
 from nidscli.flows.read import read_inputs
-from nidscli.flows.table import FIRST_SEEN, LAST_SEEN, FlowTable
+from nidscli.flows.table import FIRST_SEEN, LAST_SEEN, FlowTable, concatenate
 from nidscli.report.document import build_document
 
 
@@ -51,4 +51,14 @@ def test_without_times_the_order_of_the_rows_changes_no_score(table):
 
 
 def test_no_traffic_is_not_called_clean():
-    assert build_document(scan_table(FlowTable(columns={}))).summary.verdict.startswith("Nothing to judge")
+    assert build_document(scan_table(FlowTable(columns={}))).summary.verdict.startswith(
+        "Nothing to judge: the input is empty"
+    )
+
+
+def test_traffic_of_a_month_later_moves_no_score(table):
+    later = table.take(slice(2000)).with_columns(
+        **{name: table[name][:2000] + 30 * 86_400_000 for name in (FIRST_SEEN, LAST_SEEN)}
+    )
+    alone, together = (scan_table(some).scores.score for some in (table, concatenate([table, later])))
+    np.testing.assert_allclose(together[: len(table)], alone, atol=1e-5)

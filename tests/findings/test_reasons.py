@@ -2,10 +2,19 @@ from dataclasses import replace
 
 import pytest
 
-from nidscli.features.catalog import TOPICS
-from nidscli.findings.reasons import SENTENCES, explain
+from nidscli.features.catalog import PROTOCOL_FEATURES
+from nidscli.findings.reasons import PROTOCOL_PHRASES, SENTENCES, explain
 from nidscli.flows.table import UDP
-from tests.findings.builders import PROBE, flow, labelled_traffic, port_scan, sessions, table_of, traffic_of
+from tests.findings.builders import (
+    PROBE,
+    findings_of,
+    flow,
+    labelled_traffic,
+    port_scan,
+    sessions,
+    table_of,
+    traffic_of,
+)
 
 BEACON = sessions("10.0.0.5", "192.0.2.1", 443, "botnet") + sessions("10.0.0.5", "192.0.2.2", 80, "benign", count=60)
 FLOOD = [flow(f"192.0.2.{n}", "10.0.0.80", 443, n / 10, "ddos", **PROBE) for n in range(101)]
@@ -15,23 +24,20 @@ SWEEP = [flow("10.0.0.9", f"10.0.{n % 2}.{n}", 445, n, "scan", **PROBE) for n in
 @pytest.mark.parametrize(
     ("flows", "topic", "sentence"),
     [
-        (port_scan(), "ports", "Tried 200 ports on one host in 20 s"),
-        (port_scan(), "unanswered", "Every flow got no answer"),
+        (port_scan(), "ports", "The source tried 200 ports on one host in 20 s"),
+        (port_scan(), "unanswered", "Every flow went unanswered"),
         (port_scan(), "handshake", "Every flow began a handshake and never completed it"),
         (port_scan(), "similarity", "Every flow sent exactly 44 bytes"),
-        (port_scan(), "repetition", "Made 200 flows in 20 s, about 10 a second"),
-        (port_scan(), "balance", "Sent 8.8 kB and got nothing back"),
-        (port_scan(), "location", "Every flow stayed inside one subnet"),
-        (SWEEP, "fan_out", "Reached 31 hosts in 2 subnets in 30 s"),
-        (FLOOD, "fan_in", "Came from 101 hosts in 10 s, 100% of them with a single flow"),
+        (port_scan(), "repetition", "The source opened 200 flows in 20 s, about 10 a second"),
+        (port_scan(), "balance", "The source sent 8.8 kB and got nothing back"),
+        (SWEEP, "fan_out", "The source reached 31 hosts in 2 subnets in 30 s"),
+        (FLOOD, "fan_in", "The traffic came from 101 hosts in 10 s, each with a single flow"),
         (BEACON, "regularity", "A new flow began every 30 s"),
-        (BEACON, "persistence", "Went on for 9.5 min"),
-        (BEACON, "service", "Every flow went to 443/tcp"),
-        (BEACON, "size", "Packets sent averaged 100 bytes, and the replies 500"),
-        (BEACON, "volume", "A typical flow sent 1,000 bytes in 10 packets; all together sent 20 kB"),
+        (BEACON, "size", "The packets that were sent averaged 100 bytes, and the replies 500"),
+        (BEACON, "volume", "A typical flow sent 1,000 bytes in 10 packets"),
         (BEACON, "duration", "A typical flow lasted 500 ms"),
-        (BEACON, "fan_out", "Kept to one host: these are 25% of all the flows that the source opened"),
-        (BEACON, "company", "The source opened 60 other flows, and the target opened none"),
+        (BEACON, "fan_in", "No other host called this server"),
+        *((BEACON, topic, None) for topic in ("ports", "fan_out", "handshake", "unanswered")),  # true of most traffic
     ],
 )
 def test_sentences_give_the_flows_own_numbers(flows, topic, sentence):
@@ -48,17 +54,30 @@ def test_no_sentence_speaks_of_what_the_input_lacks(kept):
 
 
 def test_reasons_follow_the_drops():
-    drops = {"service": 0.1, "unanswered": 2.0, "size": -3.0, "ports": 5.0, "packet_timing": 9.0}
-    reasons, drivers = explain(traffic_of(port_scan())[0], drops, 0.99)
-    assert reasons == ["Tried 200 ports on one host in 20 s.", "Every flow got no answer."]
+    drops = {"duration": 0.1, "unanswered": 2.0, "size": -3.0, "ports": 5.0, "packet_timing": 9.0}
+    reasons, drivers = explain(traffic_of(port_scan())[0], drops)
+    assert reasons == ["The source tried 200 ports on one host in 20 s.", "Every flow went unanswered."]
     assert [(driver.topic, driver.logit_drop) for driver in drivers] == [("ports", 5.0), ("unanswered", 2.0)]
 
 
 def test_no_reason_is_made_up_when_nothing_moved_the_model():
-    reasons, drivers = explain(traffic_of(port_scan())[0], dict.fromkeys(TOPICS, 0.0), 0.9)
-    assert not drivers and "no one kind of feature" in reasons[0]
+    reasons, drivers = explain(traffic_of(port_scan())[0], dict.fromkeys(SENTENCES, 0.0))
+    assert not drivers and "no single feature" in reasons[0]
 
 
 def test_the_reasons_say_that_the_sources_are_reflectors():
     (traffic,) = traffic_of([one | {"protocol": UDP, "src_port": 53} for one in FLOOD], reflected=True)
-    assert "reflectors, not the attacker" in explain(traffic, {"fan_in": 1.0}, 0.9)[0][-1]
+    assert "reflectors, not the attacker" in explain(traffic, {"fan_in": 1.0})[0][-1]
+
+
+def test_the_protocol_features_that_are_told_exist_and_are_counted():
+    names = [feature.name for feature in PROTOCOL_FEATURES]
+    assert set(PROTOCOL_PHRASES) <= set(names)
+    (traffic,) = traffic_of(BEACON)
+    traffic.site.features.protocol[traffic.rows[:10], names.index("not_looked_up")] = 1
+    assert SENTENCES["lookup"](traffic) == "50% of the flows went to an address that was never looked up in DNS"
+
+
+def test_title_and_reason_count_the_same_ports():
+    flows = port_scan() + [one | {"protocol": UDP} for one in port_scan(ports=50)]
+    assert "200 ports" in findings_of(flows)[0].title and "200 ports" in SENTENCES["ports"](traffic_of(flows)[0])

@@ -2,10 +2,10 @@ from ipaddress import ip_network
 
 import pytest
 
-from nidscli.findings.hosts import rank_hosts
-from nidscli.findings.triage import MOST_HOSTS
+from nidscli.findings.finding import MOST_LISTED, moment
+from nidscli.findings.hosts import risks
 from nidscli.flows.table import UDP
-from tests.findings.builders import PROBE, findings_of, flow, port_scan, sessions
+from tests.findings.builders import PROBE, START_MS, findings_of, flow, port_scan, scan_of, sessions
 
 
 def flood(sources, **columns):
@@ -31,8 +31,8 @@ def test_a_port_scan_is_told_in_full():
 
 def test_a_sweep_has_capped_lists_and_exact_counts():
     (finding,) = findings_of([flow("10.0.0.9", f"10.0.1.{n}", 445, n, "scan", **PROBE) for n in range(1, 251)])
-    assert finding.title == "Sweep of 250 hosts (445/tcp) from 10.0.0.9"
-    assert (len(finding.targets), finding.target_count, finding.affected_count) == (MOST_HOSTS, 250, 251)
+    assert finding.title == "Sweep of 250 hosts in 10.0.1.0/24 (445/tcp) from 10.0.0.9"
+    assert (len(finding.targets), finding.target_count, finding.affected_count) == (MOST_LISTED, 250, 251)
     assert finding.techniques == ["T1018", "T1046"]
 
 
@@ -46,7 +46,7 @@ def test_the_home_network_chooses_the_affected_hosts_and_the_severity():
 def test_forged_private_sources_are_not_machines_to_isolate():
     findings = findings_of(flood([f"{n}.1.2.3" for n in range(1, 200)] + ["10.0.0.7"] * 20))
     assert findings[0].affected_hosts == ["10.0.0.80", "10.0.0.7"]
-    assert {host.address for host in rank_hosts(findings)} == {"10.0.0.80", "10.0.0.7"}
+    assert set(risks(findings, [])) == {"10.0.0.80", "10.0.0.7"}
 
 
 def test_reflection_is_named():
@@ -56,11 +56,12 @@ def test_reflection_is_named():
     assert finding.techniques == ["T1498.002"]
 
 
-def test_a_host_that_was_broken_into_and_moved_on_comes_first():
-    lateral, guessing, scan = findings = findings_of(intrusion())
+def test_a_host_that_was_broken_into_and_moved_on_comes_first(rule_model):
+    result = scan_of(rule_model, intrusion())
+    lateral, guessing, scan = findings = result.findings
     assert [finding.severity for finding in findings] == ["critical", "medium", "low"]
     assert lateral.follows == [guessing.id] and lateral.techniques == ["T1021.002"]
-    first = rank_hosts(findings)[0]
+    first = result.hosts[0]
     assert (first.address, first.as_source, first.as_target) == ("10.0.0.5", 1, 2)
     assert [step.finding for step in first.timeline] == [scan.id, guessing.id, lateral.id]
 
@@ -92,3 +93,11 @@ def test_a_class_of_the_users_own_gives_a_safe_id(name):
     (finding,) = findings_of(sessions("10.0.0.1", "10.0.0.2", 80, name))
     assert finding.id.replace("-", "").isalnum() and finding.id.isascii()
     assert (finding.attack_class, finding.severity, finding.techniques) == (name, "medium", [])
+
+
+@pytest.mark.parametrize("since", [900, 1100])
+def test_a_period_changes_no_id_and_no_severity(rule_model, since):
+    whole = scan_of(rule_model, intrusion()).findings[0]
+    (part,) = scan_of(rule_model, intrusion(), since=moment(START_MS + 1000 * since)).findings
+    assert (part.id, part.severity, part.follows) == (whole.id, "critical", whole.follows)
+    assert part.flows == (20 if since < 1000 else 16)

@@ -1,8 +1,11 @@
 """Scan documents for the views to show."""
 
+from dataclasses import is_dataclass, replace
 from functools import cache
 
 from nidscli.bundled import SAMPLES
+from nidscli.findings.finding import Event, File, Indicators, Login
+from nidscli.findings.overview import Usage
 from nidscli.findings.pipeline import ScanSettings, scan_inputs
 from nidscli.flows.accounting import ReadOptions
 from nidscli.flows.read import open_inputs
@@ -18,17 +21,48 @@ def _sample(model):
 
 
 def sample_document(model):
-    return _sample(model).model_copy(deep=True)
+    return _sample(model)
+
+
+def changed(part, **fields):
+    return replace(part, **fields) if is_dataclass(part) else part.model_copy(update=fields)
 
 
 def hostile_document(model):
     """With HOSTILE in every text that comes from a capture, a file's name or a model."""
-    document = sample_document(model)
-    source = document.inputs[0]
-    source.path = document.model.name = HOSTILE
-    source.problems, source.notes, source.skipped = [HOSTILE], [HOSTILE], {HOSTILE: 1}
-    for finding in document.findings:
-        finding.attack_class = finding.title = HOSTILE
-        for edge in finding.top_edges:
-            edge.server_name = edge.application = HOSTILE
-    return document
+    document, texts = sample_document(model), [HOSTILE]
+    known = {"names": texts, "macs": texts, "users": texts}
+    details = {
+        "attack_class": HOSTILE,
+        "title": HOSTILE,
+        "reasons": texts,
+        "accounts": texts,
+        "indicators": Indicators(domains=["evil.example"], urls=["http://evil.example/<b>"]),
+        "events": [Event(type="http", time=None, src_ip=None, dst_ip=None, uri=HOSTILE, answers=texts)],
+        "files": [
+            File(time=None, server=HOSTILE, name=HOSTILE, kind="pe", size=1, sha256=None, upload=False, in_finding=True)
+        ],
+        "successful_logins": [
+            Login(host="10.0.0.1", user=HOSTILE, time=None, source=None, service=None, inferred=False)
+        ],
+    }
+
+    def hostile(finding):
+        edges = [changed(edge, server_name=HOSTILE, application=HOSTILE) for edge in finding.top_edges]
+        return changed(
+            finding, **details, top_edges=edges, servers=[changed(one, names=texts) for one in finding.servers]
+        )
+
+    return changed(
+        document,
+        model=changed(document.model, name=HOSTILE),
+        inputs=[changed(document.inputs[0], path=HOSTILE, problems=texts, notes=texts, skipped={HOSTILE: 1})],
+        findings=list(map(hostile, document.findings)),
+        leads=list(map(hostile, document.leads)),
+        hosts=[changed(host, **known) for host in document.hosts],
+        overview=changed(
+            document.overview,
+            hosts=[changed(host, **known) for host in document.overview.hosts],
+            names=[Usage(name=HOSTILE, flows=1, bytes=1)],
+        ),
+    )

@@ -19,9 +19,12 @@ def test_the_verdict_comes_first_then_findings_hosts_and_inputs(rule_model):
         "HIGH        Flood on 192.168.10.80",
         "MEDIUM      Scan of 1,000 ports",
         "was scanned, then tunnelled",
+        "\nLeads: unproven",
+        "\nOverview\n",
         "\nRead\n",
     ]
     assert sorted(parts, key=text.index) == parts
+    assert not any(word in text for word in ("attention", "meter", "ExecutionProvider"))
 
 
 @pytest.mark.parametrize("make", [sample_document, hostile_document])

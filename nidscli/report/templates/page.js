@@ -25,3 +25,21 @@ function openTarget() {
 }
 addEventListener("hashchange", openTarget);
 openTarget();
+
+// The search box hides the rows and sections that lack one of its words. A finding's row stays with its section.
+const search = document.getElementById("search");
+if (search) {
+  const text = element => {
+    const cells = element.cells ? [...element.cells].map(cell => cell.textContent).join(" ") : element.textContent;
+    const link = element.closest("#findings") && element.querySelector("a");
+    return `${cells} ${link ? document.getElementById(link.hash.slice(1)).textContent : ""}`.toLowerCase();
+  };
+  let parts;
+  search.addEventListener("input", () => {
+    parts ??= [...document.querySelectorAll("details.sought, tbody.sought > tr")].map(part => [part, text(part)]);
+    const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
+    for (const [part, content] of parts) part.hidden = !words.every(word => content.includes(word));
+    const shown = document.querySelectorAll("#findings tbody tr:not([hidden])").length;
+    document.getElementById("matches").textContent = words.length ? `Findings that match: ${shown}` : "";
+  });
+}

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from nidscli.features.catalog import FLOW_FIELDS
-from nidscli.findings.what_if import _ordinary_fields, topic_drops
+from nidscli.findings.occlusion import _ordinary_fields, topic_drops
 from nidscli.scoring.model import load_model
 from nidscli.scoring.scorer import Scorer
 from tests.findings.builders import port_scan, sessions, traffic_of
@@ -12,12 +12,12 @@ NAMES = [field.name for field in FLOW_FIELDS]
 
 
 def test_each_topic_gets_the_part_that_the_model_gave_it(tmp_path):
-    model = write_rule_model(tmp_path, attack={"empty": 5, "to_shell": 3, "client_fin": 2, "same_subnet": -1})
+    model = write_rule_model(tmp_path, attack={"empty": 5, "client_fin": 2})
     traffic = traffic_of(port_scan(ports=20) + sessions("10.0.0.1", "192.0.2.1", 22, "bruteforce", count=500, at=9))
-    rows = [one.rows for one in traffic] * 300  # enough for several batches, and both sizes of sample
-    drops = topic_drops(Scorer(load_model(model), "cpu"), traffic[0].features, rows)
+    rows = [one.rows for one in traffic] * 300  # enough for several batches, and every size of sample
+    drops = topic_drops(Scorer(load_model(model), "cpu"), traffic[0].site.features, rows)
     moved = [{topic: drop for topic, drop in one.items() if drop} for one in drops]
-    assert moved == [{"unanswered": 5, "location": -1}, {"service": 3, "handshake": 2}] * 300
+    assert moved == [{"unanswered": 5}, {"handshake": 2}] * 300
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,47 @@
+"""Each finding's original packets, checked against the finding's own count."""
+
+from pathlib import Path
+
+import numpy as np
+
+from nidscli.errors import NidsError
+from nidscli.findings.finding import Part
+from nidscli.findings.result import Scan
+from nidscli.flows.captures.evidence import write_evidence
+from nidscli.progress import Progress
+
+
+class EvidenceFile(Part):
+    finding: str
+    file: str
+    sha256: str
+    packets: int
+
+
+def collect_evidence(scan: Scan, folder: Path, top: int | None, progress: Progress) -> list[EvidenceFile]:
+    """Write ID.pcapng for the `top` worst findings, or for all. One without packets gets no file."""
+    if not (findings := scan.findings[:top]) or not scan.captures:
+        return []
+    groups = np.where(scan.finding_of_flow < len(findings), scan.finding_of_flow, -1)
+    flows, paths = scan.site.store.flows_as_read(), [folder / f"{finding.id}.pcapng" for finding in findings]
+    written = write_evidence(scan.captures, flows, groups, paths, progress)
+
+    metered = np.flatnonzero((groups >= 0) & ~np.isnan(flows["src2dst_max_ps"]))  # only packets give a largest size
+    only_captures = not any(account.records for account in scan.inputs)
+    packets, ip_bytes = (
+        np.bincount(groups[metered], (flows[f"src2dst_{unit}"] + flows[f"dst2src_{unit}"])[metered], len(findings))
+        for unit in ("packets", "bytes")
+    )
+    for finding, file, *counted in zip(findings, written, packets.astype(int), ip_bytes.astype(int), strict=True):
+        found = [file.packets, file.ip_bytes] if file else [0, 0]
+        # A flow table from a capture has packet sizes too, so beside logs a finding may truly have no packets.
+        if found != counted and (only_captures or 0 < found[0] < counted[0]):
+            raise NidsError(
+                f"the evidence for {finding.id} would hold {found[0]:,} packets of {found[1]:,} bytes, where the scan"
+                f" counted {counted[0]:,} of {counted[1]:,}, so none was written. Did a capture change during the scan?"
+            )
+    return [
+        EvidenceFile(finding=finding.id, file=file.path.name, sha256=file.sha256, packets=file.packets)
+        for finding, file in zip(findings, written, strict=True)
+        if file
+    ]

@@ -1,0 +1,126 @@
+"""What a compromised host fetched, whom it called and how much it sent."""
+
+import numpy as np
+
+from nidscli.features.protocols.http import PROGRAMS
+from nidscli.features.protocols.text import Texts
+from nidscli.findings.facts.names import called_names, standing
+from nidscli.findings.facts.told import Told, at_time, first_of_each_value, some
+from nidscli.findings.facts.web import request_lines, tell_tool
+from nidscli.findings.finding import MOST_LISTED, File, Server, moment
+from nidscli.findings.traffic import Traffic, service_name, tally
+from nidscli.flows.table import FIRST_SEEN, MISSING
+from nidscli.protocols.redaction import redacted_uri
+from nidscli.store.events import EventSet
+from nidscli.text import amount, shortened, size
+
+_MOST_FILES, _MOST_TOLD, _MOST_NAMES = 20, 3, 5
+_BEFORE_MS = 3_600_000  # a program that was fetched so long before an infection may be its cause
+_KINDS = {
+    "pe": "a Windows program",
+    "elf": "a Linux program",
+    "macho": "a macOS program",
+    "java": "a Java program",
+    "dex": "an Android program",
+    "lnk": "a Windows shortcut",
+    "script": "a script",
+    "ole": "an Office document or installer",
+    "rtf": "an RTF document",
+    "pdf": "a PDF document",
+    "flash": "a Flash file",
+    "zip": "a ZIP archive",
+    "archive": "an archive",
+}
+
+
+def servers(traffic: Traffic) -> list[Server]:
+    """The busiest, in the order in which they were first called."""
+    found = []
+    for host in traffic.targets[:MOST_LISTED].tolist():
+        if len(rows := traffic.rows[traffic.incident.targets == host]):
+            flows = traffic.store.flows(rows, (FIRST_SEEN, "protocol", "dst_port", "src2dst_bytes", "dst2src_bytes"))
+            services = tally(flows["protocol"].astype(np.int32) << 16 | np.maximum(flows["dst_port"], 0))[0]
+            server = Server(
+                address=traffic.addresses(np.array([host]))[0],
+                names=called_names(traffic, rows)[:_MOST_NAMES],
+                services=[service_name(*divmod(service, 1 << 16)) for service in services[:_MOST_NAMES].tolist()],
+                first_seen=moment(flows[FIRST_SEEN].min()),
+                flows=len(rows),
+                bytes_sent=int(np.maximum(flows["src2dst_bytes"], 0).sum()),
+                bytes_received=int(np.maximum(flows["dst2src_bytes"], 0).sum()),
+            )
+            found.append((rows[0], server))
+    return [server for _, server in sorted(found, key=lambda pair: pair[0])]
+
+
+def programs(files: EventSet) -> EventSet:
+    return files[Texts.of(files.column("kind")).matches(PROGRAMS)] if files else files
+
+
+def tell_files(traffic: Traffic) -> Told:
+    """Programs, documents and archives in its own flows, and for an infection, programs fetched near that time."""
+    own, told = traffic.events("file"), Told()
+    if own:
+        by_mail_or_ftp = own[own.numbers("upload") == 1].where("service", ("smtp", "ftp", "ftp-data"))
+        own = own.where("kind", _KINDS) | by_mail_or_ftp
+    others = _other_programs(traffic, own)
+    for files, in_finding in ((own, True), (others, False)):
+        files = first_of_each_value(files, "sha256", "name", "kind")
+        told.events += [files[:2]] * (in_finding and bool(files))
+        for place, file in enumerate(files[:_MOST_FILES].records()):
+            names = called_names(traffic, np.array([file["flow"]])) if file["flow"] >= 0 else []
+            described = File(
+                time=moment(MISSING if file["time_ms"] is None else file["time_ms"]),
+                server=next(iter(names), file["dst_ip"]),
+                name=shortened(redacted_uri(file["name"]), 300) if file["name"] else None,
+                upload=bool(file["upload"]),
+                in_finding=in_finding,
+                **{name: file[name] for name in ("kind", "size", "sha256")},
+            )
+            told.files.append(described)
+            told.reasons += [_transfer(traffic, described, file["time_ms"])] * (place < _MOST_TOLD)
+        if len(files) > _MOST_TOLD:
+            told.reasons.append(f"It moved {amount(len(files) - _MOST_TOLD, 'more file')} of such kinds.")
+    return told
+
+
+def _other_programs(traffic: Traffic, own: EventSet) -> EventSet:
+    if traffic.kind.pattern != "infection" or "file" not in traffic.store.event_types:
+        return own[:0]
+    files = traffic.store.events("file", src_ip=traffic.sources)
+    times, (start, end) = files.numbers("time_ms"), traffic.period
+    near = (times >= start - _BEFORE_MS) & (times <= end) & ~np.isin(files.ids, own.ids)
+    files = programs(files[near & (files.numbers("upload") != 1) & (files.numbers("flow") >= 0)]).where(
+        "service", ["http"]
+    )
+    names, codes = traffic.store.coded("server_name", files.numbers("flow"))
+    strange = [not names[code] or standing(names[code]) in ("hosted", "unlisted") for code in codes.tolist()]
+    return files[np.array(strange, bool)]
+
+
+def _transfer(traffic: Traffic, file: File, time_ms: int | None) -> str:
+    about = filter(None, (file.name and shortened(file.name, 80), file.size and size(file.size)))
+    what = _KINDS.get(file.kind or "", "a file") + (f" ({text})" if (text := ", ".join(map(str, about))) else "")
+    moved = f"sent {what} to" if file.upload else f"downloaded {what} from"
+    digest = f" Its SHA-256 is {file.sha256}." if file.sha256 else ""
+    who = "It" if file.in_finding else "In a flow outside this finding, the host"
+    return f"{who} {moved} {file.server}{at_time(traffic, time_ms)}.{digest}"
+
+
+def tell_calls_home(traffic: Traffic) -> Told:
+    told = Told()
+    if http := traffic.events("http"):
+        # Requests that send something say more than those that fetch.
+        examples = first_of_each_value(http.where("method", ("POST", "PUT")) or http, "host")
+        count = f"It made {amount(len(http), 'HTTP request')}{', such as' if len(http) > 1 else ':'}"
+        told.reasons += [f"{count} {request_lines(examples, 2, with_host=True)}.", *tell_tool(http)]
+        told.events.append(first_of_each_value(http, "host", "method")[:4])
+    if tls := traffic.events("tls"):
+        if subjects := tls[tls.numbers("self_signed") == 1].tally("subject"):
+            told.reasons.append(f"The server's certificate signs itself, as {some(subjects, 2, 100)}.")
+        told.events.append(first_of_each_value(tls, "server_name", "subject")[:2])
+    if logins := traffic.events("login"):
+        if users := logins.tally("user"):
+            told.reasons.append(f"It logged in to the server as {some(users)}.")
+        told.events.append(logins[:1])
+    return told

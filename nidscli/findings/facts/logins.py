@@ -1,0 +1,164 @@
+"""Which accounts were tried, whether one was let in, and what it did next."""
+
+import numpy as np
+
+from nidscli.findings.facts.told import Told, at_time, first_of_each_value, some
+from nidscli.findings.finding import EPOCH, MOST_LISTED, Login, moment
+from nidscli.findings.traffic import Traffic
+from nidscli.store.events import EventSet
+from nidscli.text import amount, shortened, size, span
+
+_AMID_MS, _AFTER_MS = 10_000, 3_600_000  # how long after the last refusal a new account, or a tried one, counts
+_NOBODY = ("anonymous", "anonymous logon", "guest", "ftp")
+_SPRAYED_ACCOUNTS, _TRIES_AN_ACCOUNT = 5, 3
+_MOST_TOLD = 3
+
+
+def same_account(user: str) -> str:
+    """The same for Bob, CORP\\bob and bob@corp.example."""
+    return user.rpartition("\\")[2].partition("@")[0].lower()
+
+
+def is_person(user: str) -> bool:
+    account = same_account(user)
+    return bool(account) and not account.endswith("$") and account not in _NOBODY
+
+
+def attempts(logins: EventSet) -> EventSet:
+    """A request for a service's ticket is no login."""
+    kinds, kind = logins.coded("request_type")
+    return logins[np.array([name != "TGS" for name in kinds])[kind]]
+
+
+def accounts(traffic: Traffic) -> list[str]:
+    users = [*traffic.events("login").tally("user"), *traffic.events("smb").tally("user")]
+    return list(dict.fromkeys(users))[:MOST_LISTED]
+
+
+def own_logins(traffic: Traffic) -> list[Login]:
+    """Those that succeeded in an attempt to break in."""
+    if not traffic.kind.break_in or not (logins := traffic.events("login")):
+        return []
+    logins = attempts(logins)
+    return _described(logins[logins.numbers("success") == 1])
+
+
+def guessed_logins(traffic: Traffic) -> list[Login]:
+    return _described(_right_guesses(traffic))
+
+
+def _right_guesses(traffic: Traffic) -> EventSet:
+    """A guesser's successes, in its flows or beside them, but for an account that it was using before it began."""
+    logins = attempts(traffic.events("login"))
+    if not (refused := logins[logins.numbers("success") == 0]):
+        return refused
+    tried, periods = set(), dict[tuple[str, str], list[int]]()
+    for refusal in refused.records("src_ip", "service", "user", "time_ms"):
+        tried.add((refusal["src_ip"], same_account(refusal["user"] or "")))
+        periods.setdefault((refusal["src_ip"], refusal["service"]), [refusal["time_ms"]] * 2)[1] = refusal["time_ms"]
+    near = attempts(traffic.store.events("login", src_ip=traffic.sources, dst_ip=traffic.targets))
+    accepted, in_use, right = near[near.numbers("success") == 1], set(), []
+    for place, login in enumerate(accepted.records("src_ip", "dst_ip", "service", "user", "time_ms")):
+        who = (login["src_ip"], same_account(login["user"] or ""))
+        if not (period := periods.get((login["src_ip"], login["service"]))) or None in period:
+            continue
+        user = (*who, None if login["user"] else login["dst_ip"])
+        if (login["time_ms"] or 0) < period[0] - _AMID_MS:
+            in_use.add(user)
+        elif user not in in_use and (who in tried or is_person(login["user"] or "?")):
+            right += [place] * (login["time_ms"] <= period[1] + (_AFTER_MS if who in tried else _AMID_MS))
+    return accepted[np.array(right, np.int64)]
+
+
+def _described(logins: EventSet) -> list[Login]:
+    """The first of each account on each host."""
+    firsts: dict[tuple[str, str], Login] = {}
+    for login in logins.records("dst_ip", "src_ip", "user", "time_ms", "service", "inferred"):
+        if (key := (login["dst_ip"], same_account(login["user"] or ""))) not in firsts and len(firsts) < MOST_LISTED:
+            firsts[key] = Login(
+                host=login["dst_ip"],
+                user=login["user"] or None,
+                time=None if login["time_ms"] is None else moment(login["time_ms"]),
+                source=login["src_ip"],
+                service=login["service"],
+                inferred=bool(login["inferred"]),
+            )
+    return list(firsts.values())
+
+
+def tell_logins(traffic: Traffic, successes: list[Login]) -> Told:
+    if not (logins := attempts(traffic.events("login"))):
+        return Told()
+    if traffic.kind.tries_logins:
+        return _tell_guessing(traffic, logins, successes)
+    reasons = [f"{_success(traffic, login)}." for login in successes if login.user][:_MOST_TOLD]
+    if not reasons and (users := logins.tally("user")):
+        reasons.append(f"It used the account{'s' * (len(users) > 1)} {some(users)}.")
+    return Told(reasons, [first_of_each_value(logins, "user")[:1]])
+
+
+def _tell_guessing(traffic: Traffic, logins: EventSet, successes: list[Login]) -> Told:
+    outcome, users = logins.numbers("success"), logins.tally("user")
+    refused, unknown = int((outcome == 0).sum()), int((outcome < 0).sum())
+    inferred = (logins.numbers("inferred") == 1).mean() > 0.5
+    reasons = []
+    for login in successes[:_MOST_TOLD]:
+        reasons.append(f"A guess {'seems to have ' * login.inferred}worked. {_success(traffic, login)}.")
+        reasons += _next_steps(traffic, login)
+    if len(successes) > _MOST_TOLD:
+        reasons.append(f"{amount(len(successes) - _MOST_TOLD, 'more login')} succeeded.")
+    if inferred:
+        count = f"Judging by the sizes of the encrypted messages, {amount(refused, 'login')} failed"
+    elif refused:
+        count = f"{amount(refused, 'login')} {'was' if refused == 1 else 'were'} refused"
+    else:
+        count = f"It tried {amount(len(logins), 'login')}"
+    reasons.append(f"{count}, for {amount(len(users), 'account')}: {some(users, 5, 40)}." if users else f"{count}.")
+    if unknown:
+        reasons.append(f"The outcome of {amount(unknown, 'login')} could not be seen.")
+    elif not successes and not (outcome == 1).any():
+        reasons.append("No login seems to have succeeded." if inferred else "No login succeeded.")
+    sprayed = len(users) >= _SPRAYED_ACCOUNTS and len(logins) <= _TRIES_AN_ACCOUNT * len(users)
+    events = [_right_guesses(traffic)[:_MOST_TOLD], first_of_each_value(logins, "user")]
+    return Told(reasons, events, ["T1110.003" if sprayed else "T1110.001"] * bool(users))
+
+
+def _time_ms(login: Login) -> int | None:
+    return None if login.time is None else round((login.time - EPOCH).total_seconds() * 1000)
+
+
+def _success(traffic: Traffic, login: Login) -> str:
+    who = f"The account {shortened(login.user, 60)}" if login.user else login.source
+    service = f" ({login.service})" if login.service else ""
+    return f"{who} logged in to {login.host}{service}{at_time(traffic, _time_ms(login))}"
+
+
+def _next_steps(traffic: Traffic, login: Login) -> list[str]:
+    store, since, steps = traffic.store, _time_ms(login) or 0, []
+
+    def later(event_type: str) -> EventSet:
+        events = store.events(event_type)
+        events = events[events.numbers("time_ms") >= since]
+        account = same_account(login.user or "")
+        return events.where("user", {user for user in events.tally("user") if same_account(user) == account})
+
+    if login.user:
+        logins = later("login")
+        logins = logins[logins.numbers("success") == 1]
+        if hosts := dict.fromkeys(host for host in logins.values("dst_ip") if host and host != login.host):
+            steps.append(f"logged in to {some(hosts)}")
+        if services := [name for name in logins.tally("target") if not name.lower().startswith("krbtgt")]:
+            steps.append(f"got tickets for {some(services)}")
+        if shares := later("smb").tally("share"):
+            steps.append(f"opened {some(shares)}")
+    sentences = [f"That account then {'; '.join(steps)}."] * bool(steps)
+    guesses = _right_guesses(traffic)
+    if len(flows := guesses[guesses.numbers("time_ms") == since].numbers("flow")[:1]) and flows[0] >= 0:
+        session = store.flows(flows)
+        if (
+            login.inferred
+            and min(session.duration_ms[0], session["src2dst_bytes"][0], session["dst2src_bytes"][0]) >= 0
+        ):
+            sent, received = size(session["src2dst_bytes"][0]), size(session["dst2src_bytes"][0])
+            sentences.append(f"That session lasted {span(session.duration_ms[0])}; it sent {sent} and got {received}.")
+    return sentences + [f"See what came next in {some(login.followed_by)}."] * bool(login.followed_by)

@@ -1,0 +1,70 @@
+"""What was done to a Windows host from afar: shares, files, services and tasks."""
+
+import re
+
+import numpy as np
+
+from nidscli.features.protocols.enterprise import ADMIN_SHARE, REMOTE_CALLS
+from nidscli.features.protocols.text import Texts
+from nidscli.findings.facts.told import Told, first_of_each_value, some
+from nidscli.findings.traffic import Traffic
+from nidscli.protocols.redaction import redacted_uri
+from nidscli.text import amount
+
+# For each of REMOTE_CALLS that is worth telling: what was done, and its technique.
+_CALLS = {
+    "rpc_service": ("created, changed or started a service", "T1569.002"),
+    "rpc_task": ("scheduled or ran a task", "T1053.005"),
+    "rpc_wmi": ("ran a method through WMI", "T1047"),
+    "rpc_replication": ("asked for the directory's secrets to be replicated", "T1003.006"),
+    "rpc_dcom": ("called a DCOM object", "T1021.003"),
+    "rpc_registry": ("used the remote registry", None),
+    "rpc_enumeration": ("listed accounts, groups or sessions", "T1087.002"),
+}
+
+
+def tell_calls(traffic: Traffic) -> Told:
+    told = Told()
+    if not (rpc := traffic.events("rpc")):
+        return told
+    interface, operation = Texts.of(rpc.column("interface")), Texts.of(rpc.column("operation"))
+    for name, (deed, technique) in _CALLS.items():
+        interfaces, operations = REMOTE_CALLS[name]
+        calls = rpc[interface.matches(f"(?i){interfaces}") & operation.matches(f"(?i){operations}")]
+        if calls and not (name == "rpc_dcom" and "T1047" in told.techniques):  # WMI is reached through DCOM
+            details = [redacted_uri(detail) for detail in calls.tally("detail")]
+            named = f": {some(details, 2, 160)}" if details else ""
+            told.reasons.append(f"It {deed}{named} ({some(calls.tally('operation'), 2)}).")
+            told.events.append(first_of_each_value(calls, "operation")[:2])
+            told.techniques += ["T1053.002" if "atsvc" in calls.tally("interface") else technique] if technique else []
+    if searches := rpc.where("service", ["ldap"]).tally("detail"):
+        example = some([redacted_uri(next(iter(searches)))], 1, 100)
+        told.reasons.append(f"It searched the directory with {amount(len(searches), 'filter')}, such as {example}.")
+    elif not told.reasons and (operations := rpc.tally("operation")):
+        told.reasons.append(f"It called {some(operations, 4)}.")
+    told.events += [first_of_each_value(rpc, "operation")] * (not told.events)
+    return told
+
+
+def tell_shares(traffic: Traffic) -> Told:
+    told = Told()
+    if not (smb := traffic.events("smb")):
+        return told
+    shares, share = smb.coded("share")
+    on_disk = smb[np.array([not name.upper().endswith("IPC$") for name in shares])[share]]
+    actions = on_disk.tally("action")
+    for verb, pattern in (("wrote", "write"), ("read", "read"), ("deleted", "delete")):
+        done = on_disk.where("action", [action for action in actions if pattern in action.lower()])
+        done = first_of_each_value(done[np.array([bool(path) for path in done.values("path")], bool)], "share", "path")
+        paths = ["\\".join(filter(None, row.values())) for row in done.records("share", "path")]
+        if paths:
+            told.reasons.append(f"It {verb} {some(paths, 3, 100)}.")
+            told.events.append(done[:2])
+            told.techniques += ["T1570"] * (verb == "wrote")
+    opened = on_disk.tally("share")
+    if any(re.search(ADMIN_SHARE, name) for name in opened):
+        told.techniques.insert(0, "T1021.002")
+    if opened and not told.reasons:
+        told.reasons.append(f"It opened {some(opened)}.")
+        told.events.append(first_of_each_value(on_disk, "share")[:2])
+    return told

@@ -1,0 +1,59 @@
+"""Who the hosts of a report are: their names, Ethernet addresses and users."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from nidscli.findings.facts.logins import same_account
+from nidscli.findings.finding import Identity
+from nidscli.findings.grouping import rows_by_group
+from nidscli.findings.traffic import Site, tally
+from nidscli.store.memory import Store
+from nidscli.text import shortened
+
+_MOST = 10
+_LONGEST = 255
+
+
+def identities(site: Site, addresses: Iterable[str]) -> dict[str, Identity]:
+    """By address. It takes a pass over the events, so all are asked for at once."""
+    store, addresses = site.store, list(dict.fromkeys(addresses))
+    if not addresses:
+        return {}
+    hosts, said = store.host_ids(addresses), {}
+    if store.event_types:
+        from nidscli.flows.identities import host_identities
+
+        said = host_identities(store.event_tables(), store.hosts(hosts))
+    called, found = _called_by_clients(store, hosts), {}
+    for place, (address, host) in enumerate(zip(addresses, hosts.tolist(), strict=True)):
+        names, macs, users = (
+            [one.value for one in said.get(place, ()) if one.kind == kind] for kind in ("name", "mac", "user")
+        )
+        found[address] = Identity(
+            address=address,
+            home=bool(site.home[host]),
+            names=_distinct((name.lower(), name) for name in (*names, *called.get(place, ()))),
+            macs=_distinct((mac, mac) for mac in macs),
+            users=_distinct((same_account(user), user) for user in users),
+        )
+    return found
+
+
+def _distinct(keyed: Iterable[tuple[str, str]]) -> list[str]:
+    first: dict[str, str] = {}
+    for key, text in keyed:
+        first.setdefault(key, text)
+    return [shortened(text, _LONGEST) for text in list(first.values())[:_MOST]]
+
+
+def _called_by_clients(store: Store, hosts: np.ndarray) -> dict[int, list[str]]:
+    """The server names in the flows to each of `hosts`, by its place there. A proxy is called by all names."""
+    names, codes = store.coded("server_name")
+    if len(names) == 1:
+        return {}
+    places = np.full(store.host_count + 1, -1)
+    places[hosts] = np.arange(len(hosts))
+    named = np.where(codes < len(names) - 1, places[store.column("dst_ip")], -1)
+    called = {place: tally(codes[flows])[0] for place, flows in rows_by_group(named)}
+    return {place: [names[code] for code in some.tolist()] for place, some in called.items() if len(some) <= _MOST}

@@ -1,0 +1,122 @@
+"""What of a finding can go straight into a block list."""
+
+import re
+from collections.abc import Iterable
+from ipaddress import ip_address, ip_network
+
+import numpy as np
+
+from nidscli.features.domains import registered_domain
+from nidscli.findings.facts.calling_out import programs
+from nidscli.findings.facts.names import asked_names, called_names, standing, tunnel_domains
+from nidscli.findings.finding import MOST_LISTED, File, Indicators
+from nidscli.findings.traffic import Traffic
+from nidscli.findings.triage import real_sources
+from nidscli.flows.addresses import in_networks
+from nidscli.protocols.redaction import redacted_uri
+from nidscli.store.memory import Store
+
+_NEVER = tuple(map(ip_network, ("0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/3", "::/127", "ff00::/8")))
+# Public resolvers, which also answer over HTTPS, and the largest ranges of Cloudflare and Fastly.
+_SHARED = tuple(
+    map(
+        ip_network,
+        (
+            *("1.1.1.0/24", "1.0.0.0/24", "8.8.8.8", "8.8.4.4", "9.9.9.0/24", "149.112.112.0/24", "208.67.216.0/21"),
+            *("2606:4700::/32", "2001:4860:4860::/48", "2620:fe::/48", "2a04:4e40::/29"),
+            *("104.16.0.0/13", "104.24.0.0/14", "172.64.0.0/13", "162.158.0.0/15", "188.114.96.0/20"),
+            *("151.101.0.0/16", "199.232.0.0/16"),
+        ),
+    )
+)
+_CDN_HEADERS = re.compile(r"cf-ray|x-amz-cf-|x-cache|x-served-by|x-azure-ref|x-akamai|x-fastly")
+_DOMAIN = re.compile(r"(?:[a-z0-9_-]{1,63}\.){1,126}[a-z][a-z0-9-]{1,62}")
+_PATH = re.compile(r"/[!-~]{0,500}")
+_MOST_URLS = 20
+
+
+def find_indicators(traffic: Traffic, files: list[File]) -> Indicators:
+    stated = [one.indicators for one in traffic.incident.statements]
+    if traffic.kind.calls_out:
+        addresses, domains, urls = _controllers(traffic), _domains(traffic), _urls(traffic)
+    else:
+        sources = traffic.sources[:0] if traffic.incident.reflected else real_sources(traffic)
+        addresses, domains, urls = traffic.addresses(_outside(traffic, sources)[:MOST_LISTED]), [], []
+    # What a compromised host fetched, or an attacker sent. The other way go the victim's own files.
+    hostile = [file.sha256 for file in files if file.in_finding and file.upload != traffic.kind.calls_out]
+    return Indicators(
+        addresses=_listed(*(one.addresses for one in stated), addresses),
+        domains=_listed(*(one.domains for one in stated), filter(_DOMAIN.fullmatch, domains)),
+        urls=_listed(*(one.urls for one in stated), urls),
+        sha256=_listed(*(one.sha256 for one in stated), hostile),
+    )
+
+
+def _listed(*sources: Iterable[str | None]) -> list[str]:
+    return list(dict.fromkeys(text for source in sources for text in source if text))[:MOST_LISTED]
+
+
+def _outside(traffic: Traffic, hosts: np.ndarray) -> np.ndarray:
+    if not len(hosts := hosts[~traffic.site.home[hosts]]):
+        return hosts
+    return hosts[~traffic.store.cached(_unblockable)[hosts]]
+
+
+def _unblockable(store: Store) -> np.ndarray:
+    return in_networks(store.hosts(), (*_NEVER, *_SHARED))
+
+
+def _controllers(traffic: Traffic) -> list[str]:
+    hosts = _outside(traffic, traffic.targets[~np.isin(traffic.targets, traffic.relays)])[:MOST_LISTED]
+    return traffic.addresses(np.array([host for host in hosts.tolist() if not _is_shared(traffic, host)], np.int64))
+
+
+def _is_shared(traffic: Traffic, host: int) -> bool:
+    """Whether other sites are served from a named server's address, as far as the input shows."""
+    store, (address,) = traffic.store, traffic.addresses(np.array([host]))
+    if not (names := called_names(traffic, traffic.rows[traffic.incident.targets == host])):
+        return False
+    lookups = store.events("dns", src_ip=traffic.sources).where("query", names).values("answers")
+    answers = next((answers for answers in lookups if answers and address in answers), None)
+    if answers is None and lookups == [] and store.events("dns", src_ip=traffic.sources):
+        return False  # the name was only claimed, as malware claims to be calling a well-known site
+    domains = set(map(registered_domain, names))
+    if any(standing(name) in ("trusted", "hosted") for name in names):
+        return True
+    if any(_DOMAIN.fullmatch(answer.lower()) and registered_domain(answer) not in domains for answer in answers or ()):
+        return True  # an alias of somebody else's server
+    http = store.events("http", dst_ip=np.array([host]))
+    others = called_names(traffic, store.flows_to(np.array([host])))
+    own = set(map(registered_domain, called_names(traffic)[:MOST_LISTED]))
+    return any(map(_CDN_HEADERS.search, http.tally("server_header_names"))) or any(
+        registered_domain(name) not in own for name in others
+    )
+
+
+def _domains(traffic: Traffic) -> list[str]:
+    names = [name for name in called_names(traffic)[:MOST_LISTED] if standing(name) in ("hosted", "unlisted")]
+    if not (endings := tunnel_domains(traffic)):
+        return names + [name for name in asked_names(traffic)[:MOST_LISTED] if standing(name) == "unlisted"]
+    for ending in endings:
+        domain = registered_domain(ending)
+        names += [domain] if standing(domain) == "unlisted" else [ending] * (ending != domain)
+    return names
+
+
+def _urls(traffic: Traffic) -> list[str]:
+    """Without their queries, which change from call to call and may hold a secret."""
+    http, urls = traffic.events("http"), dict[str, None]()
+    downloads = set(programs(traffic.events("file")).numbers("flow").tolist())
+    for request in http[: 10 * MOST_LISTED].records("host", "uri", "flow", "dst_ip", "dst_port"):
+        address = request["dst_ip"] or ""
+        host = request["host"] or f"{f'[{address}]' if ':' in address else address}:{request['dst_port']}"
+        path = re.sub(r"^https?://[^/]*|[?#].*", "", request["uri"] or "")
+        host, name = host.lower().removesuffix(":80"), re.sub(r":\d+$", "", host.lower())
+        if _PATH.fullmatch(path) and redacted_uri(path) == path:
+            if _DOMAIN.fullmatch(name):
+                blockable = standing(name) in ("hosted", "unlisted") or (request["flow"] in downloads and path != "/")
+            else:
+                blockable = name.strip("[]") == address and not ip_address(address).is_private
+            if blockable and len(urls) < _MOST_URLS:
+                urls[f"http://{host}{path}"] = None
+    return list(urls)
