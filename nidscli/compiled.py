@@ -1,7 +1,7 @@
 """The one way in which a function is compiled.
 
 Numba's public `cache=True` keeps stale code when a callee or constant in another file changes, fails on a damaged or
-read-only cache, and loads the whole compiler to run finished code. `_Cache` and the option `_nrt` use its private
+read-only cache, and loads the whole compiler to run finished code. This file mends that through private
 names, so pyproject.toml bounds Numba's version and tests/test_compiled.py checks each of these behaviours.
 """
 
@@ -15,13 +15,16 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
+from numba.core.types import unliteral
 from numba.extending import intrinsic, is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# For a variable that starts as a constant: Numba would type it as that literal, and compile its callees twice.
+# In compiled code, where narrow and unsigned integers would otherwise spread their type.
 int64 = cast(Callable[[Any], int], np.int64)
 
 
@@ -54,6 +57,20 @@ def load_unchecked(typing_context: Any, data: Any, at: Any, kind: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    """In compiled code: begin to load an item of a contiguous array into the cache. Any index is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        item = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        to_read, into_all_caches, as_data = map(cgutils.int32_t, (0, 3, 1))
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.bitcast(item, cgutils.voidptr_t), to_read, into_all_caches, as_data])
+
+    return numba.void(array, numba.int64), generate
+
+
+@intrinsic
 def swap_bytes(typing_context: Any, number: Any) -> Any:
     """In compiled code: an integer in the other byte order."""
     return number(number), lambda context, builder, signature, arguments: builder.bswap(arguments[0])
@@ -61,6 +78,9 @@ def swap_bytes(typing_context: Any, number: Any) -> Any:
 
 def _compiled(function: Function, cached: bool, **options: Any) -> Function:
     dispatcher: Any = numba.njit(error_model="numpy", **options)(function)
+    # Numba would compile a callee once more for each literal that it is given.
+    template = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda arguments, named: template(tuple(map(unliteral, arguments)), named)
     if cached:
         # Numba caches beside the source, or else in the user's cache folder. With neither writable, each run compiles.
         with suppress(RuntimeError):

@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import repeat
 from typing import Any, Protocol, TypeVar
@@ -20,9 +21,7 @@ class Task(Protocol):
 
 @dataclass(frozen=True)
 class Workers:
-    submit: Callable[
-        [Callable[[Any], Any], Any], Task
-    ]  # as an Executor's; the files must be there under the same paths
+    submit: Callable[[Callable[[Any], Any], Any], Task]  # as an Executor's; workers see the files under our paths
     ahead: int  # how many files are in hand at once, which bounds the memory that their results take
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result, None, None]:
@@ -46,5 +45,9 @@ def usable_cores() -> int:
 
 def made_ahead(items: Iterator[Item], ahead: int) -> Generator[Item, None, None]:
     """The same items, made by a thread while earlier ones are used. They must not wait on a pipe."""
-    with ThreadPoolExecutor(1) as thread:
-        yield from iter(Workers(thread.submit, ahead).map(lambda _: next(items, None), repeat(None)).__next__, None)
+    with (
+        ThreadPoolExecutor(1) as thread,
+        closing(Workers(thread.submit, ahead).map(lambda _: next(items, None), repeat(None))) as made,
+    ):
+        while (item := next(made)) is not None:
+            yield item

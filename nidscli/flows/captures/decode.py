@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nidscli.compiled import int64, lean_kernel, subroutine
+from nidscli.compiled import int64, lean_kernel, prefetch, subroutine
 from nidscli.flows.addresses import IPV4_MAPPED
 from nidscli.flows.captures.fingerprints import fingerprint
 from nidscli.flows.captures.heuristics import find_ip_header, ip_length_fits, is_ip_header, is_vlan
@@ -44,6 +44,7 @@ _DCCP, _SCTP, _UDP_LITE = 33, 132, 136
 _HOP_BY_HOP, _ROUTING, _FRAGMENT_HEADER, _NO_NEXT_HEADER, _DESTINATION_OPTIONS = 0, 43, 44, 59, 60
 _NETFLOW_V5, _NETFLOW_V9, _IPFIX, _OLDEST_SFLOW, _NEWEST_SFLOW = 5, 9, 10, 2, 5
 _LINK_HEADERS_BYTES = 96  # as far as link headers and one IP header reach
+_PREFETCHED_FRAMES = 12
 _SUBFRAMES_SHIFT = 23  # the ending AGGREGATED has the number of subframes in its highest bits
 
 PACKET = np.dtype(
@@ -163,6 +164,9 @@ def _decode(
 ) -> tuple[int, int]:
     count, arp_count = int64(0), int64(0)
     for number in range(frames.size):
+        coming = frames[min(number + _PREFETCHED_FRAMES, frames.size - 1)].start
+        prefetch(data, coming + 12)
+        prefetch(data, coming + 53)
         start, wire = frames[number].start, int64(frames[number].wire)
         frame = data[start : start + frames[number].captured]
         packet = packets[count]

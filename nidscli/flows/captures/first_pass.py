@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from nidscli.flows.accounting import InputAccount, ReadOptions
 from nidscli.flows.captures.conversations import arrivals_of
 from nidscli.flows.captures.exports import ExportTraffic
 from nidscli.flows.captures.meter import Meter
-from nidscli.flows.captures.packets import read_packets
+from nidscli.flows.captures.packets import Batches, in_thread_if_long, read_packets
 from nidscli.flows.captures.senders import Senders
 from nidscli.flows.captures.tally import OUT_OF_ORDER
 from nidscli.flows.dissection.dissector import Dissector
@@ -35,21 +36,29 @@ def meter_captures(
     options: ReadOptions,
     progress: Progress,
 ) -> Metered:
-    meter, dissector = Meter(), Dissector(hash_files=options.hash_files) if options.events else None
-    senders = Senders()
-    with closing(read_packets(sources, accounts, meter.conversations, options.workers, progress)) as batches:
+    """For a long capture, three threads work on successive batches: decoding, metering and dissection."""
+    meter, senders = Meter(), Senders()
+    dissector = Dissector(hash_files=options.hash_files) if options.events else None
+
+    def metering() -> Batches:
+        with closing(read_packets(sources, accounts, meter.conversations, options.workers, progress)) as batches:
+            for batch in batches:
+                meter.add(arrivals_of(batch))
+                if dissector:
+                    senders.add(batch, len(meter.conversations.hosts))
+                if exports:
+                    exports.add(batch)
+                yield batch
+
+    with closing(metering()) as metered, closing(in_thread_if_long(metered, sources)) as batches:
         for batch in batches:
-            meter.add(arrivals_of(batch))
             if dissector:
                 dissector.add(batch)
-                senders.add(batch, len(meter.conversations.hosts))
-            if exports:
-                exports.add(batch)
-    table, origins = meter.finish()
+    with ThreadPoolExecutor(1) as thread:
+        flows = thread.submit(meter.finish)
+        events = dissector.finish() | senders.finish() if dissector else {}
     if meter.too_late:
         max(accounts, key=lambda account: account.repaired[OUT_OF_ORDER]).notes.append(
             f"packets came too late to be put in order, so the gaps in their flows are approximate: {meter.too_late:,}"
         )
-    if not dissector:
-        return Metered(table, origins, {}, Counter())
-    return Metered(table, origins, dissector.finish() | senders.finish(), dissector.unparsed)
+    return Metered(*flows.result(), events, dissector.unparsed if dissector else Counter())

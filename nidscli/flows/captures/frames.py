@@ -1,12 +1,13 @@
 """pcap and pcapng files as batches of frames."""
 
 import struct
+import weakref
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from nidscli.compiled import int64, lean_kernel
+from nidscli.compiled import int64, lean_kernel, prefetch, subroutine
 from nidscli.errors import InputError
 from nidscli.flows.accounting import InputAccount
 from nidscli.flows.captures.formats import BYTE_ORDER_MARK, PCAP_KINDS, SECTION_BLOCK, PcapKind, detect
@@ -15,9 +16,10 @@ from nidscli.octets import gather_bytes, ordered_u32
 
 MAX_RECORD_BYTES = 1 << 24
 MAX_INTERFACES = 1 << 16  # in one section
-CHUNK_BYTES = 1 << 21  # small enough to be decoded from the cache of the core that read it
+CHUNK_BYTES = 1 << 23  # large enough to make up for the Python around each kernel
 BATCH_FRAMES = 1 << 15
 SECOND_NS = 1_000_000_000
+_PREFETCHED_BYTES = 1 << 12
 _HEADROOM = 1 << 16  # before each chunk, for the record that the last chunk ended in
 _LAST_SECOND = (1 << 63) // SECOND_NS - 2
 _INTERFACE_BLOCK, _OLD_PACKET_BLOCK, _SIMPLE_PACKET_BLOCK, _STATISTICS_BLOCK, _PACKET_BLOCK = 1, 2, 3, 5, 6
@@ -58,6 +60,13 @@ def join_frames(parts: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndar
     return data, frames
 
 
+@subroutine
+def _prefetch_ahead(data: np.ndarray, at: int, length: int) -> None:
+    """Only a record's length tells where the next begins, so without this each would wait for memory in turn."""
+    for place in range(at + _PREFETCHED_BYTES, at + _PREFETCHED_BYTES + length, 64):
+        prefetch(data, place)
+
+
 @lean_kernel
 def _index_pcap(
     data: np.ndarray, at: int, big_endian: bool, tick_ns: int, header: int, link: int, frames: np.ndarray
@@ -73,6 +82,7 @@ def _index_pcap(
         frame = frames[count]
         frame.start, frame.captured, frame.wire, frame.link = at + header, captured, max(wire, captured), link
         frame.time_ns, frame.subframe = seconds * SECOND_NS + ticks * tick_ns, 0
+        _prefetch_ahead(data, at, header + captured)
         at, count = at + header + captured, count + 1
     return count, at
 
@@ -111,6 +121,7 @@ def _index_pcapng(
         frame = frames[count]
         frame.start, frame.captured, frame.link, frame.time_ns = at + header, captured, interface.link, time_ns
         frame.wire, frame.subframe = min(max(wire, captured), MAX_RECORD_BYTES), 0
+        _prefetch_ahead(data, at, length)
         at, count = at + length, count + 1
     return count, at
 
@@ -248,10 +259,12 @@ class _Parser:
 
 def _chunks(stream: Stream, size: int) -> Iterator[np.ndarray]:
     """The content in pieces, each behind _HEADROOM spare bytes. Damage is raised after all that precedes it."""
-
+    spare: list[memoryview] = []  # memory that no batch uses any more. Fresh pages cost as much as the reading
     filled = _HEADROOM + size
     while filled == _HEADROOM + size:
-        buffer, filled = np.empty(_HEADROOM + size, np.uint8), _HEADROOM
+        memory = spare.pop() if spare else np.empty(_HEADROOM + size, np.uint8).data
+        buffer, filled = np.frombuffer(memory, np.uint8), _HEADROOM
+        weakref.finalize(buffer, spare.append, memory)
         try:
             while filled < len(buffer) and (count := stream.readinto1(buffer[filled:].data)):
                 filled += count

@@ -5,6 +5,7 @@ packet is judged against its own conversation alone, and one wrong time cannot e
 """
 
 from collections import deque
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -65,18 +66,28 @@ class Meter:
         """Take ARRIVALs from `conversations`. They wait a while, in case earlier ones follow."""
         if not len(arrivals):
             return
-        self._in_order = self._in_order and _is_in_order(arrivals, *self._newest)
-        self._waiting.append(arrivals)
         self._waiting_count += len(arrivals)
+        if self._in_order and not _is_in_order(arrivals, *self._newest):
+            arrivals = self._sorted_with_tail(arrivals)
+        self._waiting.append(arrivals)
         if self._waiting_count >= 2 * REORDER_PACKETS:
             self._release(keep=REORDER_PACKETS)
         self._newest = self._waiting[-1][-1].item()[:2]
 
+    def _sorted_with_tail(self, arrivals: np.ndarray) -> np.ndarray:
+        """Slight disorder is undone at once. Otherwise all that wait are sorted together when their time comes."""
+        earliest_ns, parts = arrivals["time_ns"].min(), [arrivals]
+        while self._waiting and self._waiting[-1][-1]["time_ns"] >= earliest_ns:
+            if sum(map(len, parts)) > REORDER_PACKETS // 4:
+                self._waiting.extend(reversed(parts[1:]))
+                self._in_order = False
+                return arrivals
+            parts.append(self._waiting.pop())
+        return _in_time_order(parts[::-1])
+
     def _release(self, keep: int) -> None:
         if not self._in_order:
-            arrivals = np.concatenate([part.view(f"V{ARRIVAL.itemsize}") for part in self._waiting]).view(ARRIVAL)
-            for name in ("sequence", "time_ns"):  # unlike lexsort, a stable sort is quick on what is nearly sorted
-                arrivals = arrivals.take(np.argsort(arrivals[name], kind="stable"))
+            arrivals = _in_time_order(self._waiting)
             self._waiting, self._in_order = deque(np.split(arrivals, [len(arrivals) - keep])), True
         grow(self._latest, len(self.conversations))
         while self._waiting and self._waiting_count - len(self._waiting[0]) >= keep:
@@ -104,6 +115,12 @@ class Meter:
             self._flows.resize(start, refcheck=False)
             self._directions.resize((start, 2), refcheck=False)
         return FlowTable(columns=columns, hosts=hosts), inputs
+
+
+def _in_time_order(parts: Iterable[np.ndarray]) -> np.ndarray:
+    arrivals = np.concatenate([part.view(f"V{ARRIVAL.itemsize}") for part in parts]).view(ARRIVAL)
+    order = np.argsort(arrivals["sequence"], kind="stable")  # unlike lexsort, quick on what is nearly sorted
+    return arrivals.take(order[np.argsort(arrivals["time_ns"][order], kind="stable")])
 
 
 @lean_kernel

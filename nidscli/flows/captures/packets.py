@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
+from itertools import starmap
 
 import numpy as np
 
@@ -16,10 +17,11 @@ from nidscli.flows.captures.parts import read_by_workers
 from nidscli.flows.captures.stretches import note_duplicates
 from nidscli.flows.captures.tally import Tallies, by_input
 from nidscli.flows.streams import Source
-from nidscli.flows.workers import Workers
+from nidscli.flows.workers import Item, Workers, made_ahead
 from nidscli.progress import Progress, no_progress
 
 MIRRORED, OVERLAPPING = "duplicate from a mirror port", "duplicate of a packet in another capture"
+THREADED_BYTES = 1 << 23
 
 Batches = Generator[Batch, None, None]
 
@@ -33,8 +35,11 @@ def read_packets(
 ) -> Batches:
     """The first pass. The accounts, and the sources' stretches, are filled in when the last batch has been taken."""
     tallies = Tallies(len(sources))
-    with closing(_frames(sources, accounts, workers, progress)) as frames:
-        for batch in reassembled(_without_duplicates(decoded(frames, tallies), sources, accounts), tallies):
+    with (
+        closing(_frames(sources, accounts, workers, progress)) as frames,
+        closing(in_thread_if_long(starmap(decode_with_subframes, frames), sources)) as decoded,
+    ):
+        for batch in reassembled(_without_duplicates(_tallied(decoded, tallies), sources, accounts), tallies):
             tallies.count_packets(batch)
             yield conversations.number(batch)
     for tally, account in zip(tallies.each, accounts, strict=True):
@@ -63,11 +68,15 @@ def _frames(
         yield from noting_stretches(lambda number: read_pieces(sources[number], accounts[number]))
 
 
-def decoded(frames: Frames, tallies: Tallies) -> Batches:
-    for data, undivided in frames:
-        batch, endings = decode_with_subframes(data, undivided)
-        if len(batch.frames) > len(undivided):
-            tallies.count_subframes(batch.frames)
+def in_thread_if_long(items: Iterator[Item], sources: Sequence[Source]) -> Generator[Item, None, None]:
+    """Never for a pipe, since Ctrl-C could not end a thread that waits on one."""
+    sizes = [source.size for source in sources]
+    yield from made_ahead(items, 3) if None not in sizes and sum(filter(None, sizes)) >= THREADED_BYTES else items
+
+
+def _tallied(decoded: Iterator[tuple[Batch, np.ndarray]], tallies: Tallies) -> Batches:
+    for batch, endings in decoded:
+        tallies.count_subframes(batch.frames)
         tallies.count_endings(batch.frames, endings)
         yield batch
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from nidscli.errors import InputError
 from nidscli.flows.accounting import InputAccount
-from nidscli.flows.captures.decode import Batch
+from nidscli.flows.captures.decode import Batch, decode_with_subframes
 from nidscli.flows.captures.keys import FlowFinder
 from nidscli.flows.captures.merging import Frames, Pieces, merge, read_pieces, schedule
 from nidscli.flows.captures.meter import MILLISECOND_NS
-from nidscli.flows.captures.packets import decoded, reassembled
+from nidscli.flows.captures.packets import reassembled
 from nidscli.flows.captures.stretches import Revisit
 from nidscli.flows.captures.tally import Tallies, by_input
 from nidscli.flows.streams import Source
@@ -48,7 +48,8 @@ def select_packets(
 
     check()  # beforehand too, since a caller may stop as soon as it has enough
     with closing(merge(schedule(captures), read, captures, step, progress)) as frames:
-        for batch in reassembled(decoded(_counted_during(frames, edges, revisits), tallies), tallies):
+        batches = (decode_with_subframes(*run)[0] for run in _counted_during(frames, edges, revisits))
+        for batch in reassembled(batches, tallies):
             batch = batch.select(ports.take(batch.packets["src_port"] ^ batch.packets["dst_port"]))
             if len(batch.packets):
                 time_ms = batch.frames["time_ns"][batch.packets["frame"]] // MILLISECOND_NS

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nidscli.compiled import lean_kernel
 from nidscli.flows.accounting import InputAccount
 from nidscli.flows.captures import layers
 from nidscli.flows.captures.decode import FRAGMENT, HEADLESS, LENGTH_REPAIRED, MAX_TUNNEL_DEPTH, TUNNELLED, Batch
@@ -115,20 +116,29 @@ class Tallies:
 
     def count_subframes(self, frames: np.ndarray) -> None:
         """Each packet of an aggregated frame is a unit of the account."""
-        for number, count in Counter(frames["input"][frames["subframe"] > 1].tolist()).items():
-            self.each[number].subframes += count
+        if frames["subframe"].max():
+            for number, count in Counter(frames["input"][frames["subframe"] > 1].tolist()).items():
+                self.each[number].subframes += count
 
 
 def by_input(frames: np.ndarray, chosen: np.ndarray) -> Iterator[tuple[int, np.ndarray | slice]]:
     """Each capture that some of the `chosen` frames come from, and which of the chosen those are."""
     if not len(chosen):
         return
-    if (frames["input"] == frames[0]["input"]).all():
+    if _has_one_input(frames):
         yield int(frames[0]["input"]), slice(None)
         return
     inputs = frames["input"][chosen]
     for number in np.unique(inputs).tolist():
         yield number, inputs == number
+
+
+@lean_kernel
+def _has_one_input(frames: np.ndarray) -> bool:
+    differences = 0
+    for row in range(frames.size):
+        differences |= frames[row].input ^ frames[0].input
+    return not differences
 
 
 def _harmless_kind(ending: int) -> str | None:
