@@ -88,9 +88,10 @@ class Batch:
     senders: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint8))
 
     def select(self, wanted: np.ndarray) -> "Batch":
-        return Batch(
-            self.data, self.frames, self.packets.compress(wanted), self.addresses.compress(wanted, 0), self.arp
-        )
+        rows = np.flatnonzero(wanted)
+        packets, addresses = np.empty(len(rows), PACKET), np.empty((len(rows), 2, 2), np.uint64)
+        _select(self.packets, self.addresses, rows, packets, addresses)
+        return Batch(self.data, self.frames, packets, addresses, self.arp)
 
 
 def decode(data: np.ndarray, frames: np.ndarray) -> tuple[Batch, np.ndarray]:
@@ -111,6 +112,17 @@ def decode_with_subframes(data: np.ndarray, frames: np.ndarray) -> tuple[Batch, 
     places = np.arange(len(frames)) - (np.cumsum(counts) - counts).repeat(counts)
     frames["subframe"] = (places + 1) * (counts > 1).repeat(counts)
     return decode(data, frames)
+
+
+@lean_kernel
+def _select(
+    packets: np.ndarray, addresses: np.ndarray, rows: np.ndarray, new_packets: np.ndarray, new_addresses: np.ndarray
+) -> None:
+    for place in range(rows.size):
+        new_packets[place] = packets[rows[place]]
+        for side in range(2):
+            for half in range(2):
+                new_addresses[place, side, half] = addresses[rows[place], side, half]
 
 
 @subroutine

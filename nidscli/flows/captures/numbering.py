@@ -4,10 +4,11 @@ import os
 
 import numpy as np
 
-from nidscli.compiled import lean_kernel
+from nidscli.compiled import lean_kernel, prefetch
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
+_PREFETCHED_KEYS = 16
 
 
 def grow(array: np.ndarray, rows: int) -> None:
@@ -62,6 +63,7 @@ def _number(
         mixed = (mixed ^ mixed >> _HALF) * _MIXER
         numbers[row] = np.int64(mixed >> _HALF) & mask
     for row in range(numbers.size):
+        prefetch(slots, numbers[min(row + _PREFETCHED_KEYS, numbers.size - 1)])
         slot = np.int64(numbers[row])
         number = slots[slot] - 1
         while number >= 0 and (known[number, 0] != keys[row, 0]) | (known[number, 1] != keys[row, 1]):

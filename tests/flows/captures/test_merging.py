@@ -1,7 +1,12 @@
 import gzip
+import threading
 
-from nidscli.flows.captures import frames, merging, meter
-from tests.flows.captures.builders import pcap, pcapng, read, rows, totals, traffic
+import pytest
+
+from nidscli.flows.accounting import ReadOptions
+from nidscli.flows.captures import frames, merging, meter, packets
+from nidscli.flows.read import read_inputs
+from tests.flows.captures.builders import pcap, pcapng, read, rows, totals, traffic, write
 
 TRAFFIC = traffic(900)
 
@@ -26,3 +31,20 @@ def test_more_overlapping_captures_than_may_be_open(tmp_path, monkeypatch):
     monkeypatch.setattr(merging, "MAX_OPEN_CAPTURES", 2)
     monkeypatch.setattr(frames, "BATCH_FRAMES", 10)
     assert totals(read(tmp_path, *(pcap(TRAFFIC[tap::5]) for tap in range(5))).table)[1] == 900
+
+
+def test_threads_change_nothing_and_end_with_the_reading(tmp_path, monkeypatch):
+    monkeypatch.setattr(frames, "CHUNK_BYTES", 5000)
+    contents = pcap(TRAFFIC[:600]), pcap(TRAFFIC[500:])
+    alone, threads = read(tmp_path, *contents), threading.active_count()
+    monkeypatch.setattr(packets, "THREADED_BYTES", 0)
+    threaded = read(tmp_path, *contents)
+    assert (rows(threaded.table), threaded.events, threaded.inputs) == (rows(alone.table), alone.events, alone.inputs)
+
+    def interrupt(step, done, total):
+        if done > total // 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        read_inputs(write(tmp_path, *contents), ReadOptions(meter="compiled"), interrupt)
+    assert threading.active_count() <= threads
