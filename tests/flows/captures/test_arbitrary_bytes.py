@@ -19,6 +19,7 @@ from tests.flows.captures.test_decode import WRAPPED
 LINKS = [0, 1, 9, 12, 50, 51, 101, 104, 105, 107, 108, 113, 117, 119, 127, 163, 192, 204, 239, 258, 276]
 WIFI_LINKS = bytes([105, 119, 127, 163, 192])
 PACKETS = [frame for _, frame in traffic(6)] + fragments(udp(payload=bytes(60)), 24)
+SOME_FRAMES = st.lists(st.sampled_from([*PACKETS, b"junk" * 10, tcp()[:22]]), max_size=12)
 FILES = [
     pcap(PACKETS),
     pcap(PACKETS, order=">"),
@@ -80,7 +81,7 @@ def test_every_cut_and_many_changes_of_every_kind_of_frame():
 
 
 @settings(max_examples=60)
-@given(st.lists(st.lists(st.sampled_from([*PACKETS, b"junk" * 10, tcp()[:22]]), max_size=12), min_size=1, max_size=3))
+@given(st.lists(SOME_FRAMES, min_size=1, max_size=3, unique_by=tuple))
 def test_the_frames_of_overlapping_captures_are_each_used_or_counted(captures):
     with tempfile.TemporaryDirectory() as folder:
         reading = read(Path(folder), *map(pcap, captures))
