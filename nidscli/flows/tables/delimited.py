@@ -54,7 +54,7 @@ def split(line: str, separator: str) -> list[str]:
 def find_header(lines: list[str], layouts: Collection[Layout]) -> tuple[Layout, Header] | None:
     """The first line that is the header of one of `layouts`, or a row of one that is published without."""
     for number, line in enumerate(lines[:_LINES_SEARCHED]):
-        for separator in filter(line.__contains__, _SEPARATORS):
+        for separator in filter(line.__contains__, _SEPARATORS) if '":' not in line else ():  # JSON has names too
             cells = split(line, separator)
             if len(cells) > MAX_COLUMNS:
                 continue
@@ -119,7 +119,12 @@ def _fitted(header: Header, lines: list[str], layout: Layout) -> Header:
             names = (names + [""] * width)[:width]
     cells = [cell for row in rows for cell in row if "," in cell and len(cell) < 40]
     commas = any(_DECIMAL_COMMA.fullmatch(cell) and not _THOUSANDS_COMMA.fullmatch(cell) for cell in cells)
-    return replace(header, names=names, title_lines=titles, decimal_comma=commas)
+    kind = next((_zeek_path(line, header) for line in reversed(above) if line.startswith("#path")), "")
+    return replace(header, names=names, title_lines=titles, decimal_comma=commas, kind=kind)
+
+
+def _zeek_path(line: str, header: Header) -> str:
+    return (split(line, header.separator)[1:] or [""])[0]
 
 
 class DelimitedCutter:
@@ -171,7 +176,7 @@ class DelimitedCutter:
         if line == header.line:
             return True
         if directive and directive[1] == "path":
-            self.header = replace(header, kind=(split(line, separator)[1:] or [""])[0])
+            self.header = replace(header, kind=_zeek_path(line, header))
         elif directive and directive[1] == "separator":
             self.header = replace(header, kind="")
         elif directive and directive[1] == "fields":
@@ -199,7 +204,7 @@ def _parse(text: bytes, header: Header, layout: Layout | None, all_columns: bool
         text = text.replace(header.line.encode() + b"\n", b"") or b"\n"
     text = text.replace(BYTE_ORDER_MARK, b"") if BYTE_ORDER_MARK[:1] in text else text
     keys = [key(name) for name in header.names]
-    kind = header.kind or (layout and not layout.fits(set(keys)) and layout.kind_of(set(keys))) or ""
+    kind = "" if not layout or layout.fits(set(keys)) else header.kind or layout.kind_of(set(keys)) or ""
     wanted = wanted_keys(layout, kind, dict.fromkeys(filter(None, keys)), all_columns) if layout else [header.carrier]
     places = [str(keys.index(name)) for name in wanted] or ["0"]
     blanks = ("-", "") if layout and not layout.is_flow(kind) else BLANK_TEXTS  # a query may well be for "null"

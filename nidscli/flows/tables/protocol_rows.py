@@ -27,6 +27,7 @@ _EMPTY = "(empty)"
 
 def read_protocol_rows(batch: Batch, layout: Layout, kind: str, clock: Clock, account: InputAccount) -> Chunk:
     dialect: Dialect = "zeek" if layout.dialect == "zeek" else "eve"
+    kind = kind.removesuffix("_red")  # Corelight's logs with fewer repeats
 
     def cells(name: str, target: pa.DataType) -> pa.Array:
         return _typed(batch.columns.get(key(name), pa.nulls(batch.rows, pa.string())), target, batch, clock)

@@ -36,7 +36,7 @@ class Sorter:
         self.account.units += batch.rows + batch.bad_rows
         if not (layout := batch.layout):
             self.unknown_names = self.unknown_names or list(batch.names.values())
-            if batch.odd_from_program:
+            if batch.odd_from_program and (batch.kind or batch.odd_lines):
                 self.other_kind = self.other_kind or batch.kind or "unknown"
         elif layout not in self.rows:
             clock = Clock(self.account.path, layout, self.options.timezone, self.written)

@@ -2,72 +2,26 @@
 
 import io
 import json
-import random
-from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 
 from nidscli.flows.accounting import ReadOptions
 from nidscli.flows.addresses import unpack_address
 from nidscli.flows.read import read_inputs
 from nidscli.flows.tables.layout import known_layouts
 from nidscli.flows.write import write_flows
-
-START_MS = 1_700_000_000_000  # 2023-11-14 22:13:20 UTC
-CLOSED = 27  # SYN, ACK, PSH and FIN
-
-
-@dataclass(frozen=True)
-class Flow:
-    """A TCP connection that was opened, used and closed. Bytes are IP bytes."""
-
-    src: str = "10.0.0.1"
-    sport: int = 50000
-    dst: str = "192.0.2.7"
-    dport: int = 443
-    start: int = START_MS + 123
-    duration: int = 1500
-    packets: tuple = (6, 4)
-    bytes: tuple = (900, 2400)
-
-    @property
-    def end(self):
-        return self.start + self.duration
-
-    def frames(self, side):
-        return self.bytes[side] + 14 * self.packets[side]
-
-    def payload(self, side):
-        return self.bytes[side] - 40 * self.packets[side]
-
-
-def some_flows(count, seed=0):
-    rng = random.Random(seed)
-    return [
-        Flow(
-            src=f"10.0.{rng.randrange(8)}.{rng.randrange(1, 255)}",
-            sport=1024 + number % 60000,
-            dst=f"198.18.{rng.randrange(64)}.{rng.randrange(1, 255)}",
-            dport=rng.choice((22, 80, 443, 445)),
-            start=START_MS + number * 7,
-            duration=rng.randrange(1, 60000),
-            packets=(sent := rng.randrange(4, 60), received := rng.randrange(4, 60)),
-            bytes=(sent * rng.randrange(70, 400), received * rng.randrange(70, 1500)),
-        )
-        for number in range(count)
-    ]
-
-
-def stamp(milliseconds, form="%Y-%m-%d %H:%M:%S.%f"):
-    return (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=milliseconds)).strftime(form)
-
-
-def delimited(rows, separator=",", header=True):
-    lines = [list(rows[0])] * header + [list(row.values()) for row in rows]
-    return "".join(separator.join(map(str, line)) + "\n" for line in lines)
-
-
-def json_lines(rows):
-    return "".join(json.dumps(row, separators=(",", ":")) + "\n" for row in rows)
+from tests.flows.tables import cloud_builders as clouds
+from tests.flows.tables import firewall_builders as firewalls
+from tests.flows.tables.traffic import (  # noqa: F401
+    CLOSED,
+    START_MS,
+    Flow,
+    delimited,
+    iso,
+    json_lines,
+    one_way,
+    probes,
+    some_flows,
+    stamp,
+)
 
 
 def zeek_tsv(rows, path="conn"):
@@ -115,6 +69,14 @@ def eve_row(flow, **changes):
     } | changes
 
 
+def eve_netflow_rows(flows):
+    for number, (flow, side, src, sport, dst, dport) in enumerate(one_way(flows)):
+        row = eve_row(flow, event_type="netflow", src_ip=src, src_port=sport, dest_ip=dst, dest_port=dport)
+        whole = row.pop("flow")
+        counts = {"pkts": flow.packets[side], "bytes": flow.frames(side), "start": whole["start"], "end": whole["end"]}
+        yield row | {"flow_id": number - side, "netflow": counts, "tcp": {"tcp_flags": "1b"}}
+
+
 def argus_row(flow, **changes):
     return {
         "StartTime": stamp(flow.start, "%Y/%m/%d %H:%M:%S.%f"),
@@ -132,13 +94,6 @@ def argus_row(flow, **changes):
         "SrcPkts": flow.packets[0],
         "Label": "",
     } | changes
-
-
-def one_way(flows):
-    """Each direction as (flow, side, src, sport, dst, dport)."""
-    for flow in flows:
-        yield flow, 0, flow.src, flow.sport, flow.dst, flow.dport
-        yield flow, 1, flow.dst, flow.dport, flow.src, flow.sport
 
 
 def aws_rows(flows):
@@ -180,6 +135,46 @@ def nfdump_json(flows):
         for flow, side, src, sport, dst, dport in one_way(flows)
     ]
     return "[\n" + ",\n".join(json.dumps(row, indent="\t", separators=(",", " : ")) for row in rows) + "]\n"
+
+
+def goflow2_rows(flows):
+    return [
+        {"type": "IPFIX", "time_received_ns": (flow.end + 5000) * 10**6, "sampling_rate": 0}
+        | {
+            "sampler_address": "192.0.2.1",
+            "time_flow_start_ns": flow.start * 10**6,
+            "time_flow_end_ns": flow.end * 10**6,
+        }
+        | {"bytes": flow.bytes[side], "packets": flow.packets[side], "src_addr": src, "dst_addr": dst, "etype": "IPv4"}
+        | {"proto": "TCP", "src_port": sport, "dst_port": dport, "in_if": 1 + side, "out_if": 2 - side, "vlan_id": 0}
+        | {"tcp_flags": CLOSED, "icmp_type": 0, "icmp_code": 0, "as_path": []}
+        for flow, side, src, sport, dst, dport in one_way(flows)
+    ]
+
+
+def rwcut(flows):
+    widths = {"sIP": 39, "dIP": 39, "sPort": 5, "dPort": 5, "pro": 3, "packets": 10, "bytes": 10, "flags": 8}
+    widths |= {"sTime": 23, "duration": 9, "eTime": 23, "sen": 3}
+    rows = [list(widths)]
+    for flow, side, src, sport, dst, dport in one_way(flows):
+        start, end = (stamp(time, "%Y/%m/%dT%H:%M:%S.%f")[:-3] for time in (flow.start, flow.end))
+        counts = flow.packets[side], flow.bytes[side], "FS PA   "
+        rows.append([src, dst, sport, dport, 6, *counts, start, f"{flow.duration / 1000:.3f}", end, "S0"])
+    return "".join(
+        "".join(f"{cell:>{width}}|" for cell, width in zip(row, widths.values(), strict=True)) + "\n" for row in rows
+    )
+
+
+def ecs_row(flow, **changes):
+    return {
+        "@timestamp": iso(flow.end),
+        "event": {"kind": "event", "category": ["network"], "type": ["connection"], "action": "network_flow"}
+        | {"start": iso(flow.start), "end": iso(flow.end), "duration": flow.duration * 10**6},
+        "source": {"ip": flow.src, "port": flow.sport, "packets": flow.packets[0], "bytes": flow.bytes[0]},
+        "destination": {"ip": flow.dst, "port": flow.dport, "packets": flow.packets[1], "bytes": flow.bytes[1]},
+        "network": {"transport": "tcp", "packets": sum(flow.packets), "bytes": sum(flow.bytes)},
+        "host": {"name": "sensor"},
+    } | changes
 
 
 def nfstream_row(flow, **changes):
@@ -279,6 +274,35 @@ LOGS = {  # the part before a space is the format's name
     "cicflowmeter 2017": _each(cic_row),
     "cicflowmeter 2018": _each(cic_row, header=CIC_2018),
     "ton-iot": _each(ton_row),
+    "zeek kafka": _each(lambda flow: {"conn": zeek_row(flow)}, json_lines),
+    "suricata-eve netflow": lambda flows: json_lines(eve_netflow_rows(flows)),
+    "suricata-eve syslog": lambda flows: firewalls.syslog("suricata[311]", flows, LOGS["suricata-eve"](flows)),
+    "aws-vpc json": lambda flows: clouds.cloudwatch_json(delimited(aws_rows(flows), " ", header=False)),
+    "azure nsg": clouds.azure_nsg,
+    "azure vnet": clouds.azure_vnet,
+    "gcp-vpc": lambda flows: json_lines(clouds.gcp_rows(flows)),
+    "goflow2": lambda flows: json_lines(goflow2_rows(flows)),
+    "rwcut": rwcut,
+    "ecs": _each(ecs_row, json_lines),
+    "fortigate": _each(firewalls.fortigate_line, "".join),
+    "palo-alto": _each(firewalls.palo_alto_line, "".join),
+    "palo-alto export": _each(firewalls.palo_alto_row),
+    "cisco-asa": _each(firewalls.asa_lines, "".join),
+    "filterlog": _each(firewalls.filterlog_line, "".join),
+    "iptables": _each(firewalls.iptables_line, "".join),
+    "windows-firewall": firewalls.windows_firewall,
+}
+_COARSE = {"milliseconds", "flags"}
+CANNOT_TELL = {  # of a connection that was answered. Without "duration" it has whole seconds; without "end", none
+    **{name: set() for name in LOGS},
+    **dict.fromkeys(("nfdump csv", "ton-iot"), frozenset({"milliseconds"})),
+    **dict.fromkeys(("nfdump newer csv", "cicflowmeter 2017", "cicflowmeter 2018"), frozenset({"flags"})),
+    **dict.fromkeys(("azure vnet", "gcp-vpc", "ecs"), frozenset({"flags"})),
+    **dict.fromkeys(("aws-vpc", "aws-vpc bare", "aws-vpc cloudwatch", "aws-vpc json"), _COARSE | {"duration"}),
+    **dict.fromkeys(("azure nsg", "fortigate", "palo-alto", "palo-alto export"), _COARSE | {"duration"}),
+    "unsw-nb15": _COARSE,
+    "cisco-asa": {"milliseconds", "duration", "counts"},
+    **dict.fromkeys(("filterlog", "iptables", "windows-firewall"), _COARSE | {"duration", "end", "counts"}),
 }
 
 

@@ -13,6 +13,7 @@ from nidscli.flows.read import read_inputs
 from nidscli.flows.table import ACK, FIN, FIRST_SEEN, MISSING, PSH, RST, SYN
 from nidscli.flows.tables import words
 from tests.flows.tables.builders import (
+    CANNOT_TELL,
     CLOSED,
     LOGS,
     Flow,
@@ -36,9 +37,6 @@ from tests.flows.tables.builders import (
     zeek_tsv,
 )
 
-AWS = ("aws-vpc", "aws-vpc bare", "aws-vpc cloudwatch")
-WHOLE_SECONDS = (*AWS, "nfdump csv", "unsw-nb15", "ton-iot")
-NO_FLAGS = (*AWS, "nfdump newer csv", "unsw-nb15", "cicflowmeter 2017", "cicflowmeter 2018")
 FLOW = Flow()
 
 
@@ -53,16 +51,19 @@ def test_every_format_gives_the_same_flows(tmp_path, name):
     table, account = read_content(tmp_path, LOGS[name](flows))
 
     assert (account.format, account.complete, account.skipped) == (name.split()[0], True, {})
+    lacking = CANNOT_TELL[name]
     rows = {row["src_port"]: row for row in as_rows(table)}
     assert len(rows) == len(table) == len(flows)
     for flow in flows:
         row = rows[flow.sport]
         assert (row["src_ip"], row["dst_ip"], row["dst_port"], row["protocol"]) == (flow.src, flow.dst, flow.dport, 6)
-        assert (row["src2dst_packets"], row["dst2src_packets"]) == flow.packets
-        assert (row["src2dst_bytes"], row["dst2src_bytes"]) == flow.bytes
-        assert row[FIRST_SEEN] == (flow.start // 1000 * 1000 if name in WHOLE_SECONDS else flow.start)
-        assert row["bidirectional_duration_ms"] == pytest.approx(flow.duration, abs=999 * name.startswith("aws"))
-        assert row["src2dst_tcp_flags"] == row["dst2src_tcp_flags"] == (None if name in NO_FLAGS else CLOSED)
+        packets, size = ((None, None),) * 2 if "counts" in lacking else (flow.packets, flow.bytes)
+        assert (row["src2dst_packets"], row["dst2src_packets"]) == packets
+        assert (row["src2dst_bytes"], row["dst2src_bytes"]) == size
+        assert row[FIRST_SEEN] == (flow.start // 1000 * 1000 if "milliseconds" in lacking else flow.start)
+        duration = flow.duration * ("end" not in lacking)
+        assert row["bidirectional_duration_ms"] == pytest.approx(duration, abs=999 * ("duration" in lacking))
+        assert row["src2dst_tcp_flags"] == row["dst2src_tcp_flags"] == (None if "flags" in lacking else CLOSED)
         assert row["src2dst_min_ps"] is row["icmp_type"] is None
 
 
@@ -109,6 +110,7 @@ def test_protocol_names_have_their_iana_numbers():
         (zeek_tsv([zeek_row(Flow(sport=3, dport=1), proto="icmp")]), (1, 3, 1)),
         (zeek_tsv([zeek_row(Flow("fe80::1", 135, "ff02::1", 136), proto="icmp")]), (58, 135, 0)),
         (delimited([argus_row(FLOW, Proto="icmp", Sport="0x0d03", Dport="0x4e1a", State="URFIL")]), (1, 3, 13)),
+        (delimited([argus_row(Flow("fe80::1", "0x0001", "fe80::2", "0x0004"), Proto="ipv6-icmp")]), (58, 1, 4)),
         (json_lines([eve_row(FLOW, proto="ICMP", src_port=None, dest_port=None, icmp_type=8, icmp_code=0)]), (1, 8, 0)),
         (delimited([nf_row(Flow(sport=0, dport=0), PROTOCOL=1, ICMP_TYPE=771)]), (1, 3, 3)),
         (delimited([nfdump_newer_rows([FLOW])[0] | {"proto": 1, "srcPort": 0, "dstPort": "3.10"}]), (1, 3, 10)),
@@ -266,6 +268,24 @@ def test_cic_as_published(tmp_path):
     assert (table["src2dst_max_ps"][0], table["src2dst_max_piat_ms"][0]) == (140, 2.5)
 
 
+def test_cic_takes_arp_for_two_hosts_and_may_write_a_value_without_a_name(tmp_path):
+    added = {"Avg Bwd Segment Size": 0, "unnamed": 64, "Idle Min": 0}
+    rows = [
+        without(cic_row(flow), " Label") | added | {"Label": "DDoS"} for flow in (FLOW, Flow("8.6.0.1", 0, "8.0.6.4"))
+    ]
+    table, account = read_content(tmp_path, delimited(rows).replace("unnamed,", ""))
+    assert (table.labels.tolist(), account.skipped, account.complete) == (["ddos"], {"not IP": 1}, True)
+
+
+@pytest.mark.parametrize("duration", [1.5, 1_500_000])
+def test_the_cicflowmeter_package_counts_frames_and_seconds_or_microseconds(tmp_path, duration):
+    row = {"src_ip": FLOW.src, "dst_ip": FLOW.dst, "src_port": 9, "dst_port": 443, "protocol": 6}
+    row |= {"timestamp": "2023-11-14 22:13:20", "flow_duration": duration, "flow_pkts_s": 10 / 1.5, "flow_iat_mean": 0}
+    row |= {"tot_fwd_pkts": 6, "tot_bwd_pkts": 4, "totlen_fwd_pkts": FLOW.frames(0), "totlen_bwd_pkts": FLOW.frames(1)}
+    row = only_row(tmp_path, delimited([row | {"fwd_pkt_len_min": 54, "fwd_header_len": 120}]))
+    assert (row["bidirectional_duration_ms"], row["src2dst_bytes"], row["dst2src_bytes"]) == (1500, *FLOW.bytes)
+
+
 def test_times_that_a_spreadsheet_destroyed_are_missing(tmp_path):
     table, account = read_content(tmp_path, delimited([cic_row(FLOW, time="18:17.0")]))
     assert FIRST_SEEN not in table and table.duration_ms.tolist() == [1500] and "spreadsheet" in account.notes[0]
@@ -305,6 +325,8 @@ def test_an_own_columns_type_does_not_depend_on_the_order_of_rows(tmp_path, monk
         ("datasets/unsw-nb15/UNSW_NB15_partition_82332.csv.gz", 82332, 45332),
         ("formats/argus/stratospherelinuxips__2013-10-21_capture-1.binetflow", 2398 - 18, None),
         ("formats/argus/stratospherelinuxips__2015-03-24_capture1-only-dns.binetflow", 2914, None),
+        ("formats/argus/openargus__no_year.csv", 299 - 19, None),
+        ("formats/cicflowmeter/cicflowmeter__85_values_84_names.csv", 199 - 2, 0),
         ("formats/aws-vpc/beats__accept-reject-traffic.log", 4, None),
         ("formats/aws-vpc/beats__tcp-flag-sequence.log", 3, None),
         ("formats/nfstream-csv/derived__android_stats.csv", 63, None),
