@@ -40,7 +40,7 @@ MAX_LAYERS = 128
 MAX_SUBFRAMES = 255
 # What is unusual about a packet.
 TUNNELLED, FRAGMENT, MORE_FRAGMENTS, LENGTH_REPAIRED, HEADLESS, EXPORT_LIKE = 1, 2, 4, 8, 16, 32
-_DCCP, _SCTP, _UDP_LITE = 33, 132, 136
+_DCCP, SCTP, _UDP_LITE = 33, 132, 136
 _HOP_BY_HOP, _ROUTING, _FRAGMENT_HEADER, _NO_NEXT_HEADER, _DESTINATION_OPTIONS = 0, 43, 44, 59, 60
 _NETFLOW_V5, _NETFLOW_V9, _IPFIX, _OLDEST_SFLOW, _NEWEST_SFLOW = 5, 9, 10, 2, 5
 _LINK_HEADERS_BYTES = 96  # as far as link headers and one IP header reach
@@ -138,7 +138,7 @@ def _is_extension(protocol: int) -> bool:
 
 @subroutine
 def _has_ports(protocol: int) -> bool:
-    return (protocol == TCP) | (protocol == UDP) | (protocol == _SCTP) | (protocol == _DCCP) | (protocol == _UDP_LITE)
+    return (protocol == TCP) | (protocol == UDP) | (protocol == SCTP) | (protocol == _DCCP) | (protocol == _UDP_LITE)
 
 
 @subroutine

@@ -10,6 +10,7 @@ from nidscli.compiled import lean_kernel
 from nidscli.errors import InputError
 from nidscli.flows.accounting import InputAccount
 from nidscli.flows.addresses import as_hosts, unpack_address
+from nidscli.flows.captures.decode import SCTP
 from nidscli.flows.captures.heuristics import find_ip_header
 from nidscli.flows.captures.selection import select_packets
 from nidscli.flows.streams import Source
@@ -38,9 +39,9 @@ def report_unopened(table: FlowTable, events: Events, sources: Sequence[Source],
 
 
 def _main_conversation(table: FlowTable, packets: np.ndarray) -> np.ndarray:
-    """The flows between two hosts on one port that have most of the packets, largest first. TCP is left out."""
+    """The flows between two hosts on one port that have most of the packets, largest first. Mirrors send datagrams."""
     needed, protocols = max(packets.sum() // 2 + 1, FEWEST_PACKETS), table["protocol"]
-    rows = np.flatnonzero((protocols != TCP) & (protocols != ICMP) & (protocols != ICMPV6))
+    rows = np.flatnonzero(~np.isin(protocols, [TCP, SCTP, ICMP, ICMPV6], kind="sort"))
     if packets[rows].sum() < needed:
         return rows[:0]
     sources, destinations = table["src_ip"], table["dst_ip"]
