@@ -104,7 +104,7 @@ class FlowFinder:
             return rows
         if "uid" in self.table.texts and events["uid"].null_count < len(events):
             rows = self._by_uid(events["uid"], times)
-        if len(lacking := np.flatnonzero(rows == MISSING)):
+        if len(lacking := np.flatnonzero((rows == MISSING) & is_present(events["dst_ip"]))):
             rows[lacking] = self._by_ends(events, lacking, times[lacking])
         return rows
 

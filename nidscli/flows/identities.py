@@ -13,13 +13,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nidscli.arrow import distinct, from_numpy, is_present, is_true, map_texts, take, to_numpy, whole
-from nidscli.flows.addresses import as_hosts, is_ipv4, parse_addresses
+from nidscli.flows.addresses import IPV4_MAPPED, PRIVATE_NETWORKS, as_hosts, in_networks, is_ipv4, parse_addresses
 from nidscli.flows.captures.numbering import Numbering
 from nidscli.flows.events import times_of
 from nidscli.flows.matching import HostFinder, latest_before, pairs
 from nidscli.flows.naming import answered_hosts, plain_names
 from nidscli.flows.table import MISSING
 from nidscli.protocols.events import Events
+from nidscli.protocols.logs.rows import items
 
 Kind = Literal["name", "mac", "user"]
 
@@ -28,6 +29,7 @@ _MOST_IPV6_ADDRESSES = 16  # of one interface, with its temporary ones
 _MOST_ALIASES = 2
 _NO_MACS = ("00:00:00:00:00:00", "ff:ff:ff:ff:ff:ff")
 _NOBODY = ("", "anonymous", "anonymous logon", "guest", "ftp", "wellknown/anonymous")
+_DROP_SERVICES = ("ftp", "smtp", "http")
 _MACHINE_ACCOUNT = re.compile(r"(?i)(?:([^@]*)\$|host/([^@]*))(?:@.*)?")
 
 
@@ -56,11 +58,11 @@ def host_identities(events: Events, hosts: np.ndarray) -> dict[int, list[Identit
 
     A value appears once for each source that showed it, and within a source the commonest comes first.
     """
-    found: dict[int, list[Identity]] = defaultdict(list)
+    found: dict[int, dict[tuple[str, ...], Identity]] = defaultdict(dict)
     for claims in _claims(events, HostFinder(hosts)):
         for host, identity in sorted(_grouped(claims), key=lambda one: (-one[1].count, one[1].first_ms)):
-            found[host].append(identity)
-    return dict(found)
+            found[host].setdefault((identity.kind, identity.value, identity.source), identity)
+    return {host: list(identities.values()) for host, identities in found.items()}
 
 
 def hosts_named(events: Events, hosts: np.ndarray, name: str) -> np.ndarray:
@@ -105,6 +107,11 @@ def _claims(events: Events, finder: HostFinder) -> Iterator[_Claims]:
         yield claims("mac", local, "src_ip", whole(local["mac"]))
     if "login" in events:
         accepted = _where(events["login"], _was_accepted(events["login"]))
+        # Malware sends what it steals to accounts of its own on such servers.
+        outward = _among(accepted["service"], _DROP_SERVICES) & ~in_networks(
+            as_hosts(accepted["dst_ip"]), PRIVATE_NETWORKS
+        )
+        accepted = _where(accepted, ~outward)
         yield claims("user", accepted, "src_ip", map_texts(accepted["user"], _person))
         yield claims("name", accepted, "src_ip", map_texts(accepted["user"], _machine))
         yield claims("name", events["login"], "src_ip", plain_names(whole(events["login"]["host_name"])))
@@ -125,7 +132,7 @@ def _is_own_address(events: pa.Table) -> np.ndarray:
     """A lease or a question comes from the address's holder. A reply may come from a router on its behalf."""
     is_dhcp, addresses = _among(events["service"], ("dhcp",)), as_hosts(events["address"])
     usable = is_present(events["address"]) & is_present(events["mac"]) & ~_among(events["mac"], _NO_MACS)
-    usable &= np.where(is_ipv4(addresses), addresses[:, 1] & np.uint64(0xFFFFFFFF) != 0, addresses.any(axis=1))
+    usable &= _is_specified(addresses)
     macs, holders = distinct(events["mac"])[1], Numbering().add(addresses)
     leased = np.zeros(macs.max() + 1, bool)
     leased[macs[usable & is_dhcp & _among(events["action"], ("ack", "nak"))]] = True
@@ -150,12 +157,24 @@ def _names_given_to_dhcp(own: pa.Table, events: pa.Table) -> pa.Array:
 
 
 def _is_on_link(senders: pa.Table) -> np.ndarray:
-    """A router's Ethernet address sends for several hosts, or sends packets whose TTL it has counted down."""
-    texts, macs = distinct(senders["mac"])
-    four, routed = is_ipv4(as_hosts(senders["src_ip"])), ~np.isin(to_numpy(senders["ttl"], np.int32, 0), _FIRST_TTLS)
-    four &= as_hosts(senders["src_ip"])[:, 1] & np.uint64(0xFFFFFFFF) != 0  # DHCP's 0.0.0.0 is no second host
-    fours, sixes, passed_on = (np.bincount(macs[rows], minlength=len(texts))[macs] for rows in (four, ~four, routed))
-    return (fours <= 1) & (sixes <= _MOST_IPV6_ADDRESSES) & (passed_on == 0) & ~_among(senders["mac"], _NO_MACS)
+    """A router counts down the TTL of what it passes on, and one that does not still sends for many hosts."""
+    (texts, macs), hosts = distinct(senders["mac"]), as_hosts(senders["src_ip"])
+    four, private = is_ipv4(hosts), in_networks(hosts, PRIVATE_NETWORKS)
+    direct = np.isin(to_numpy(senders["ttl"], np.int32, 0), _FIRST_TTLS)
+
+    def count(rows: np.ndarray) -> np.ndarray:
+        """Of the rows with each row's Ethernet address."""
+        return np.bincount(macs[rows], minlength=len(texts))[macs]
+
+    alone = (count(four & direct & _is_specified(hosts)) <= 1) & (count(~four & direct) <= _MOST_IPV6_ADDRESSES)
+    # A lone public address may be the only peer behind a NAT that sets a new TTL.
+    plausible = private | (~four & (count(private) > 0) & (count(~direct) == 0))
+    return direct & alone & plausible & ~_among(senders["mac"], _NO_MACS)
+
+
+def _is_specified(hosts: np.ndarray) -> np.ndarray:
+    """A host that has no address yet sends from zeros."""
+    return np.where(is_ipv4(hosts), hosts[:, 1] != np.uint64(IPV4_MAPPED), hosts.any(axis=1))
 
 
 def _was_accepted(logins: pa.Table) -> np.ndarray:
@@ -177,6 +196,7 @@ def _machine(account: str) -> str | None:
 
 def _looked_up_names(dns: pa.Table, finder: HostFinder) -> Iterator[_Claims]:
     lookups, hosts = answered_hosts(dns, finder)
+    hosts[_is_netbios_group(dns)[lookups]] = MISSING
     names, services = (take(dns[column], lookups) for column in ("query", "service"))
     yield _Claims("name", hosts, plain_names(names), services, times_of(dns)[lookups])
     answered = to_numpy(pc.list_value_length(dns["answers"]), np.int64, 0) > 0
@@ -185,6 +205,17 @@ def _looked_up_names(dns: pa.Table, finder: HostFinder) -> Iterator[_Claims]:
     last = take(answers.flatten(), np.cumsum(to_numpy(pc.list_value_length(answers), np.int64, 0)) - 1)
     hosts = finder.rows(parse_addresses(map_texts(reverse["query"], _reversed_address)))
     yield _Claims("name", hosts, plain_names(last), map_texts(last, lambda _: "reverse dns"), times_of(reverse))
+
+
+def _is_netbios_group(dns: pa.Table) -> np.ndarray:
+    """A host registers its workgroup's name as it does its own, but so do the others."""
+    rows, is_group = np.flatnonzero(_among(dns["service"], ("nbns",))), np.zeros(len(dns), bool)
+    names, index = distinct(take(dns["query"], rows))
+    owners, answers = items(take(dns["answers"], rows))
+    holders = np.unique(pairs(index[owners], distinct(answers)[1]), axis=0)[:, 0].astype(np.int64)
+    known = [name.lower() == "workgroup" or not name.isprintable() for name in names]
+    is_group[rows] = ((np.bincount(holders, minlength=len(names)) > 1) | known)[index]
+    return is_group
 
 
 def _reversed_address(query: str) -> str | None:

@@ -13,6 +13,7 @@ from pathlib import Path
 from nidscli.errors import InputError
 from nidscli.files import SCRATCH_PREFIX
 from nidscli.flows.accounting import InputAccount, ReadOptions
+from nidscli.flows.archives.entry import Contents, Unpacker
 from nidscli.flows.other_files import cannot_be_traffic, is_tools_own
 from nidscli.flows.readers import Input, readers
 from nidscli.flows.streams import HEAD_BYTES, PIPE_MEMORY_BYTES, STANDARD_INPUT, Source, os_cause
@@ -20,34 +21,37 @@ from nidscli.flows.workers import Workers, usable_cores
 
 NAMING_COPY_BYTES = 1 << 30
 _ANY_TABLE = "table"  # what the reader of tables calls any text in columns
-_NO_FILES = "the folder holds no files"
 
 
-def find_inputs(paths: Sequence[str], options: ReadOptions) -> list[tuple[InputAccount, Source | None]]:
+def find_inputs(paths: Sequence[str], options: ReadOptions) -> Contents:
     """Each file once, however often it is named. One that cannot be opened has a failed account and no source."""
-    found: list[tuple[InputAccount, Source | None]] = []
+    found: Contents = []
     seen: set[str] = set()
     # Evidence, nfstream and a mix of inputs need a pipe twice. A scan, which hashes, would like it twice, for names.
     needed = options.keep_packets or options.meter == "nfstream" or len(paths) > 1
     keep_bytes = math.inf if needed else NAMING_COPY_BYTES if options.hash_inputs else PIPE_MEMORY_BYTES
+    unpacker = Unpacker(options)
+
+    def opened(path: str, cause: str | None) -> Contents:
+        """The file; and if it is an archive, all that it holds."""
+        account = InputAccount(path=path)
+        try:
+            if cause:
+                raise InputError(path, cause)
+            source = Source(path, keep_bytes, hashed=options.hash_inputs)
+            contents = unpacker.unpack(source, account)
+        except InputError as error:
+            account.fail(error.cause)
+            return [(account, None)]
+        return [(account, source)] if contents is None else [(account, None), *contents]
+
     for given in map(os.fspath, paths):
-        entries = [_opened(*entry, keep_bytes, options) for entry in _expand(given, seen, inside_folder=False)]
-        wanted = [(account, source) for account, source in entries if not (source and _is_clutter(source, given))]
-        found += wanted if wanted or not entries else [_opened(given, _NO_FILES, keep_bytes, options)]
+        entries = [one for path, cause in _expand(given, seen, inside_folder=False) for one in opened(path, cause)]
+        wanted = [(account, source) for account, source in entries if not _is_clutter(account, source, given)]
+        if entries and all(account.aside for account, _ in wanted):
+            wanted = opened(given, "it holds no captures or logs")
+        found += wanted
     return found
-
-
-def _opened(
-    path: str, cause: str | None, keep_bytes: float, options: ReadOptions
-) -> tuple[InputAccount, Source | None]:
-    account = InputAccount(path=path)
-    try:
-        if not cause:
-            return account, Source(path, keep_bytes, hashed=options.hash_inputs)
-    except InputError as error:
-        cause = error.cause
-    account.fail(cause)
-    return account, None
 
 
 def _expand(path: str, seen: set[str], inside_folder: bool) -> Iterator[tuple[str, str | None]]:
@@ -62,7 +66,7 @@ def _expand(path: str, seen: set[str], inside_folder: bool) -> Iterator[tuple[st
         elif path != STANDARD_INPUT and Path(path).is_dir():
             entries = sorted(entry for entry in Path(path).iterdir() if not entry.name.startswith(SCRATCH_PREFIX))
             if not entries and not inside_folder:
-                yield path, _NO_FILES
+                yield path, "the folder holds no files"
             for entry in entries:
                 name = f"./{entry}" if str(entry) == STANDARD_INPUT else str(entry)
                 yield from _expand(name, seen, inside_folder=True)
@@ -74,11 +78,11 @@ def _expand(path: str, seen: set[str], inside_folder: bool) -> Iterator[tuple[st
         yield path, os_cause(error)
 
 
-def _is_clutter(source: Source, given: str) -> bool:
+def _is_clutter(account: InputAccount, source: Source | None, given: str) -> bool:
     """Whether a file that nobody named is known to be no traffic. A hidden name is not enough."""
-    if source.path == given:
+    if not source or account.problems or source.path == given:
         return False
-    names = Path(source.path).relative_to(given).parts
+    names = os.path.relpath(source.path, given).split(os.sep)  # noqa: PTH206
     try:
         with source.open() as stream:
             head = stream.peek(HEAD_BYTES)

@@ -20,8 +20,6 @@ _FOREIGN = {
     rb"snoop\0\0\0": f"a snoop capture; {_EDITCAP}",
     rb"TRSNIFF data|XCP\0": f"a Sniffer capture; {_EDITCAP}",
     rb"\x7fver": f"an OmniPeek capture; {_EDITCAP}",
-    rb"7z\xbc\xaf\x27\x1c": "a 7-Zip archive; unpack it with: 7z x FILE",
-    rb"Rar!\x1a\x07": "a RAR archive; unpack it with: unrar x FILE",
     rb"\x04\x22\x4d\x18": "compressed with LZ4; give it as: lz4 -dc FILE | nids scan -",
 }
 

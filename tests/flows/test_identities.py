@@ -27,7 +27,9 @@ def test_a_routers_address_is_not_that_of_the_hosts_behind_it():
     by_proxy = [arp("request", ROUTER_MAC, ROUTER), arp("reply", ROUTER_MAC, FAR), arp("reply", MAC, CLIENT)]
     assert known("mac", *by_proxy) == {ROUTER: [ROUTER_MAC], CLIENT: [MAC]}
     own = event("sender", 0, src_ip=CLIENT, mac=MAC, ttl=128)
-    assert known("mac", own, event("sender", 0, src_ip=SERVER, mac=ROUTER_MAC, ttl=57)) == {CLIENT: [MAC]}
+    routers = [event("sender", 0, src_ip=host, mac=ROUTER_MAC, ttl=ttl) for host, ttl in ((FAR, 63), (ROUTER, 64))]
+    assert known("mac", own, *routers) == {CLIENT: [MAC], ROUTER: [ROUTER_MAC]}
+    assert known("mac", event("sender", 0, src_ip=SERVER, mac=ROUTER_MAC, ttl=128)) == {}
     assert known("mac", *(event("sender", 0, src_ip=host, mac=ROUTER_MAC, ttl=64) for host in (SERVER, FAR))) == {}
 
 
@@ -44,8 +46,15 @@ def test_a_name_follows_its_client_to_the_address_that_it_is_given():
 def test_a_user_is_a_person_who_got_in():
     rows = [login("PC1$", True), login("ann", True), login("ANN", True), login("guessed", False), login("", True)]
     rows += [login("unsure", None), login("bob", None, OTHER, host_name="PC2")]
+    rows += [event("login", 0, service="ftp", user="drop", success=True)]
     assert known("user", *rows) == {CLIENT: ["ann"], OTHER: ["bob"]}
     assert known("name", *rows) == {CLIENT: ["pc1"], OTHER: ["pc2"]}
+
+
+def test_a_workgroup_is_no_hosts_name():
+    claims = [("corp", CLIENT), ("corp", OTHER), ("workgroup", CLIENT), ("pc1", CLIENT)]
+    rows = [event("dns", 0, service="nbns", query=name, answers=[host]) for name, host in claims]
+    assert known("name", *rows) == {CLIENT: ["pc1"]}
 
 
 def test_names_from_look_ups_find_their_hosts():

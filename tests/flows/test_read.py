@@ -74,7 +74,7 @@ def test_only_what_is_recognised_is_passed_over_in_a_folder(tmp_path):
     }
     for name, content in known.items():
         (tmp_path / name).write_bytes(content)
-    with pytest.raises(InputError, match="holds no files"):
+    with pytest.raises(InputError, match="holds no captures or logs"):
         read_inputs([str(tmp_path)])
     (tmp_path / "a.pcap").write_bytes(CAPTURE)
     (tmp_path / ".unknown").write_bytes(bytes(range(256)))
