@@ -28,10 +28,10 @@ _OTHER = Log({})
 
 
 def log_of(dialect: Dialect, kind: str) -> Log:
-    return _logs(dialect).get(kind, _OTHER)
+    return logs_of(dialect).get(kind, _OTHER)
 
 
 @cache
-def _logs(dialect: Dialect) -> dict[str, Log]:
+def logs_of(dialect: Dialect) -> dict[str, Log]:
     modules = (import_module(f"nidscli.protocols.{name}") for name in _MODULES)
     return {kind: log for module in modules for kind, log in getattr(module, dialect.upper(), {}).items()}
