@@ -110,8 +110,9 @@ class Pipe:
         self._begun = [b"", b""]  # the start of a fragment, by direction
         self._to_skip = [0, 0]
 
-    def read(self, time_ns: int, from_client: bool, data: bytes, length: int) -> None:
-        """`data` is the start of `length` bytes."""
+    def read(self, connection: int, time_ns: int, from_client: bool, data: bytes, length: int) -> None:
+        """`data` is the start of `length` bytes. SMB 3 may carry one pipe on several connections."""
+        self._association.connection = connection
         begun, skipped = self._begun[from_client], self._to_skip[from_client]
         if len(data) >= HEADER_SIZE and _HEADER_START.match(data):  # whatever was awaited has been lost
             begun, skipped = b"", 0

@@ -59,7 +59,7 @@ def probe(data: np.ndarray, stream: np.record) -> tuple[int, int]:
             return SMTP, CLIENT
         negotiates = (u8(data, 0) == _IAC) & (_WILL <= u8(data, 1) < _IAC) & (u8(data, 2) <= _LAST_OPTION)
         # Without the handshake, this may be the middle of anything.
-        if negotiates and (usual == TELNET) | stream.opened & (data.size == 3) | (word & 0xFF == _IAC):
+        if negotiates and (usual == TELNET) | stream.opened | (u8(data, 3) == _IAC):
             return TELNET, EITHER
     if usual != UNKNOWN and text_length(data[:_SEARCHED]) == min(data.size, _SEARCHED) > 0:
         return usual, EITHER

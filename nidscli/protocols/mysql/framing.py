@@ -27,7 +27,7 @@ def frame(data: np.ndarray, stream: np.record, peer: np.record) -> tuple[int, in
     """The client's `count` is set if what follows the login is compressed."""
     length, number, first = 4 + (little_u16(data, 0) | u8(data, 2) << 16), u8(data, 3), u8(data, 4)
     if data.size < 4 or data.size < min(length, 5):
-        return NEED_MORE, 0
+        return FOREVER if stream.cut else NEED_MORE, SKIP
     server, client = (peer, stream) if stream.from_client else (stream, peer)
     # Nothing marks a packet's start, so none can be found again.
     if stream.lost or (server.state != _LOGGING_IN and (length == 4 or client.count)):

@@ -80,8 +80,9 @@ class SmbParser:
 
     def finish(self) -> Iterator[Transactions]:
         actions = self._actions[: self._used[ACTIONS]]
-        for row, login in self._logins.items():
-            judge_login(login, int(actions["status"][row]), bool(actions["guest"][row]))
+        outcomes = plain_rows(actions.take(list(self._logins)), "status", "guest", "binds")
+        for login, outcome in zip(self._logins.values(), outcomes, strict=True):
+            judge_login(login, *outcome)
         return ActionTables(actions, self._names[: self._used[NAMES]], self._logins, self._digests).transactions()
 
     def _add_commands(self, data: np.ndarray, messages: np.ndarray, commands: np.ndarray) -> None:
@@ -131,7 +132,7 @@ class SmbParser:
                 association = Association(self._journal, connection, self._pipe_name(file))
                 remember(self._pipes, file, Pipe(association), MAX_PIPES)
             try:
-                self._pipes[file].read(time_ns, verb != verbs.REPLY, kept, end - start)
+                self._pipes[file].read(connection, time_ns, verb != verbs.REPLY, kept, end - start)
             except MALFORMED:
                 self._journal.unparsed += 1
 

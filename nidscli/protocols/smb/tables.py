@@ -28,11 +28,14 @@ _ACTION_NAMES = {
 }
 
 
-def judge_login(login: Login, status: int, guest: bool) -> None:
+def judge_login(login: Login, status: int, guest: bool, binds: bool) -> None:
     if guest and (login.user or "guest").lower() != "guest":  # the server let it in without knowing the account
         login.error_msg = "MAPPED_TO_GUEST"
+    elif status == 0:
+        login.success = True
     elif status not in (NONE, MORE_PROCESSING_REQUIRED):
-        login.success, login.error_msg = not status, status_name(status) if status else None
+        # A further channel of a session is refused for other reasons than its password.
+        login.success, login.error_msg = None if binds else False, status_name(status)
 
 
 class ActionTables:

@@ -32,6 +32,7 @@ ACTION = np.dtype(
         ("verb", np.uint8),
         ("kind", np.uint8),  # of file, by the first bytes read or written
         ("guest", np.bool_),
+        ("binds", np.bool_),
         ("pipe", np.bool_),
         # Only an opening has these.
         ("rpc", np.bool_),
@@ -141,6 +142,7 @@ def _track_request(
             _put(slots, seed, LAST_FILE, connection, 0, row, 0)
             note = int64(command.deletes)
         elif verb == verbs.LOGIN:
+            actions[row].binds = command.binds
             note = _row_of(slots, seed, SESSION, ANY_CONNECTION, command.session) if command.binds else int64(NONE)
     else:
         command.file = row = _file_of(command, owner, actions, used, slots, seed)

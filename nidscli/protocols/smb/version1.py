@@ -15,7 +15,8 @@ _SESSION_SETUP_ANDX, _LOGOFF_ANDX, _TREE_CONNECT_ANDX = 0x73, 0x74, 0x75
 _NT_TRANSACT, _NT_CREATE_ANDX, _NT_RENAME = 0xA0, 0xA2, 0xA5
 # Subcommands and levels of information.
 _TRANSACT_PIPE, _NT_CREATE, _NT_LAST = 0x26, 1, 8
-_OPEN2, _FIND_FIRST2, _QUERY_PATH, _SET_PATH, _SET_FILE, _CREATE_DIRECTORY2, _SESSION_SETUP2 = 0, 1, 5, 6, 8, 13, 14
+_OPEN2, _FIND_FIRST2, _QUERY_PATH, _SET_PATH, _SET_FILE, _CREATE_DIRECTORY2 = 0, 1, 5, 6, 8, 13
+_SESSION_SETUP2, _REFERRAL = 14, 16
 _DISPOSITION, _END_OF_FILE, _NT_RENAMING, _NT_DISPOSITION, _NT_END_OF_FILE = 0x102, 0x104, 1010, 1013, 1020
 _RESPONSE_SIZE = 24  # of LM and NTLM; any other password is in clear
 
@@ -114,10 +115,14 @@ def _decode_transaction(data: np.ndarray, code: int, at: int, rest: int, command
             command.deletes = little_u32(data, parameters + 32) & verbs.DELETE_ON_CLOSE != 0
         elif 0 < function <= _NT_LAST:
             command.verb = verbs.IGNORED
+    elif parameters < rest:
+        return
     elif (function == _OPEN2) | (function == _CREATE_DIRECTORY2):
         command.verb, command.name_start = verbs.OPEN, parameters + (28 if function == _OPEN2 else 4)
     elif (function == _FIND_FIRST2) | (function == _QUERY_PATH) | (function == _SET_PATH):
         command.verb, command.name_start = verbs.QUERY, parameters + (12 if function == _FIND_FIRST2 else 6)
+    elif function == _REFERRAL:
+        command.verb, command.name_start = verbs.QUERY, parameters + 2
     elif function != _SESSION_SETUP2:
         level = little_u16(data, parameters + 2) * (function == _SET_FILE)
         command.verb, command.handle = verbs.IGNORED, little_u16(data, parameters)

@@ -11,7 +11,7 @@ from nidscli.protocols.smb.commands import little_u32, little_u64, set_data
 _IS_REPLY, _IS_RELATED = 1, 4
 _PENDING = 0x103  # the true reply follows
 _ERROR_BODY = 9
-_PIPE_TRANSCEIVE = 0x11C017
+_PIPE_TRANSCEIVE, _REFERRAL, _REFERRAL_EX = 0x11C017, 0x60194, 0x601B0
 _FILE_INFORMATION, _RENAME, _DISPOSITION, _END_OF_FILE, _DISPOSITION_EX, _RENAME_EX = 1, 10, 13, 20, 64, 65
 _PIPE_SHARE = 2
 _MIXER = 0x2545F4914F6CDD1D  # folds two ids into one
@@ -55,8 +55,14 @@ def _decode_request(data: np.ndarray, code: int, command: np.record) -> int:
         command.verb = verbs.CLOSE
         return 88
     if code == codes.IOCTL:
-        command.verb = verbs.TRANSCEIVE if little_u32(data, 68) == _PIPE_TRANSCEIVE else verbs.IGNORED
-        set_data(command, little_u32(data, 88), little_u32(data, 92))
+        control, at, size = little_u32(data, 68), little_u32(data, 88), little_u32(data, 92)
+        command.verb = verbs.IGNORED
+        if control == _PIPE_TRANSCEIVE:
+            command.verb = verbs.TRANSCEIVE
+            set_data(command, at, size)
+        elif (control == _REFERRAL) | (control == _REFERRAL_EX):  # where a path of DFS leads
+            command.verb, command.name_end = verbs.QUERY, at + size
+            command.name_start = at + (2 if control == _REFERRAL else 10)
     elif code == codes.SET_INFO:
         at, what = little_u16(data, 72), u8(data, 67) * (u8(data, 66) == _FILE_INFORMATION)
         command.verb = verbs.IGNORED

@@ -35,9 +35,9 @@ class TelnetConversation(Conversation):
             self._read_output(plain)
             return
         # After a loss, what is typed may already be the password.
-        if message.offset != self._expected and self._stage == _AT_USER_PROMPT:
+        if self._stage == _AT_USER_PROMPT and (message.offset != self._expected or len(data) < message.length):
             self._stage, self._user = _IDLE, None
-        self._expected = message.offset + len(data)
+        self._expected = message.offset + message.length
         if plain not in (b"", b"\n") or self._typed:
             self._read_input(message.time_ns, plain)
 
