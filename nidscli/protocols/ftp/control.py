@@ -71,7 +71,8 @@ class FtpConversation(LineConversation):
     def note_loss(self, from_client: bool) -> None:
         if from_client:
             self._user = self._named = None
-        while len(self._unjudged) > (not from_client):
+        # Only a password that was the last thing sent may still get its verdict.
+        while len(self._unjudged) > (not from_client and not self._named):
             self._unjudged.popleft()
 
     def _announce(self, line: bytes, passive: bool) -> None:

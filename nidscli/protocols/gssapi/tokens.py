@@ -12,8 +12,8 @@ _SASL_USERS = {
     b"LOGIN": rb"([^\0]*)\Z",
     b"CRAM-MD5": rb"(.*) [0-9a-fA-F]{32}\Z",
     b"DIGEST-MD5": rb'(?:.*,)? *username="([^"]*)"',
-    b"XOAUTH2": rb"user=([^\1]*)\1",
-    b"OAUTHBEARER": rb"[ny],a=([^,\1]*),",
+    b"XOAUTH2": rb"user=([^\x01]*)\x01",
+    b"OAUTHBEARER": rb"[ny],a=([^,\x01]*),",
     b"SCRAM": rb"[^,]*,[^,]*,n=([^,]*),",
 }
 CLEARTEXT_MECHANISMS = (b"PLAIN", b"LOGIN", b"XOAUTH2", b"OAUTHBEARER")

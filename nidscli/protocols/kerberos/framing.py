@@ -20,7 +20,8 @@ def _message_end(data: np.ndarray, at: int) -> int:
         return int64(0)
     sequence, end = content_span(data, at)
     version = content_span(data, sequence)[0]
-    return end * ((u8(data, sequence) == SEQUENCE) & (u32(data, version + 1) == 0x03020105))
+    is_fifth = (u8(data, version + 4) == 5) | (version + 4 == data.size)
+    return end * ((u8(data, sequence) == SEQUENCE) & (u32(data, version) | 1 << 24 == 0xA1030201) & is_fifth)
 
 
 @subroutine

@@ -2,40 +2,50 @@
 
 import re
 
-from nidscli.protocols.conversations import Conversation, ConversationParser, Login, Message, text
+from nidscli.protocols.conversations import Conversation, ConversationParser, Journal, Login, Message, text
 from nidscli.protocols.gssapi.tokens import token_login
 from nidscli.protocols.services import TELNET
 
-_COMMAND = re.compile(rb"\xff[\xfb-\xfe].|\xff\xfa.*?(?:\xff\xf0|\Z)|\xff.", re.S)
-_NOISE = re.compile(rb"\x1b\[[\d;?]{0,16}[A-Za-z]|\0")
+# Telnet's commands and a terminal's, and as a group one that the next segment goes on with.
+_CONTROL = re.compile(
+    rb"\xff[\xfb-\xfe].|\xff\xfa.*?\xff\xf0|\x1b\[[\d;?]{0,16}[A-Za-z]|\0"
+    rb"|(\xff(?:[\xfb-\xfe]|\xfa.*)?\Z|\x1b(?:\[[\d;?]{0,16})?\Z)|\xff.",
+    re.S,
+)
 _USER_PROMPT = re.compile(rb"(?<!last )(?:log ?in(?: as| name)?|user ?(?:name|id)?|account) *[:>] *\Z", re.I)
 _PASSWORD_PROMPT = re.compile(rb"pass(?:word|phrase|code)[^\r\n]{0,40}[:>] *\Z", re.I)
 _REFUSAL = re.compile(rb"incorrect|(?:login|logon|authentication) (?:failed|failure|invalid)|denied|bad pass", re.I)
 _WELCOME = re.compile(rb"last login|[$#>%\]] *\Z", re.I)
 _AUTHENTICATION, _NTLM_ACCEPTED, _NTLM_REFUSED = b"\xff\xfa%", b"\xff\xfa%\2\x0f\0\3", b"\xff\xfa%\2\x0f\0\4"
-_MAX_SAID, _MAX_TYPED = 512, 256
+_MAX_SAID, _MAX_TYPED, _MAX_COMMAND = 512, 256, 4096
 _IDLE, _AT_USER_PROMPT, _AT_PASSWORD_PROMPT, _AWAITING_VERDICT, _LOGGED_IN = range(5)
 
 
 class TelnetConversation(Conversation):
-    _stage = _IDLE
-    _said = _typed = b""  # by the server since the last line that was typed; at the prompt for the user
-    _user: str | None = None
-    _login: Login | None = None
-    _expected = 0  # the offset of the client's next byte
+    def __init__(self, journal: Journal, connection: int) -> None:
+        super().__init__(journal, connection)
+        self._stage = _IDLE
+        self._said = self._typed = b""  # by the server since the last line that was typed; at the prompt for the user
+        self._begun = [b"", b""]  # of a command, by direction
+        self._user: str | None = None
+        self._login: Login | None = None
+        self._was_early = False  # the password came before its prompt
+        self._expected = 0  # the offset of the client's next byte
 
     def read(self, message: Message) -> None:
         if self._stage == _LOGGED_IN:
             return
-        data = message.data
-        if _AUTHENTICATION in data:
-            self._read_authentication(message)
-        plain = _NOISE.sub(b"", _COMMAND.sub(b"", data))
+        data, whole = self._begun[message.from_client] + message.data, len(message.data) == message.length
+        pieces = _CONTROL.split(data)
+        plain, begun = b"".join(pieces[::2]), b"".join(filter(None, pieces[1::2]))
+        self._begun[message.from_client] = begun if whole and len(begun) <= _MAX_COMMAND else b""
+        if _AUTHENTICATION in data and not self._begun[message.from_client].startswith(_AUTHENTICATION):
+            self._read_authentication(message._replace(data=data))
         if not message.from_client:
             self._read_output(plain)
             return
         # After a loss, what is typed may already be the password.
-        if self._stage == _AT_USER_PROMPT and (message.offset != self._expected or len(data) < message.length):
+        if self._stage == _AT_USER_PROMPT and (message.offset != self._expected or not whole):
             self._stage, self._user = _IDLE, None
         self._expected = message.offset + message.length
         if plain not in (b"", b"\n") or self._typed:
@@ -53,6 +63,9 @@ class TelnetConversation(Conversation):
         said = self._said + plain
         self._said, last = said[-_MAX_SAID:], said[-80:]
         asks_user, asks_password = _USER_PROMPT.search(last), _PASSWORD_PROMPT.search(last)
+        if asks_password and self._was_early:
+            self._was_early, self._said = False, b""
+            return
         if self._stage == _AWAITING_VERDICT and self._login:
             if asks_user or asks_password or _REFUSAL.search(said.lower().partition(b"last login")[0]):
                 self._login.success, self._stage = False, _IDLE
@@ -70,7 +83,8 @@ class TelnetConversation(Conversation):
             if not rest:
                 return
             self._stage, self._user, self._typed, self._said = _IDLE, text(_edited(line)), b"", b""
-            if rest[0].strip():  # a script sends the password without waiting
+            self._was_early = bool(rest[0].strip())
+            if self._was_early:
                 self._stage, plain = _AT_PASSWORD_PROMPT, rest[0]
         if self._stage == _AT_PASSWORD_PROMPT and (b"\r" in plain or b"\n" in plain):
             self._login = self.log(time_ns, Login("telnet", self._user, cleartext=True))
