@@ -101,7 +101,7 @@ def _host_runs(data):
         "AH-EAT, no hierarchy": run("ah-eat", paper=True, hierarchy=False),
         "AH-EAT, no adversarial training": run("ah-eat", paper=True, eps=0),
         "Ours": run("ah-eat"),
-        "Ours, no surroundings": run("ah-eat", **NO_SURROUNDINGS),
+        "Ours, no context": run("ah-eat", **NO_SURROUNDINGS),
         "Ours, no ramps": run("ah-eat", ramps=0),
         "Ours, no adversarial training": run("ah-eat", eps=0),
     }
@@ -144,7 +144,7 @@ def hybrid(results):
         "Mean in place of the gate": changed("Hybrid", gated=False),
         "No temporal chain": changed("Hybrid", chain=False),
         "Ours": single["Ours"],
-        "Ours, no surroundings": changed("Ours", **NO_SURROUNDINGS),
+        "Ours, no context": changed("Ours", **NO_SURROUNDINGS),
         "Ours, no ramps": changed("Ours", ramps=0),
     }
     gate = {"Gate, mean": "gate", "5th percentile": "gate_low", "95th": "gate_high"}
