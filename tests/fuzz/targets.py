@@ -21,14 +21,16 @@ from nidscli.report.document import build_document
 from nidscli.report.formats import WRITERS
 from nidscli.report.html import scan_page
 from nidscli.scoring.model import DESCRIPTION
+from tests.flows.archives import builders as archives
 from tests.flows.captures import builders as captures
 from tests.flows.captures.test_arbitrary_bytes import FRAMES, LINKS, PACKETS
+from tests.flows.every_format.writers import WRITERS as EVERY_FORMAT
 from tests.flows.netflow import builders as netflow
 from tests.flows.netflow.test_arbitrary_bytes import OPTIONS, SOUND
 from tests.flows.tables import builders as tables
 from tests.fuzz.mutations import EDGES, damage_bytes, damage_json, damage_text, damage_toml, maybe_compressed
 
-READING = ReadOptions(meter="compiled")
+READING = ReadOptions(meter="compiled", password="infected")
 ANY_ELEMENT = [element for elements in ELEMENTS.values() for element in elements]
 FLOWS = [*tables.some_flows(5), tables.Flow(src="2001:db8::1", dst="2001:db8::2")]
 LOGS = [write(FLOWS) for write in tables.LOGS.values()]
@@ -74,6 +76,52 @@ def make_netflow(random):
     return maybe_compressed(damage_bytes(content, random) if random.random() < 0.7 else content, random)
 
 
+def make_sflow(random):
+    def sample():
+        frame = random.choice(PACKETS)
+        header = netflow.sampled_header(damage_bytes(frame, random) if random.random() < 0.3 else frame, protocol=11)
+        records = header, netflow.sampled_header(captures.ethernet(frame)), netflow.sampled_ip("::1", "::2", (1, 2), 99)
+        chosen = random.sample(records, random.randrange(3))
+        return netflow.sflow_sample(*chosen, rate=random.choice(EDGES) % 2**32, kind=random.randrange(1, 7))
+
+    sent = [netflow.sflow(sample(), sample(), sequence=random.choice((at, *EDGES)) % 2**32) for at in range(4)]
+    if random.random() < 0.5:
+        return captures.pcap([captures.udp(9, 6343, one) for one in (*sent, damage_bytes(sent[0], random))])
+    return maybe_compressed(damage_bytes(b"".join(sent), random), random)
+
+
+def make_archive(random, depth=0):
+    files = {"a/capture": captures.pcap(PACKETS), "b" * random.choice((1, 200)): random.choice(LOGS).encode()}
+    if depth < 2 and random.random() < 0.2:
+        files["inner"] = make_archive(random, depth + 1)
+    content = random.choice(
+        (
+            lambda: archives.zipped(files, random.choice((0, 8, 12, 14))),
+            lambda: archives.encrypted_zip(files, READING.password, random.choice((0, 256))),
+            lambda: archives.tarred(files | {"link": "a"}, random.choice((1, 2))).rstrip(b"\0") + bytes(2048),
+        )
+    )()
+    at = random.choice((0, 0, max(len(content) - 300, 0)))  # a zip's directory is at its end
+    return maybe_compressed(content[:at] + damage_bytes(content[at:], random), random)
+
+
+def make_overlap(random):
+    """An archive of the same connections in several formats, some of them damaged."""
+    files = {}
+    for number, name in enumerate(random.choices(list(_every_format()), k=3)):
+        content, damage = _every_format()[name], random.random() < 0.5
+        if isinstance(content, str):
+            files[f"{number}"] = damage_text(content, random) if damage else content.encode()
+        else:
+            files[f"{number}"] = damage_bytes(content, random) if damage else content
+    return archives.zipped(files if random.random() < 0.95 else {})
+
+
+@cache
+def _every_format():
+    return {name: write(FLOWS[:-1]) for name, write in EVERY_FORMAT.items() if name != "nfcapd"}
+
+
 @cache
 def _our_tables():
     table = read_inputs([str(bundled.SAMPLES / "ordinary.pcap")], READING).table.take(slice(6))
@@ -94,14 +142,17 @@ def make_description(random):
 def check_input(path, thorough, options=READING):
     """Counts add up, no value is absurd, and the later stages accept whatever the reader gives them."""
     reading = read_inputs([str(path)], replace(options, keep_own_columns=thorough))
-    (account,), table = reading.inputs, reading.table
+    accounts, table = reading.inputs, reading.table
+    assert all(account.failed or not account.unaccounted for account in accounts)
     assert all(not np.isinf(column).any() and not (column < -1).any() for column in table.columns.values())
     assert (table["src_port"] < 65536).all() and (table["dst_port"] < 65536).all()
-    assert account.flows == len(table)
-    if reading.captures:
-        assert captures.totals(table)[1] == account.packets
+    if len(accounts) == 1:
+        assert accounts[0].flows == len(table)
+    if reading.captures and not any(account.records for account in accounts):
+        packets = sum(account.packets for account in accounts if not account.failed)
+        assert captures.totals(table)[1] == packets
         (file,) = write_evidence(reading.captures, table, np.zeros(len(table), int), [path.with_name("evidence")])
-        assert (file.packets if file else 0) == account.packets
+        assert (file.packets if file else 0) == packets
     if thorough:
         for format in ("csv", "jsonl", "parquet"):
             write_flows(table, io.BytesIO(), format)
@@ -110,7 +161,7 @@ def check_input(path, thorough, options=READING):
 
 def _report(path, options, settings):
     read = open_inputs([str(path)], replace(options, hash_inputs=True))
-    document = build_document(scan_inputs(read, settings, collect=lambda scan: []))
+    document = build_document(scan_inputs(lambda *how: replace(read(*how), captures=[]), settings))  # without nDPI
     scan_page(document)
     for write in WRITERS.values():
         write(document, io.StringIO())
@@ -141,6 +192,9 @@ def check_description(path, thorough):
 TARGETS = {
     "captures": (make_capture, check_input),
     "netflow": (make_netflow, check_input),
+    "sflow": (make_sflow, check_input),
+    "archives": (make_archive, check_input),
+    "overlaps": (make_overlap, check_input),
     "tables": (make_table, check_input),
     "manifest": (lambda random: damage_text(MANIFEST, random), check_manifest),
     "allow-list": (lambda random: damage_toml(ALLOW_LIST, random), check_allow_list),
