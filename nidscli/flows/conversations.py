@@ -62,10 +62,12 @@ def concatenate_records(tables: Sequence[FlowTable]) -> FlowTable:
 def with_own_hosts(rows: FlowTable) -> FlowTable:
     """Without the hosts that none of its rows names."""
     names = [name for name in ("src_ip", "dst_ip", "nat_dst_ip") if name in rows]
-    used = np.unique(np.concatenate([rows.columns[name] for name in names]))
-    used = used[used != MISSING]
-    numbers = {name: np.searchsorted(used, rows.columns[name], side="right").astype(np.int32) - 1 for name in names}
-    return with_details(replace(rows, hosts=rows.hosts[used]), **numbers)
+    is_used = np.zeros(len(rows.hosts) + 1, bool)  # the last is for MISSING
+    for name in names:
+        is_used[rows.columns[name]] = True
+    numbers = np.append(np.cumsum(is_used[:-1], dtype=np.int32) - 1, np.int32(MISSING))
+    renumbered = {name: numbers[rows.columns[name]] for name in names}
+    return with_details(replace(rows, hosts=rows.hosts[is_used[:-1]]), **renumbered)
 
 
 def endpoints(rows: FlowTable) -> tuple[np.ndarray, np.ndarray]:

@@ -20,16 +20,23 @@ Columns = dict[str, np.ndarray]
 class Values:
     """Unpacked records, by the names in templates.py. A field that a record lacks is ABSENT."""
 
-    def __init__(self, matrix: np.ndarray) -> None:
-        self.matrix = matrix
+    def __init__(self, matrix: np.ndarray, slots: list[int]) -> None:
+        """`matrix` has a row for each of the `slots` that some template fills."""
+        self._matrix, self._slots = matrix, slots
+        self._rows, self._absent = dict(zip(slots, matrix, strict=True)), np.full(matrix.shape[1], ABSENT)
 
     def __getitem__(self, name: str) -> np.ndarray:
-        return self.matrix[SLOTS[name]]
+        return self._rows.get(SLOTS[name], self._absent)
+
+    def of(self, chosen: np.ndarray) -> "Values":
+        return self if chosen.all() else Values(self._matrix[:, chosen], self._slots)
 
     def has(self, *names: str) -> bool:
-        return any((self[name] != ABSENT).any() for name in names)
+        return any(SLOTS[name] in self._rows for name in names)
 
     def below(self, name: str, limit: int) -> np.ndarray:
+        if not self.has(name):
+            return self._absent
         return np.where((self[name] >= 0) & (self[name] < limit), self[name], ABSENT)
 
     def count(self, name: str) -> np.ndarray:
@@ -171,6 +178,8 @@ def _stated_times(values: Values, side: str, export_ms: np.ndarray) -> tuple[np.
 
 def _clock_time(values: Values, edge: str) -> np.ndarray:
     ntp = values[f"{edge}_ntp"]
+    if not values.has(f"{edge}_ntp", f"{edge}_ms", f"{edge}_s"):
+        return ntp
     seconds, fraction = ((ntp >> 32) - _NTP_EPOCH_S) & 0xFFFF_FFFF, ntp & 0xFFFF_FFFF  # which wrap in 2036
     from_ntp = np.where((ntp == ABSENT) | (ntp == 0), ABSENT, seconds * 1000 + ((fraction + 4096) * 1000 >> 32))
     choices = (values.below(f"{edge}_ms", LATEST_MS), from_ntp, values.below(f"{edge}_s", 1 << 32) * 1000)
@@ -183,6 +192,8 @@ def _before_export(microseconds: np.ndarray, export_ms: np.ndarray) -> np.ndarra
 
 def sampling_rate(values: Values) -> np.ndarray:
     """One packet in how many was counted, where the record says."""
+    if not values.has("population", "packets_taken", "interval", "probability", "short_probability"):
+        return values["interval"]
 
     def ratio(whole: np.ndarray, part: np.ndarray) -> np.ndarray:
         return np.where((whole > 0) & (part > 0), (whole + part // 2) // np.maximum(part, 1), ABSENT)

@@ -12,7 +12,7 @@ from nidscli.flows.addresses import unique_hosts
 from nidscli.flows.conversations import with_details
 from nidscli.flows.netflow import fields
 from nidscli.flows.netflow.announcements import Announcements, Session
-from nidscli.flows.netflow.templates import ABSENT, SLOTS, Kind, Layout, unpack_sets
+from nidscli.flows.netflow.templates import ABSENT, UNUSED, Kind, Layout, unpack_sets
 from nidscli.flows.records import DETAILS
 from nidscli.flows.table import COLUMNS, FlowTable
 
@@ -107,7 +107,7 @@ class SetDecoder:
             return
         sets, layouts = zip(*self._batch, strict=True)
         self._batch, self._most_records, self._bytes = [], 0, 0
-        matrix, found = _unpack([data.body for data in sets], layouts)
+        values, found = _unpack([data.body for data in sets], layouts)
         account, kinds = self._source.account, np.array([layout.kind for layout in layouts])
         account.units += int(found[:, 0].sum())
         for kind, reason in HARMLESS.items():
@@ -118,9 +118,9 @@ class SetDecoder:
 
         in_set = np.repeat(np.arange(len(sets)), found[:, 0])
         if (is_option := kinds[in_set] == Kind.OPTIONS).any():
-            self._announce(fields.Values(matrix[:, is_option]), [sets[index] for index in in_set[is_option].tolist()])
+            self._announce(values.of(is_option), [sets[index] for index in in_set[is_option].tolist()])
         if (is_flow := kinds[in_set] == Kind.FLOWS).any():
-            values, in_set = fields.Values(matrix if is_flow.all() else matrix[:, is_flow]), in_set[is_flow]
+            values, in_set = values.of(is_flow), in_set[is_flow]
             export_ms = np.array([data.export_ms for data in sets])[in_set]
             table = _flow_records(values, export_ms, np.array([one.out_is_reverse for one in layouts])[in_set])
             first_set = len(self._headers) // len(Headers._fields) - len(sets)
@@ -153,7 +153,7 @@ def _flow_records(values: fields.Values, export_ms: np.ndarray, out_is_reverse: 
     return FlowTable(columns=extras, hosts=hosts).with_columns(**columns)
 
 
-def _unpack(bodies: Sequence[bytes], layouts: Sequence[Layout]) -> tuple[np.ndarray, np.ndarray]:
+def _unpack(bodies: Sequence[bytes], layouts: Sequence[Layout]) -> tuple[fields.Values, np.ndarray]:
     steps: list[tuple[int, int]] = []
     spans: dict[int, tuple[int, int]] = {}
     for layout in layouts:
@@ -162,9 +162,11 @@ def _unpack(bodies: Sequence[bytes], layouts: Sequence[Layout]) -> tuple[np.ndar
             steps += layout.steps
     sets = np.array([(len(body), *spans[id(layout)]) for body, layout in zip(bodies, layouts, strict=True)])
     most = sum(len(body) // layout.shortest for body, layout in zip(bodies, layouts, strict=True))
-    matrix, found = np.full((len(SLOTS), most + 1), ABSENT), np.zeros((len(sets), 2), np.int64)
-    unpack_sets(np.frombuffer(b"".join(bodies), np.uint8), sets, np.array(steps), matrix, found)
-    return matrix[:, : found[:, 0].sum()], found
+    slots, plan = sorted({slot for _, slot in steps} - {UNUSED}), np.array(steps)
+    plan[:, 1] = np.where(plan[:, 1] == UNUSED, UNUSED, np.searchsorted(slots, plan[:, 1]))
+    matrix, found = np.full((len(slots), most + 1), ABSENT), np.zeros((len(sets), 2), np.int64)
+    unpack_sets(np.frombuffer(b"".join(bodies), np.uint8), sets, plan, matrix, found)
+    return fields.Values(matrix[:, : found[:, 0].sum()], slots), found
 
 
 def fits(layout: Layout, body: bytes) -> bool:
