@@ -10,11 +10,11 @@ import pytest
 from nidscli.flows.accounting import ReadOptions
 from nidscli.flows.conversations import COUNTERS
 from nidscli.flows.read import input_formats, read_inputs
-from nidscli.flows.table import FIRST_SEEN, LAST_SEEN, MISSING
+from nidscli.flows.table import FIRST_SEEN, LAST_SEEN
 from tests.cli.scanning import nids
 from tests.flows.every_format.writers import WRITERS
 from tests.flows.netflow.builders import rows
-from tests.flows.tables.builders import START_MS, Flow
+from tests.flows.tables.builders import CANNOT_TELL, START_MS, Flow
 
 ENDS = ("src_ip", "src_port", "dst_ip", "dst_port", "protocol")
 UNWRITTEN = {"table", "nsl-kdd"}  # whatever a column map describes; a dataset without addresses
@@ -91,12 +91,14 @@ def test_the_capture_shows_the_attack(captured):
 def test_the_same_flows(written, captured, name):
     table, expected = read(written(name)), captured[0]
     assert rows(table, *ENDS) == rows(expected, *ENDS)
-    stated = [column for column in (*COUNTERS, FIRST_SEEN, LAST_SEEN) if (table[column] != MISSING).any()]
-    assert stated and rows(table, *stated) == rows(expected, *stated)
+    untold = CANNOT_TELL.get(name, ())
+    stated = [FIRST_SEEN, *[LAST_SEEN] * ("end" not in untold), *COUNTERS * ("counts" not in untold)]
+    assert rows(table, *stated) == rows(expected, *stated)
 
 
-@pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.parametrize("name", [name for name in WRITERS if "end" not in CANNOT_TELL.get(name, ())])
 def test_the_same_findings(written, captured, name):
+    """But for logs of first packets alone, in which a guess is like any other connection."""
     assert findings(written(name)) == captured[1]
 
 

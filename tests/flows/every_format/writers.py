@@ -1,6 +1,7 @@
 """Made-up connections, as `tables.builders.Flow`, in every format that is read. Each writer gives a file's content."""
 
 import tempfile
+from ipaddress import ip_address
 from pathlib import Path
 
 from nidscli.flows.accounting import ReadOptions
@@ -73,6 +74,18 @@ def _sflow(flows):
     return captures.pcap([(time_ns, captures.udp(9, 6343, datagram(at, packet))) for at, (time_ns, packet) in timed])
 
 
+def _tshark(flows):
+    names = "frame.time_epoch", "ip.src", "ip.dst", "ip.proto", "ip.len", "tcp.srcport", "tcp.dstport", "tcp.flags"
+
+    def cells(time_ns, packet):
+        ends = ip_address(packet[12:16]), ip_address(packet[16:20])
+        ports = int.from_bytes(packet[20:22]), int.from_bytes(packet[22:24])
+        seconds, rest = divmod(captures.START_NS + time_ns, captures.SECOND)
+        return f"{seconds}.{rest:09}", *ends, 6, len(packet), *ports, f"{packet[33]:#06x}"
+
+    return tables.delimited([dict(zip(names, cells(*timed), strict=True)) for timed in packets(flows)], "\t")
+
+
 def _from_capture(convert):
     def write(flows):
         with tempfile.TemporaryDirectory() as folder:
@@ -105,6 +118,7 @@ WRITERS = {  # the part before a space is the format's name
     "ipfix biflows from the server": lambda flows: _biflows(flows, 1),
     "netflow-capture": lambda flows: captures.pcap([captures.udp(9, 2055, one) for one in _one_way(flows, 9)]),
     "sflow": _sflow,
+    "tshark": _tshark,
     "nfcapd": _from_capture(_nfcapd),
     **{f"nids {format}": _ours(format) for format in ("csv", "jsonl", "parquet")},
     **tables.LOGS,
