@@ -30,8 +30,8 @@ def community_ids(events: pa.Table, table: FlowTable) -> pa.Array:
 
     for rows, address_bytes in ((np.flatnonzero(known & four), 4), (np.flatnonzero(known & ~four), 16)):
         if len(rows):
-            sides = [(end[rows], port[rows]) for end, port in zip(ends, ports, strict=True)]
-            add(rows, *_hashes(_messages(*sides, protocol[rows], address_bytes)))
+            source, target = ((end[rows], port[rows]) for end, port in zip(ends, ports, strict=True))
+            add(rows, *_hashes(_messages(source, target, protocol[rows], address_bytes)))
     flows = to_numpy(events[FLOW], np.int64, MISSING)
     if len(rows := np.flatnonzero(((protocol == ICMP) | (protocol == ICMPV6)) & (flows != MISSING))):
         add(rows, *_of_icmp_flows(table, flows[rows]))

@@ -123,7 +123,7 @@ class FlowFinder:
 
     def earlier_parts(self, flows: np.ndarray, among: np.ndarray) -> np.ndarray:
         """For each of `flows`, the latest earlier flow of its five-tuple that is in the mask `among`, or MISSING."""
-        keys = self._keys[1]
+        keys = Numbering().add(_five_tuples(self.table, self.table["protocol"]))
         return latest_before(np.where(among, keys, MISSING), self._first, keys[flows], self._first[flows])
 
     def _by_uid(self, uids: pa.ChunkedArray, times: np.ndarray) -> np.ndarray:
@@ -145,30 +145,33 @@ class FlowFinder:
         ends = {end: self._hosts.rows(events[end])[chosen] for end in ("src_ip", "dst_ip")}
         ends |= {port: to_numpy(events[port], np.int32, 0)[chosen] for port in ("src_port", "dst_port")}
         protocol = to_numpy(events["protocol"], np.int32, MISSING)[chosen]
-        numbering, keys = self._keys
+        involved = np.zeros(len(self.table.hosts) + 1, bool)
+        involved[ends["src_ip"]] = involved[ends["dst_ip"]] = True
+        involved[MISSING] = False
+        flows = np.flatnonzero(involved[self.table["src_ip"]] & involved[self.table["dst_ip"]])
+        candidates = {name: self.table[name][flows] for name in (*ends, "protocol", FIRST_SEEN, LAST_SEEN)}
+        numbering = Numbering()
+        keys = numbering.add(_five_tuples(candidates, candidates["protocol"]))
         rows = np.full(len(chosen), MISSING, np.int64)
         for guess in (TCP, UDP, ICMP, ICMPV6) if (protocol == MISSING).any() else (MISSING,):  # many logs do not say
             asked = numbering.find(_five_tuples(ends, np.where(protocol == MISSING, guess, protocol)))
-            asked[(ends["src_ip"] == MISSING) | (ends["dst_ip"] == MISSING)] = MISSING
-            rows = np.where(rows == MISSING, self._at_times(keys, asked, times), rows)
-        return rows
-
-    def _at_times(self, keys: np.ndarray, asked: np.ndarray, times: np.ndarray) -> np.ndarray:
-        last = np.where(self.table[LAST_SEEN] == MISSING, self._first, self.table[LAST_SEEN])
-        rows = latest_before(keys, self._first, asked, times)
-        if len(outside := np.flatnonzero((asked != MISSING) & ((rows == MISSING) | (times > last[rows])))):
-            near = latest_before(keys, self._first, asked[outside], times[outside] + _EARLY_MS)
-            rows[outside] = np.where(times[outside] <= last[near] + IDLE_TIMEOUT_MS, near, MISSING)
-        return rows
+            if len(found := np.flatnonzero((asked != MISSING) & (rows == MISSING))):
+                rows[found] = _at_times(candidates, keys, asked[found], times[found])
+        return np.append(flows, MISSING)[rows]
 
     @cached_property
     def _hosts(self) -> HostFinder:
         return HostFinder(self.table.hosts)
 
-    @cached_property
-    def _keys(self) -> tuple[Numbering, np.ndarray]:
-        numbering = Numbering()
-        return numbering, numbering.add(_five_tuples(self.table, self.table["protocol"]))
+
+def _at_times(flows: dict[str, np.ndarray], keys: np.ndarray, asked: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """The flow with each key that lasts over each time, or else nearly does."""
+    first, last = flows[FIRST_SEEN], np.maximum(flows[FIRST_SEEN], flows[LAST_SEEN])
+    rows = latest_before(keys, first, asked, times)
+    if len(outside := np.flatnonzero((rows == MISSING) | (times > last[rows]))):
+        near = latest_before(keys, first, asked[outside], times[outside] + _EARLY_MS)
+        rows[outside] = np.where(times[outside] <= last[near] + IDLE_TIMEOUT_MS, near, MISSING)
+    return rows
 
 
 def _five_tuples(ends: FlowTable | dict[str, np.ndarray], protocol: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from nidscli.flows.captures.numbering import Numbering
 from nidscli.flows.events import FlowFinder, flow_rows, times_of
 from nidscli.flows.matching import pairs
 from nidscli.flows.readers import Chunk, LogRows
-from nidscli.flows.table import FIRST_SEEN, LAST_SEEN, MISSING, FlowTable
+from nidscli.flows.table import FIRST_SEEN, LAST_SEEN, MISSING, FlowTable, sorted_rows
 from nidscli.protocols.events import COMMON_COLUMNS, FLOW, Events
 from nidscli.protocols.logs.registry import Dialect, log_of
 from nidscli.protocols.logs.rows import AGAINST_FLOW, Rows, first_item
@@ -57,7 +57,7 @@ def _types(dialect: Dialect, kind: str) -> dict[str, pa.DataType]:
 
 @dataclass
 class _Log:
-    """All rows of one kind, in time order."""
+    """All rows of one kind."""
 
     dialect: Dialect
     kind: str
@@ -77,22 +77,20 @@ class ProtocolLogs:
             by_kind.setdefault((dialect, kind), []).append((places[id(account)], rows))
         self._logs = [self._stacked(*key, batches) for key, batches in sorted(by_kind.items())]
         flows = finder.find(pa.concat_tables([log.rows.select(list(COMMON_COLUMNS)) for log in self._logs]))
-        for log, rows in zip(
-            self._logs, np.split(flows, np.cumsum([len(log.rows) for log in self._logs])), strict=False
-        ):
-            log.rows = finder.with_flows(log.rows, rows)
+        for log in self._logs:
+            rows, flows = np.split(flows, [len(log.rows)])
+            order = sorted_rows([times_of(log.rows), rows], len(rows))
+            log.rows, log.inputs = finder.with_flows(log.rows.take(from_numpy(order)), rows[order]), log.inputs[order]
 
     def _stacked(self, dialect: Dialect, kind: str, batches: list[tuple[int, pa.Table]]) -> _Log:
         rows = pa.concat_tables([table for _, table in batches])
         inputs = np.repeat([place for place, _ in batches], [len(table) for _, table in batches])
-        order = np.argsort(times_of(rows), kind="stable")
-        if len(rows) and inputs.min() < inputs.max():
-            repeated = _in_an_earlier_input(rows, inputs)
+        if len(rows) and inputs.min() < inputs.max() and (repeated := _in_an_earlier_input(rows, inputs)).any():
             for account, count in zip(self._accounts, np.bincount(inputs[repeated]).tolist(), strict=False):
                 account.protocol_rows -= count
                 account.skip_duplicates(_SAID_TWICE, count)
-            order = order[~repeated[order]]
-        return _Log(dialect, kind, rows.take(from_numpy(order)), inputs[order])
+            rows, inputs = rows.filter(from_numpy(~repeated)), inputs[~repeated]
+        return _Log(dialect, kind, rows, inputs)
 
     def events(self) -> Iterator[Events]:
         """With their flows."""

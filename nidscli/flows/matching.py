@@ -34,9 +34,9 @@ def latest_before(keys: np.ndarray, times: np.ndarray, asked: np.ndarray, asked_
     """
     found = np.empty(len(asked), np.int64)
     latest = np.full(max(keys.max(initial=0), asked.max(initial=0)) + 1, MISSING, np.int64)
+    keys, times, asked, asked_times = (np.ascontiguousarray(one, np.int64) for one in (keys, times, asked, asked_times))
     order, asked_order = np.argsort(times, kind="stable"), np.argsort(asked_times, kind="stable")
-    columns = (keys, times, order, asked, asked_times, asked_order)
-    _merge(*(np.ascontiguousarray(column, np.int64) for column in columns), latest, found)
+    _merge(keys, times, order, asked, asked_times, asked_order, latest, found)
     return found
 
 

@@ -21,7 +21,7 @@ _ADDRESS_LIKE = r"^([0-9.]+|[0-9a-fA-F]*:[0-9a-fA-F:.]*)$"
 def with_names(finder: FlowFinder, events: Events) -> FlowTable:
     table = finder.table
     services, servers = _services(table, events), _own_server_names(table, events)
-    if "dialogue" in events:
+    if "dialogue" in events and not services.lacking.all():
         # A connection outlives the meter's timeouts, but shows what it is only at its start.
         unopened = (table["src2dst_tcp_flags"] | table["dst2src_tcp_flags"]) & SYN == 0
         continuing = services.lacking & (table["protocol"] == TCP) & unopened

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,7 @@ from nidscli.arrow import distinct, from_numpy, is_present, is_true, map_texts, 
 from nidscli.protocols.events import ADDRESS, COMMON_COLUMNS, EVENT_COLUMNS, FLOW, event_table
 
 AGAINST_FLOW = "against_flow"  # whether the row's source is its flow's destination; null without a flow
-Cells = pa.Array | np.ndarray | str | bool
+Cells: TypeAlias = pa.Array | np.ndarray | str | bool
 Made = Iterator[tuple[str, pa.Table]]  # events by type, with their flows
 OtherLog = Callable[[str], "Rows"]  # by kind; it has no rows if it was not among the inputs
 
