@@ -104,21 +104,20 @@ class FlowFinder:
             return rows
         if "uid" in self.table.texts and events["uid"].null_count < len(events):
             rows = self._by_uid(events["uid"], times)
-        if len(lacking := np.flatnonzero((rows == MISSING) & is_present(events["dst_ip"]))):
+        in_ip = is_present(events["protocol"]) | is_present(events["dst_port"])  # ARP has addresses too
+        if len(lacking := np.flatnonzero((rows == MISSING) & in_ip)):
             rows[lacking] = self._by_ends(events, lacking, times[lacking])
         return rows
 
     def with_flows(self, events: pa.Table, rows: np.ndarray) -> pa.Table:
         """The events with the column FLOW, and with what they left out of the five-tuple."""
-        for name in ("src_ip", "src_port", "dst_ip", "dst_port", "protocol") if (rows != MISSING).any() else ():
-            if events[name].null_count:
-                values = np.where(rows == MISSING, MISSING, self.table[name][rows]).astype(np.int32)
-                known = (
-                    take(as_addresses(self.table.hosts), values) if "_ip" in name else from_numpy(values, values >= 0)
-                )
-                events = events.set_column(
-                    events.column_names.index(name), name, pc.coalesce(whole(events[name]), known)
-                )
+        for name in ("src_ip", "src_port", "dst_ip", "dst_port", "protocol"):
+            if (lacking := ~is_present(events[name]) & (rows != MISSING)).any():
+                values = np.where(lacking, self.table[name][rows], MISSING).astype(np.int32)
+                known = from_numpy(values, values != MISSING)
+                known = as_addresses(self.table.hosts).take(known) if name.endswith("_ip") else known
+                filled = pc.coalesce(whole(events[name]), known)
+                events = events.set_column(events.column_names.index(name), name, filled)
         return _with_flows(events, rows)
 
     def earlier_parts(self, flows: np.ndarray, among: np.ndarray) -> np.ndarray:

@@ -40,6 +40,13 @@ def test_a_uid_decides_and_the_flow_fills_in_what_the_row_left_out():
     assert (first["src_ip"], first["dst_port"], first["protocol"]) == (packed(CLIENT), 443, 6)
 
 
+def test_arp_does_not_belong_to_the_ping_that_follows_it():
+    portless = {"src_port": None, "dst_port": None}
+    rows = [event("address", 0, protocol=None, **portless), event("address", 1, protocol=1, **portless)]
+    _, events = joined([flow(0, protocol=1, src_port=0, dst_port=0)], rows)
+    assert events["address"]["flow"].to_pylist() == [-1, 0]
+
+
 def test_a_request_that_a_capture_and_its_log_both_tell_of_is_one_event():
     rows = [event("http", 5, uri="logged", uid="Ca"), event("http", 5, uri="captured")]
     _, events = joined([flow(0), flow(HOUR)], [*rows, event("http", HOUR, uri="only logged", uid="Cb")])
