@@ -4,7 +4,7 @@
 reason, no Python value is ever an argument of an Arrow compute function here.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -87,3 +87,13 @@ def map_matching(texts: pa.Array, pattern: str, change: Callable[[str], str | No
         return texts
     chosen = from_numpy(matching)
     return pc.replace_with_mask(texts, chosen, map_texts(texts.filter(chosen), change))
+
+
+def is_among(cells: pa.Array | pa.ChunkedArray, texts: Collection[str]) -> np.ndarray:
+    found, index = distinct(cells)
+    return np.array([*(text in texts for text in found[:-1]), False])[index]
+
+
+def list_items(lists: pa.Array) -> tuple[np.ndarray, pa.Array]:
+    """Each item's row, and the items."""
+    return np.repeat(np.arange(len(lists)), to_numpy(lists.value_lengths(), np.int64, 0)), lists.flatten()

@@ -7,7 +7,7 @@ from ipaddress import ip_network
 import numpy as np
 import pyarrow as pa
 
-from nidscli.arrow import distinct, from_numpy, is_present
+from nidscli.arrow import from_numpy, is_among, is_present
 from nidscli.errors import NidsError
 from nidscli.flows.addresses import as_hosts, in_networks
 from nidscli.flows.events import flow_rows, times_of
@@ -33,8 +33,7 @@ def of_hosts(table: FlowTable, events: Events, hosts: Sequence[str]) -> Events:
         try:
             networks.append(ip_network(host.strip(), strict=False))
         except ValueError:
-            servers, index = distinct(table.text("server_name"))
-            its_flows = np.array([*(server == host.lower() for server in servers[:-1]), False])[index]
+            its_flows = is_among(table.text("server_name"), [host.lower()])
             named.append(hosts_named(events, table.hosts, host))
             if not len(named[-1]) and not its_flows.any():
                 raise NidsError(f"--host: {host!r} is not an address, and no host in the input has that name") from None

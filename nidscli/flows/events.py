@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from nidscli.arrow import from_numpy, is_present, is_true, take, to_numpy, whole
 from nidscli.flows.addresses import as_addresses
 from nidscli.flows.captures.numbering import Numbering
+from nidscli.flows.conversations import conversation_key
 from nidscli.flows.matching import HostFinder, latest_before, pairs
 from nidscli.flows.table import (
     FIRST_SEEN,
@@ -176,9 +177,9 @@ def _at_times(flows: dict[str, np.ndarray], keys: np.ndarray, asked: np.ndarray,
 def _five_tuples(ends: FlowTable | dict[str, np.ndarray], protocol: np.ndarray) -> np.ndarray:
     """The same for both directions. Zeek writes ICMP's type and code as ports, and a flow has none."""
     port_bits = np.where((protocol == ICMP) | (protocol == ICMPV6), 0, 0xFFFF)
-    source = ends["src_ip"].astype(np.int64) << 16 | ends["src_port"] & port_bits
-    target = ends["dst_ip"].astype(np.int64) << 16 | ends["dst_port"] & port_bits
-    return pairs(np.minimum(source, target) << 9 | protocol & 0x1FF, np.maximum(source, target))
+    columns = {name: ends[name] for name in ("src_ip", "dst_ip")}
+    columns |= {name: ends[name] & port_bits for name in ("src_port", "dst_port")}
+    return pairs(*conversation_key(FlowTable(columns=columns | {"protocol": protocol})))
 
 
 def _from_best_source(events: pa.Table, table: FlowTable) -> np.ndarray:

@@ -12,7 +12,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nidscli.arrow import distinct, from_numpy, is_present, is_true, map_texts, take, to_numpy, whole
+from nidscli.arrow import (
+    distinct,
+    from_numpy,
+    is_among,
+    is_present,
+    is_true,
+    list_items,
+    map_texts,
+    take,
+    to_numpy,
+    whole,
+)
 from nidscli.flows.addresses import IPV4_MAPPED, PRIVATE_NETWORKS, as_hosts, in_networks, is_ipv4, parse_addresses
 from nidscli.flows.captures.numbering import Numbering
 from nidscli.flows.events import times_of
@@ -20,7 +31,6 @@ from nidscli.flows.matching import HostFinder, latest_before, pairs
 from nidscli.flows.naming import answered_hosts, plain_names
 from nidscli.flows.table import MISSING
 from nidscli.protocols.events import Events
-from nidscli.protocols.logs.rows import items
 
 Kind = Literal["name", "mac", "user"]
 
@@ -108,7 +118,7 @@ def _claims(events: Events, finder: HostFinder) -> Iterator[_Claims]:
     if "login" in events:
         accepted = _where(events["login"], _was_accepted(events["login"]))
         # Malware sends what it steals to accounts of its own on such servers.
-        outward = _among(accepted["service"], _DROP_SERVICES) & ~in_networks(
+        outward = is_among(accepted["service"], _DROP_SERVICES) & ~in_networks(
             as_hosts(accepted["dst_ip"]), PRIVATE_NETWORKS
         )
         accepted = _where(accepted, ~outward)
@@ -123,25 +133,20 @@ def _where(events: pa.Table, wanted: np.ndarray) -> pa.Table:
     return events.filter(from_numpy(wanted))
 
 
-def _among(column: pa.ChunkedArray, texts: tuple[str, ...]) -> np.ndarray:
-    found, index = distinct(column)
-    return np.array([*(text in texts for text in found[:-1]), False])[index]
-
-
 def _is_own_address(events: pa.Table) -> np.ndarray:
     """A lease or a question comes from the address's holder. A reply may come from a router on its behalf."""
-    is_dhcp, addresses = _among(events["service"], ("dhcp",)), as_hosts(events["address"])
-    usable = is_present(events["address"]) & is_present(events["mac"]) & ~_among(events["mac"], _NO_MACS)
+    is_dhcp, addresses = is_among(events["service"], ("dhcp",)), as_hosts(events["address"])
+    usable = is_present(events["address"]) & is_present(events["mac"]) & ~is_among(events["mac"], _NO_MACS)
     usable &= _is_specified(addresses)
     macs, holders = distinct(events["mac"])[1], Numbering().add(addresses)
     leased = np.zeros(macs.max() + 1, bool)
-    leased[macs[usable & is_dhcp & _among(events["action"], ("ack", "nak"))]] = True
-    wished = _among(events["action"], ("request",)) & ~leased[macs]  # the sensor may see only the broadcasts
-    usable &= ~is_dhcp | wished | _among(events["action"], ("ack", "inform", "release"))
+    leased[macs[usable & is_dhcp & is_among(events["action"], ("ack", "nak"))]] = True
+    wished = is_among(events["action"], ("request",)) & ~leased[macs]  # the sensor may see only the broadcasts
+    usable &= ~is_dhcp | wished | is_among(events["action"], ("ack", "inform", "release"))
 
     claims = Numbering().add(pairs(macs, holders))
-    arp = usable & _among(events["service"], ("arp",))
-    firsthand = usable & is_ipv4(addresses) & ~(arp & _among(events["action"], ("reply",)))
+    arp = usable & is_among(events["service"], ("arp",))
+    firsthand = usable & is_ipv4(addresses) & ~(arp & is_among(events["action"], ("reply",)))
     replied = np.bincount(macs[arp][np.unique(claims[arp], return_index=True)[1]], minlength=len(leased))
     for_others = np.isin(macs, macs[firsthand]) | (replied[macs] > _MOST_ALIASES)
     return usable & ~(arp & for_others & ~np.isin(claims, claims[firsthand]))
@@ -151,7 +156,7 @@ def _names_given_to_dhcp(own: pa.Table, events: pa.Table) -> pa.Array:
     """A client gives its name before it has an address, and the server's answer need not repeat it."""
     named = _where(events, is_present(events["host_name"]))
     macs = distinct(pa.concat_arrays([whole(named["mac"]), whole(own["mac"])]))[1]
-    asked = np.where(_among(own["service"], ("dhcp",)), macs[len(named) :], MISSING)
+    asked = np.where(is_among(own["service"], ("dhcp",)), macs[len(named) :], MISSING)
     latest = latest_before(macs[: len(named)], times_of(named), asked, times_of(own))
     return plain_names(take(named["host_name"], latest))
 
@@ -169,7 +174,7 @@ def _is_on_link(senders: pa.Table) -> np.ndarray:
     alone = (count(four & direct & _is_specified(hosts)) <= 1) & (count(~four & direct) <= _MOST_IPV6_ADDRESSES)
     # A lone public address may be the only peer behind a NAT that sets a new TTL.
     plausible = private | (~four & (count(private) > 0) & (count(~direct) == 0))
-    return direct & alone & plausible & ~_among(senders["mac"], _NO_MACS)
+    return direct & alone & plausible & ~is_among(senders["mac"], _NO_MACS)
 
 
 def _is_specified(hosts: np.ndarray) -> np.ndarray:
@@ -182,7 +187,7 @@ def _was_accepted(logins: pa.Table) -> np.ndarray:
     accepted, clients = is_true(logins["success"]), Numbering().add(as_hosts(logins["src_ip"]))
     hidden = ~is_present(logins["success"]) & ~is_present(logins["error_msg"])
     refused = is_present(logins["success"]) & ~accepted
-    return accepted | (hidden & _among(logins["service"], ("kerberos", "ntlm")) & ~np.isin(clients, clients[refused]))
+    return accepted | (hidden & is_among(logins["service"], ("kerberos", "ntlm")) & ~np.isin(clients, clients[refused]))
 
 
 def _person(account: str) -> str | None:
@@ -209,9 +214,9 @@ def _looked_up_names(dns: pa.Table, finder: HostFinder) -> Iterator[_Claims]:
 
 def _is_netbios_group(dns: pa.Table) -> np.ndarray:
     """A host registers its workgroup's name as it does its own, but so do the others."""
-    rows, is_group = np.flatnonzero(_among(dns["service"], ("nbns",))), np.zeros(len(dns), bool)
+    rows, is_group = np.flatnonzero(is_among(dns["service"], ("nbns",))), np.zeros(len(dns), bool)
     names, index = distinct(take(dns["query"], rows))
-    owners, answers = items(take(dns["answers"], rows))
+    owners, answers = list_items(take(dns["answers"], rows))
     holders = np.unique(pairs(index[owners], distinct(answers)[1]), axis=0)[:, 0].astype(np.int64)
     known = [name.lower() == "workgroup" or not name.isprintable() for name in names]
     is_group[rows] = ((np.bincount(holders, minlength=len(names)) > 1) | known)[index]

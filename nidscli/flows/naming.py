@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nidscli.arrow import from_numpy, from_texts, is_present, is_true, map_texts, take, to_numpy, whole
+from nidscli.arrow import from_numpy, from_texts, is_present, is_true, list_items, map_texts, take, to_numpy, whole
 from nidscli.flows.addresses import parse_addresses
 from nidscli.flows.captures.numbering import Numbering
 from nidscli.flows.events import FlowFinder, flow_rows, times_of
@@ -70,13 +70,12 @@ def leading_lookups(table: FlowTable, dns: pa.Table) -> np.ndarray:
 
 def answered_hosts(dns: pa.Table, hosts: HostFinder) -> tuple[np.ndarray, np.ndarray]:
     """For each answer that is a host's address: its row of `dns`, and the host."""
-    answers = whole(dns["answers"])
-    texts = answers.flatten().dictionary_encode()
+    lookups, answers = list_items(whole(dns["answers"]))
+    texts = answers.dictionary_encode()
     is_address = is_true(pc.match_substring_regex(texts.dictionary, _ADDRESS_LIKE))
     by_text = np.full(len(is_address) + 1, MISSING)
     by_text[:-1][is_address] = hosts.rows(parse_addresses(texts.dictionary.filter(from_numpy(is_address))))
     answered = by_text[to_numpy(texts.indices, np.int32, MISSING)]
-    lookups = np.repeat(np.arange(len(dns)), to_numpy(pc.list_value_length(answers), np.int64, 0))
     useful = (answered != MISSING) & is_present(dns["query"])[lookups]
     return lookups[useful], answered[useful]
 

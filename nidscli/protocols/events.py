@@ -82,6 +82,7 @@ EVENT_COLUMNS: dict[str, dict[str, pa.DataType]] = {
         "success": _FLAG,
         "inferred": _FLAG,  # from the sizes of encrypted messages
         "cleartext": _FLAG,  # the password could be read on the wire
+        "password_number": _SMALL,  # equal for equal clear passwords within one reading; an ordinal, not a hash
         "host_name": _TEXT,  # what the client calls itself
         "request_type": _TEXT,  # Kerberos: AS, TGS, or AP for a ticket that is presented to a service
         "target": _TEXT,  # Kerberos: the service that a ticket is for
@@ -118,7 +119,7 @@ EVENT_COLUMNS: dict[str, dict[str, pa.DataType]] = {
 
 # These reach no output. A body may hold a secret.
 INTERNAL_TYPES = ("sender", "dialogue")
-INTERNAL_COLUMNS = ("request_body",)
+INTERNAL_COLUMNS = ("request_body", "password_number")
 
 
 def schema(event_type: str) -> pa.Schema:

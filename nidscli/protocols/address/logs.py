@@ -3,8 +3,8 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nidscli.arrow import from_numpy, is_true
-from nidscli.protocols.logs.rows import Log, Made, OtherLog, Rows, fields, items, only
+from nidscli.arrow import from_numpy, is_true, list_items
+from nidscli.protocols.logs.rows import Log, Made, OtherLog, Rows, fields, only
 
 _GRANTS = ("offer", "ack")
 
@@ -21,7 +21,7 @@ def _zeek(rows: Rows, other: OtherLog) -> Made:
     rows = rows.having(**{end: pc.coalesce(*(rows[name] for name in names)) for end, names in ends.items()})
     leases = rows.where(rows.has("assigned_ip"))
     yield leases.events("address", service="dhcp", action="ack", mac=leases["mac"], address=leases["assigned_ip"])
-    exchanges, kinds = items(rows["msg_types"])
+    exchanges, kinds = list_items(rows["msg_types"])
     rows = rows.take(exchanges).having(action=pc.ascii_lower(kinds))
     claimed = pc.coalesce(rows["requested_addr"], _given(rows["client_addr"]))
     yield rows.events(

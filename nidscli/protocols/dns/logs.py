@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nidscli.arrow import distinct, from_texts, map_matching, take
-from nidscli.protocols.logs.rows import Log, Made, OtherLog, Rows, fields, first_item, gathered, items, only
+from nidscli.arrow import distinct, from_texts, list_items, map_matching, take
+from nidscli.protocols.logs.rows import Log, Made, OtherLog, Rows, fields, first_item, gathered, only
 
 
 def _numbered(runs: dict[int, str]) -> dict[int, str]:
@@ -50,7 +50,7 @@ def _zeek_answer(text: str) -> str | None:
 
 
 def _zeek(rows: Rows, other: OtherLog) -> Made:
-    owners, answers = items(rows["answers"])
+    owners, answers = list_items(rows["answers"])
     answers = map_matching(answers, "^(TXT |<unknown)", _zeek_answer)
     yield rows.events(
         "dns",
@@ -108,7 +108,7 @@ def _eve_answers(rows: Rows, opener: np.ndarray, is_first_reply: np.ndarray) -> 
     detailed = rows.has("dns/answers/rdata")
     lists = [only(rows["dns/answers/rdata"], is_first_reply)]
     lists += [only(rows[name], is_first_reply & ~detailed) for name in _GROUPED]
-    owners, texts = zip(*map(items, lists), (np.arange(len(rows)), rows["dns/rdata"]), strict=True)
+    owners, texts = zip(*map(list_items, lists), (np.arange(len(rows)), rows["dns/rdata"]), strict=True)
     answers = map_matching(pa.concat_arrays(list(texts)), "^[0-9a-f]{4}:[0-9a-f:]{34}$", _short_address)
     return opener[np.concatenate(owners)], answers
 

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nidscli.arrow import from_numpy, is_true, map_texts, take
-from nidscli.protocols.logs.rows import Log, Made, OtherLog, Rows, fields, items, look_up, only
+from nidscli.arrow import from_numpy, is_true, list_items, map_texts, take
+from nidscli.protocols.logs.rows import Log, Made, OtherLog, Rows, fields, look_up, only
 
 _CARRIERS = {"http": "http", "smb": "smb", "smtp": "smtp", "ftp_data": "ftp", "ftp-data": "ftp"}
 # The kinds of file_kinds.py, by Zeek's MIME type or libmagic's words. The first that matches counts.
@@ -63,7 +63,7 @@ def _carried(rows: Rows, by: str) -> Rows:
 def _zeek(rows: Rows, other: OtherLog) -> Made:
     rows = _carried(rows.where(~rows.has("parent_fuid")), by="source")
     http, ftp = other("http"), other("ftp")
-    requests, fuids = items(http["resp_fuids"])
+    requests, fuids = list_items(http["resp_fuids"])
     uris = take(http["uri"], np.append(requests, -1)[look_up(rows["fuid"], fuids)])
     commands = ftp.take(look_up(rows["fuid"], ftp["fuid"]))
     # Either end may open FTP's data connection, so only the command tells which way the file went.
@@ -84,7 +84,7 @@ def _zeek(rows: Rows, other: OtherLog) -> Made:
 
 
 def _zeek_smtp(rows: Rows, other: OtherLog) -> Made:
-    messages, fuids = items(rows["fuids"])
+    messages, fuids = list_items(rows["fuids"])
     yield rows.take(messages[not_in_files_log(fuids, other)]).events("file", service="smtp", upload=True)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nidscli.arrow import distinct, from_numpy, is_present, is_true, map_texts, scalar, take, to_numpy, whole
+from nidscli.arrow import distinct, from_numpy, is_among, is_present, is_true, map_texts, scalar, take, to_numpy, whole
 from nidscli.protocols.events import ADDRESS, COMMON_COLUMNS, EVENT_COLUMNS, FLOW, event_table
 
 AGAINST_FLOW = "against_flow"  # whether the row's source is its flow's destination; null without a flow
@@ -65,8 +65,7 @@ class Rows:
         return is_present(self[name])
 
     def among(self, name: str, texts: Collection[str]) -> np.ndarray:
-        found, index = distinct(self[name])
-        return np.array([*(text in texts for text in found[:-1]), False])[index]
+        return is_among(self[name], texts)
 
     def numbers(self, name: str) -> np.ndarray:
         """NaN where there is none."""
@@ -141,18 +140,13 @@ def look_up(wanted: pa.Array, keys: pa.Array) -> np.ndarray:
     return to_numpy(pc.index_in(wanted, value_set=keys, skip_nulls=True), np.int64, -1)
 
 
-def items(lists: pa.Array) -> tuple[np.ndarray, pa.Array]:
-    """Each item's row, and the items."""
-    return np.repeat(np.arange(len(lists)), to_numpy(pc.list_value_length(lists), np.int64, 0)), lists.flatten()
-
-
 def first_item(lists: pa.Array) -> pa.Array:
     lengths = to_numpy(pc.list_value_length(lists), np.int64, 0)
     return take(lists.flatten(), np.where(lengths > 0, np.cumsum(lengths) - lengths, -1))
 
 
 def gathered(rows: np.ndarray, texts: pa.Array, present: np.ndarray) -> pa.Array:
-    """The opposite of `items`. A list that is not `present` is null, and null items are left out."""
+    """The opposite of `list_items`. A list that is not `present` is null, and null items are left out."""
     order = np.argsort(rows, kind="stable")
     order = order[is_present(texts)[order]]
     offsets = np.append(0, np.cumsum(np.bincount(rows[order], minlength=len(present)))).astype(np.int32)
