@@ -102,8 +102,15 @@ def gather_bytes(data: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> t
     """These slices of `data` end to end, and where each now starts."""
     lengths = lengths.astype(np.int64)
     gathered = np.empty(lengths.sum(), np.uint8)
-    _gather(data, np.ascontiguousarray(starts), lengths, gathered)
+    _gather(data, np.ascontiguousarray(starts, np.int64), lengths, gathered)
     return gathered, np.cumsum(lengths) - lengths
+
+
+def pack_in_place(data: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Move these slices, which are in order, to the front of `data`. Gives where each now starts."""
+    lengths = lengths.astype(np.int64)
+    _gather(data, starts.astype(np.int64), lengths, data)
+    return np.cumsum(lengths) - lengths
 
 
 @lean_kernel

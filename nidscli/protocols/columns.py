@@ -22,6 +22,8 @@ def _offsets(sizes: np.ndarray) -> pa.Buffer:
 
 def binaries(data: np.ndarray, spans: np.ndarray) -> pa.Array:
     """Each row of `spans` is a start and an end in `data`. An empty one gives null."""
+    if not spans[:, 1].any():
+        return pa.nulls(len(spans), pa.binary())
     starts = spans[:, 0].astype(np.int64)
     sizes = np.maximum(np.minimum(spans[:, 1], len(data)) - starts, 0)
     buffers = [_validity(sizes > 0), _offsets(sizes), pa.py_buffer(gather_bytes(data, starts, sizes)[0])]
@@ -38,8 +40,13 @@ def texts(data: np.ndarray, spans: np.ndarray) -> pa.Array:
     try:
         return cells.cast(pa.string())
     except pa.ArrowInvalid:
-        values, rows = distinct_values(cells)
-        return take(from_texts([decoded(value) for value in values]), rows)
+        _, offsets, content = cells.buffers()
+        not_ascii = np.flatnonzero(np.frombuffer(content, np.uint8) > 127)
+        doubtful = np.unique(np.searchsorted(np.frombuffer(offsets, np.int32), not_ascii, side="right") - 1)
+        values, places = distinct_values(take(cells, doubtful))
+        escaped, rows = from_texts(list(map(decoded, values))).cast(pa.binary()), np.arange(len(cells))
+        rows[doubtful] = len(cells) + places
+        return take(pa.concat_arrays([cells, escaped]), rows).cast(pa.string())
 
 
 def distinct_values(cells: pa.Array) -> tuple[list, np.ndarray]:

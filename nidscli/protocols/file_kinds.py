@@ -4,6 +4,7 @@ import numpy as np
 
 from nidscli.compiled import int64, lean_kernel, subroutine
 from nidscli.octets import u8
+from nidscli.protocols.prefixes import look_up, prefix_table
 
 MAGIC_BYTES = 32  # no more are looked at
 
@@ -23,7 +24,7 @@ _MAGICS = {
     "cab": [b"MSCF"],
     "archive": [b"Rar!", b"7z\xbc\xaf", b"\xfd7zXZ", b"BZh9", b"\x28\xb5\x2f\xfd", b"!<arch>", b"\xed\xab\xee\xdb"],
     "image": [b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"\0\0\1\0", b"RIFF????WEBP"],
-    "media": [b"????ftyp", b"????styp", b"????moof", b"RIFF", b"OggS", b"ID3", b"FLV\1", b"\x1a\x45\xdf\xa3"],
+    "media": [b"\0???ftyp", b"\0???styp", b"\0???moof", b"RIFF", b"OggS", b"ID3", b"FLV\1", b"\x1a\x45\xdf\xa3"],
     "font": [b"wOFF", b"wOF2", b"OTTO", b"\0\1\0\0\0"],
     "asn1": [b"\x30\x82??\x30", b"\x30\x82??\x0a\1", b"\x30?\x30?\x30?\x30"],  # certificates, CRLs and OCSP
 }
@@ -36,14 +37,9 @@ _TEXT_MAGICS = {
 }
 FILE_KINDS = ("", *_MAGICS, *_TEXT_MAGICS, "text", "binary")
 FIRST_TEXT_KIND, TEXT, BINARY = 1 + len(_MAGICS), len(FILE_KINDS) - 2, len(FILE_KINDS) - 1
-_ANY = ord("?")
-_PATTERNS = np.array(
-    [
-        [FILE_KINDS.index(kind), len(magic), *magic.ljust(12, b"\0")]
-        for kind, magics in (_MAGICS | _TEXT_MAGICS).items()
-        for magic in magics
-    ],
-    np.uint8,
+_BINARY_STARTS, _TEXT_STARTS = (
+    prefix_table((FILE_KINDS.index(kind), magic) for kind, magics in group.items() for magic in magics)
+    for group in (_MAGICS, _TEXT_MAGICS)
 )
 
 
@@ -65,19 +61,9 @@ def kind_number(data: np.ndarray) -> int:
     text_start = int64(3 * (u8(data, 0) == 0xEF))  # a byte order mark
     while 9 <= u8(data, text_start) <= 32:
         text_start += 1
-    for row in range(len(_PATTERNS)):
-        kind, size = int64(_PATTERNS[row, 0]), int64(_PATTERNS[row, 1])
-        is_text = kind >= FIRST_TEXT_KIND
-        start, matched = text_start * is_text, int64(0)
-        while matched < size and start + matched < data.size:
-            found, wanted = u8(data, start + matched), _PATTERNS[row, 2 + matched]
-            if is_text & (65 <= found <= 90):
-                found += 32
-            if (found != wanted) & (is_text | (wanted != _ANY)):
-                break
-            matched += 1
-        if matched == size:
-            return kind
+    kind = look_up(_BINARY_STARTS, data, False) or look_up(_TEXT_STARTS, data[text_start:], True)
+    if kind:
+        return kind
     high = 0
     for at in range(data.size):
         high += data[at] > 126

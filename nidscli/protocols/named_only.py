@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from nidscli.compiled import int64, lean_kernel, subroutine
+from nidscli.compiled import lean_kernel, subroutine
 from nidscli.octets import u8, u16, u32
 from nidscli.protocols import services
 from nidscli.protocols.framing import TCP, UDP
+from nidscli.protocols.prefixes import look_up, prefix_table
 from nidscli.protocols.services import (
     DHCPV6,
     IKE,
@@ -22,7 +23,7 @@ from nidscli.protocols.services import (
     WIREGUARD,
 )
 
-_ANY, _BOTH = ord("?"), 0
+_BOTH = 0
 _OPENINGS = [
     (services.SSDP, UDP, [b"M-SEARCH * HTTP", b"NOTIFY * HTTP", b"HTTP/1.1 200", b"HTTP/1.0 200"]),
     (services.STUN, _BOTH, [b"\0???\x21\x12\xa4\x42", b"\1???\x21\x12\xa4\x42"]),
@@ -41,27 +42,10 @@ _OPENINGS = [
     (services.REDIS, TCP, [b"*?\r\n$"]),
     (services.DNP3, _BOTH, [b"\5\x64?\xc4", b"\5\x64?\x44", b"\5\x64\5\xc9", b"\5\x64\5\xc0"]),
 ]
-_PATTERNS = np.array(
-    [
-        [service, transport, len(start), *start.ljust(16, b"\0")]
-        for service, transport, starts in _OPENINGS
-        for start in starts
-    ],
-    np.uint8,
+_OVER_TCP, _OVER_UDP = (
+    prefix_table((service, start) for service, over, starts in _OPENINGS if over in (_BOTH, one) for start in starts)
+    for one in (TCP, UDP)
 )
-
-
-@subroutine
-def _by_opening(data: np.ndarray, transport: int) -> int:
-    for row in range(len(_PATTERNS)):
-        size, at = int64(_PATTERNS[row, 2]), int64(1)
-        if _PATTERNS[row, 3] != data[0] or size > data.size or 0 != _PATTERNS[row, 1] != transport:
-            continue
-        while at < size and (_PATTERNS[row, 3 + at] == data[at]) | (_PATTERNS[row, 3 + at] == _ANY):
-            at += 1
-        if at == size:
-            return int64(_PATTERNS[row, 0])
-    return UNKNOWN
 
 
 @subroutine
@@ -105,7 +89,7 @@ def _opening_segment(data: np.ndarray, length: int, port: int) -> int:
 def probe(data: np.ndarray, stream: np.record) -> int:
     if stream.position or not data.size:
         return UNKNOWN
-    service = _by_opening(data, stream.transport)
+    service = look_up(_OVER_TCP if stream.transport == TCP else _OVER_UDP, data, False)
     if service != UNKNOWN:
         return service
     if stream.transport == UDP:

@@ -33,6 +33,7 @@ CONNECTION = np.dtype(
         ("addresses", np.uint64, (2, 2)),  # the high and low half of each
         ("time_ns", np.int64),  # of its first data
         ("bytes", np.int64, 2),  # of payload on the wire, without retransmissions
+        ("end_position", np.int64, 2),  # of the FIN, if one was seen
         ("messages", np.int32, 2),
         ("turns_after_pause", np.int32, 2),
         ("printable", np.float32, 2),

@@ -7,12 +7,22 @@ import numpy as np
 import pyarrow as pa
 
 from nidscli.flows.captures.decode import Batch
+from nidscli.flows.dissection.digests import StreamDigests
 from nidscli.flows.dissection.growing import grown, padded
 from nidscli.flows.dissection.messages import Framing
 from nidscli.flows.dissection.neighbours import Neighbours
 from nidscli.flows.dissection.reassembly import Reassembly
-from nidscli.flows.dissection.tables import dialogues, with_ends
-from nidscli.flows.dissection.tracking import CLOSE, HANDSHAKE, IDLE_NS, RUN, SEGMENT, TRACK, track_packets
+from nidscli.flows.dissection.tables import Ends, dialogues
+from nidscli.flows.dissection.tracking import (
+    CLOSE,
+    HANDSHAKE,
+    IDLE_NS,
+    RUN,
+    SEGMENT,
+    TRACK,
+    read_headers,
+    track_packets,
+)
 from nidscli.protocols.events import Events
 from nidscli.protocols.parser import CONNECTION, Messages, Parser
 from nidscli.protocols.registry import PARSERS
@@ -27,7 +37,7 @@ class Dissector:
     def __init__(self, hash_files: bool = False) -> None:
         self.unparsed: Counter[str] = Counter()  # messages by service; filled in by `finish`
         self._reassembly, self._framing = Reassembly(), Framing(self._parse, hash_files)
-        self._neighbours = Neighbours()
+        self._neighbours, self._digests = Neighbours(), StreamDigests() if hash_files else None
         self._parsers: dict[str, Parser] = {}
         self._handshakes, self._tracks = np.zeros(0, HANDSHAKE), np.zeros(0, TRACK)
         self._free_slots = np.zeros(0, np.int32)
@@ -36,7 +46,8 @@ class Dissector:
 
     def add(self, batch: Batch) -> None:
         self._neighbours.add(batch)
-        if not (packets := len(batch.packets)):
+        headers = read_headers(batch.data, batch.packets)
+        if not (packets := len(headers)):
             return
         if len(self._free_slots) < packets:
             self._make_room(packets, int(batch.frames["time_ns"].min()))
@@ -47,7 +58,7 @@ class Dissector:
         self._runs = grown(self._runs, self._run_count + packets)
         segments, before = np.empty(packets, SEGMENT), self._connection_count
         count, self._connection_count, self._run_count = track_packets(
-            batch.data, batch.frames, batch.packets, batch.addresses, batch.conversations, batch.senders,
+            headers, batch.frames, batch.packets, batch.addresses, batch.conversations, batch.senders,
             self._handshakes, self._tracks, self._free_slots, self._connections, before, self._runs, self._run_count,
             segments,
         )  # fmt: skip
@@ -63,18 +74,23 @@ class Dissector:
         for pair in (name for name in CONNECTION.names or () if CONNECTION[name].shape):
             connections[pair][swapped] = connections[pair][swapped, ::-1]
         self.unparsed.update({SERVICE_NAMES[service]: int(self._framing.lost[service]) for service in PARSERS})
+        ends = Ends(connections)
         for path, parser in self._parsers.items():
             for transactions in parser.finish(connections):
-                tables[transactions.event_type].append(with_ends(transactions, connections))
+                if self._digests and transactions.event_type == "file":
+                    self._digests.fill_in(transactions, connections)
+                tables[transactions.event_type].append(ends.table(transactions))
             self.unparsed[next(SERVICE_NAMES[key] for key in PARSERS if PARSERS[key] == path)] += parser.unparsed
         tables["address"] += self._neighbours.tables()
         self.unparsed = +self.unparsed
-        tables["dialogue"].append(with_ends(dialogues(connections, self._runs[: self._run_count]), connections))
+        tables["dialogue"].append(ends.table(dialogues(connections, self._runs[: self._run_count])))
         events = {event_type: pa.concat_tables(parts) for event_type, parts in tables.items() if parts}
         return {event_type: table for event_type, table in events.items() if len(table)}
 
     def _frame(self, data: np.ndarray, segments: np.ndarray) -> None:
         ordered = self._reassembly.order(data, segments)
+        if self._digests:
+            self._digests.add(data, self._reassembly.held_data, ordered, self._tracks, self._connections)
         self._framing.add(data, self._reassembly.held_data, ordered, self._tracks, self._connections)
 
     def _parse(self, messages: Messages) -> None:
@@ -106,7 +122,7 @@ class Dissector:
 
     def _limit_waiting(self) -> None:
         while True:
-            self._reassembly.forget()
+            self._reassembly.compact()
             self._framing.compact()
             if self._waiting_bytes() <= MAX_WAITING_BYTES:
                 return

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nidscli.compiled import int64, lean_kernel, subroutine
+from nidscli.compiled import int64, lean_kernel, prefetch, subroutine
 from nidscli.flows.dissection.growing import grown
 from nidscli.flows.dissection.tracking import CLOSE, DATAGRAM, GAP, HELD_DATA
-from nidscli.octets import append_bytes, gather_bytes
+from nidscli.octets import append_bytes, pack_in_place
 from nidscli.protocols.framing import CLIENT, EITHER, LOST, MAX_KEPT, NEED_MORE, SKIP, STREAM, TCP
 from nidscli.protocols.parser import END, MESSAGE, Messages
 from nidscli.protocols.registry import frame, probe
@@ -18,6 +18,7 @@ from nidscli.protocols.unknown import describe_start
 PROBED_SEGMENTS = 16  # of each direction; later, only those that begin a turn
 _PROBED_BYTES = 16  # a stream's start is put together until a probe has this many
 _OUTPUT_BYTES, _OUTPUT_MESSAGES = 1 << 22, 1 << 15
+_AHEAD = 8  # segments, whose memory is fetched early
 _STEP_MESSAGES = 4  # the most that one step writes
 
 _FILL = np.dtype([(name, np.int64) for name in ("segments", "messages", "output", "buffers")])
@@ -59,9 +60,11 @@ class Framing:
     def compact(self) -> None:
         streams = self.streams
         rows = np.flatnonzero(streams["buffer_room"])
+        rows = rows[np.argsort(streams["buffer_start"][rows])]
         sizes = streams["buffer_room"][rows] = streams["buffer_size"][rows]
-        data, streams["buffer_start"][rows] = gather_bytes(self._buffers, streams["buffer_start"][rows], sizes)
-        self._buffers, self._fill["buffers"] = grown(data, len(data) + _OUTPUT_BYTES), len(data)
+        streams["buffer_start"][rows] = pack_in_place(self._buffers, streams["buffer_start"][rows], sizes)
+        self._fill["buffers"] = sizes.sum()
+        self._buffers = grown(self._buffers, self.buffered_bytes * 3 // 2 + _OUTPUT_BYTES)
 
 
 @subroutine
@@ -139,7 +142,10 @@ def _frame_segments(
     fill = fills[0]
     while fill.segments < segments.size:
         segment = segments[fill.segments]
-        number = int64(segment.stream)
+        number, coming = int64(segment.stream), segments[min(fill.segments + _AHEAD, segments.size - 1)]
+        prefetch(streams, int64(coming.stream))
+        prefetch(streams, coming.stream ^ 1)
+        prefetch(data, int64(coming.start))
         if segment.kind == CLOSE and not streams[number].buffer_size:
             number += 1
         stream, peer, first = streams[number], streams[number ^ 1], number & ~1

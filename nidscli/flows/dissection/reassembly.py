@@ -1,19 +1,31 @@
 """TCP segments put in order, each byte once. Where two segments overlap, the one that was passed on first counts.
 
 A segment that comes early is held until the hole before it is filled. The hole becomes a gap when the peer
-acknowledges it, when too many segments wait behind it, or when the connection ends.
+acknowledges it, when too many segments wait behind it or for too long, or when the connection ends.
 """
 
 import numpy as np
 
 from nidscli.compiled import int64, lean_kernel, subroutine
 from nidscli.flows.dissection.growing import grown
-from nidscli.flows.dissection.tracking import CLOSE, DATAGRAM, GAP, HELD_DATA, SEGMENT
-from nidscli.octets import append_bytes, gather_bytes
+from nidscli.flows.dissection.tracking import CLOSE, DATAGRAM, GAP, HELD_DATA, SEGMENT, STOP_WAITING
+from nidscli.octets import append_bytes, pack_in_place
+from nidscli.protocols.columns import joined
 
 MAX_HELD_SEGMENTS = 1024  # of one direction
+MAX_WAIT_NS = 60 * 10**9
+_LEAST_ROOM = 1 << 22
 
-_QUEUE = np.dtype([("expected", np.int64), ("first", np.int32), ("last", np.int32), ("held", np.int32)], align=True)
+_QUEUE = np.dtype(
+    [
+        ("expected", np.int64),
+        ("unbroken_from", np.int64),  # all from here to the end of the last held segment is held
+        ("first", np.int32),
+        ("last", np.int32),
+        ("held", np.int32),
+    ],
+    align=True,
+)
 
 
 class Reassembly:
@@ -29,28 +41,44 @@ class Reassembly:
         """Segments that follow one another, and the gaps between them. HELD_DATA lies in `held_data`."""
         captured = int(segments["captured"].sum())
         if self.held_bytes + captured > len(self.held_data) or self._held_count + len(segments) > len(self._held):
-            self._compact(len(segments), captured)
-        ordered = np.empty(2 * (len(segments) + self._held_count), SEGMENT)
+            self.compact(len(segments), captured)
+            segments = joined([self._overdue(int(segments["time_ns"].min(initial=1 << 62))), segments])
+        ordered = np.empty(2 * (len(segments) + self._held_count) + 1, SEGMENT)
         count, self._held_count, self.held_bytes = _order(
             data, segments, self.queues, self._held, self._next, self._held_count, self.held_data, self.held_bytes,
             ordered,
         )  # fmt: skip
         return ordered[:count]
 
-    def _compact(self, more_segments: int, more_bytes: int) -> None:
+    def _overdue(self, now_ns: int) -> np.ndarray:
+        held = self._held[1 : self._held_count]
+        overdue = held.compress(now_ns - held["time_ns"] > MAX_WAIT_NS)
+        overdue["kind"] = STOP_WAITING
+        return overdue
+
+    def compact(self, more_segments: int = 0, more_bytes: int = 0) -> None:
+        """Let go of what was passed on."""
         waiting = self._next[: self._held_count] >= 0
-        rows, held = np.cumsum(waiting, dtype=np.int32) - 1, self._held[: self._held_count][waiting]
-        streams = np.unique(held["stream"][1:])
+        rows, held = np.cumsum(waiting, dtype=np.int32) - 1, self._held[: self._held_count].compress(waiting)
+        streams = held["stream"][1:]
         for end in ("first", "last"):
             self.queues[end][streams] = rows[self.queues[end][streams]]
-        data, held["start"] = gather_bytes(self.held_data, held["start"], held["captured"])
-        self._next = grown(rows[self._next[: self._held_count][waiting]], len(held) + more_segments)
-        self._held, self._held_count = grown(held, len(held) + more_segments), len(held)
-        self.held_data, self.held_bytes = grown(data, len(data) + more_bytes), len(data)
+        held["start"] = pack_in_place(self.held_data, held["start"], held["captured"])
+        self._next[: len(held)] = rows[self._next[: self._held_count][waiting]]
+        self._held[: len(held)], self._held_count = held, len(held)
+        self._held, self._next = (grown(array, 2 * (len(held) + more_segments)) for array in (self._held, self._next))
+        self.held_bytes = int(held["captured"].sum())
+        self.held_data = grown(self.held_data, self.held_bytes * 3 // 2 + more_bytes + _LEAST_ROOM)
 
-    def forget(self) -> None:
-        """Let go of what was passed on."""
-        self._compact(0, 0)
+
+@subroutine
+def _drop_repeated(segment: np.record, until: int) -> bool:
+    """Take off its bytes before this position. Gives whether any are left."""
+    repeated = min(max(until - segment.position, 0), segment.length)
+    segment.position, segment.length = segment.position + repeated, segment.length - repeated
+    segment.start += min(repeated, segment.captured)
+    segment.captured = max(segment.captured - repeated, 0)
+    return segment.length > 0
 
 
 @subroutine
@@ -60,15 +88,10 @@ def _pass_on(segment: np.record, queue: np.record, ordered: np.ndarray, count: i
         gap = ordered[count]
         gap.kind, gap.captured, gap.length = GAP, 0, min(segment.position - queue.expected, 1 << 30)
         queue.expected, count = segment.position, count + 1
-    repeated = queue.expected - segment.position
-    if repeated >= segment.length:
-        return count
     ordered[count] = segment
-    rest = ordered[count]
-    rest.start, rest.length = rest.start + min(repeated, rest.captured), rest.length - repeated
-    rest.captured = max(rest.captured - repeated, 0)
-    queue.expected += rest.length
-    return count + 1
+    has_news = _drop_repeated(ordered[count], queue.expected)
+    queue.expected += ordered[count].length
+    return count + has_news
 
 
 @subroutine
@@ -94,6 +117,8 @@ def _insert(row: int, queue: np.record, held: np.ndarray, following: np.ndarray)
             before = following[before]
         following[row], following[before] = following[before], row
     if not following[row]:
+        if not queue.held or position > held[queue.last].position + held[queue.last].length:
+            queue.unbroken_from = position
         queue.last = row
     queue.held += 1
 
@@ -120,11 +145,14 @@ def _order(
                     count = _release(queues[stream], int64(1 << 62), held, following, ordered, count)
             ordered[count], count = segment, count + 1
             continue
-        count = _release(queues[segment.stream ^ 1], segment.acknowledged, held, following, ordered, count)
-        until = int64(0)
-        if segment.position <= queue.expected:
+        if segment.acknowledged > queues[segment.stream ^ 1].expected and segment.kind != STOP_WAITING:
+            count = _release(queues[segment.stream ^ 1], segment.acknowledged, held, following, ordered, count)
+        until, last = int64(0), held[queue.last if queue.held else 0]
+        if segment.kind == STOP_WAITING:
+            until = segment.position
+        elif segment.position <= queue.expected:
             count = _pass_on(segment, queue, ordered, count)
-        else:
+        elif queue.unbroken_from > segment.position or _drop_repeated(segment, last.position + last.length):
             held[held_count] = segment
             held[held_count].kind, held[held_count].start = HELD_DATA, held_bytes
             held_bytes = append_bytes(held_data, held_bytes, data[segment.start : segment.start + segment.captured])

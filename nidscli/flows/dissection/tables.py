@@ -3,24 +3,31 @@
 import numpy as np
 import pyarrow as pa
 
-from nidscli.arrow import from_numpy
+from nidscli.arrow import from_numpy, take
 from nidscli.protocols.columns import addresses, lists, named
 from nidscli.protocols.events import event_table
 from nidscli.protocols.parser import Transactions
 from nidscli.protocols.services import SERVICE_NAMES, UNKNOWN
 
 
-def with_ends(transactions: Transactions, connections: np.ndarray) -> pa.Table:
-    rows = transactions.connections.astype(np.intp)
-    clients = 2 * rows + (0 if transactions.from_server is None else transactions.from_server)
-    hosts, ports = connections["addresses"].reshape(-1, 2), connections["ports"].reshape(-1).astype(np.int32)
-    columns = {
-        "time_ms": from_numpy(transactions.time_ns // 1_000_000),
-        "protocol": from_numpy(connections["transport"][rows].astype(np.int32)),
-    }
-    for name, ends in (("src", clients), ("dst", clients ^ 1)):
-        columns |= {f"{name}_ip": addresses(hosts.take(ends, axis=0)), f"{name}_port": from_numpy(ports.take(ends))}
-    return event_table(transactions.event_type, columns | transactions.columns)
+class Ends:
+    """The addresses and ports of every connection."""
+
+    def __init__(self, connections: np.ndarray) -> None:
+        self._hosts = addresses(connections["addresses"].reshape(-1, 2))
+        self._ports = connections["ports"].astype(np.int32).reshape(-1)
+        self._transports = connections["transport"].astype(np.int32)
+
+    def table(self, transactions: Transactions) -> pa.Table:
+        rows = transactions.connections.astype(np.intp)
+        clients = 2 * rows + (0 if transactions.from_server is None else transactions.from_server)
+        columns = {
+            "time_ms": from_numpy(transactions.time_ns // 1_000_000),
+            "protocol": from_numpy(self._transports.take(rows)),
+        }
+        for name, ends in (("src", clients), ("dst", clients ^ 1)):
+            columns |= {f"{name}_ip": take(self._hosts, ends), f"{name}_port": from_numpy(self._ports.take(ends))}
+        return event_table(transactions.event_type, columns | transactions.columns)
 
 
 def dialogues(connections: np.ndarray, runs: np.ndarray) -> Transactions:

@@ -6,15 +6,16 @@ so a snap length changes nothing.
 
 import numpy as np
 
-from nidscli.compiled import int64, lean_kernel, subroutine
+from nidscli.compiled import int64, lean_kernel, prefetch, subroutine
 from nidscli.flows.table import ACK, FIN, ICMP, ICMPV6, IDLE_TIMEOUT_MS, RST, SYN, TCP, UDP
-from nidscli.octets import u8, u16, u32
+from nidscli.octets import u8, u32
 
 IDLE_NS = IDLE_TIMEOUT_MS * 1_000_000
 PAUSE_NS = 1_000_000_000
 LISTED_MESSAGES = 16
 _WINDOW = 1 << 24  # a sequence number further off than this starts the count anew
 _EPHEMERAL_PORTS = 32768
+_AHEAD = 16  # packets, whose memory is fetched early
 _LARGEST = (1 << 31) - 1
 
 # By conversation, which is a five-tuple. Pairs are by the sender's number.
@@ -60,7 +61,8 @@ SEGMENT = np.dtype(
     ],
     align=True,
 )
-DATAGRAM, DATA, HELD_DATA, GAP, CLOSE = range(5)  # kinds of segment
+DATAGRAM, DATA, HELD_DATA, GAP, STOP_WAITING, CLOSE = range(6)  # kinds of segment
+_HEADER = np.dtype([(name, np.int32) for name in ("packet", "start", "length", "sequence", "acknowledged")])
 
 
 @subroutine
@@ -102,6 +104,14 @@ def _note_syn(handshake: np.record, tracks: np.ndarray, sender: int, sequence: i
 
 
 @subroutine
+def _note_end(track: np.record, connection: np.record, side: int, sequence: int, flags: int) -> None:
+    track.closed |= 3 if flags & RST else 1 << side
+    if track.anchored[side] and not flags & RST:
+        highest = track.highest[side]
+        connection.end_position[side] = highest + _distance(sequence, track.first_sequence[side] + highest)
+
+
+@subroutine
 def _note_data(
     track: np.record, connection: np.record, side: int, size: int, time_ns: int, runs: np.ndarray, run_count: int
 ) -> int:
@@ -124,9 +134,31 @@ def _note_data(
     return run_count
 
 
+def read_headers(data: np.ndarray, packets: np.ndarray) -> np.ndarray:
+    """The packets that carry data, or open or close a connection."""
+    headers = np.empty(len(packets) + 1, _HEADER)
+    return headers[: _read_headers(data, packets, headers)]
+
+
+@lean_kernel
+def _read_headers(data: np.ndarray, packets: np.ndarray, headers: np.ndarray) -> int:
+    count = int64(0)
+    for row in range(packets.size):
+        prefetch(data, packets[min(row + _AHEAD, packets.size - 1)].transport_start + 4)
+        packet, header = packets[row], headers[count]
+        at, is_tcp, is_udp = int64(packet.transport_start), packet.protocol == TCP, packet.protocol == UDP
+        size, word = max(u8(data, at + 12) >> 4 << 2, 20) if is_tcp else 8, u32(data, at + 4)
+        length = packet.wire_end - at - size
+        header.length = min(length, (word >> 16) - 8) if is_udp & (word >> 16 >= 8) else length
+        header.packet, header.start, header.sequence, header.acknowledged = row, at + size, word, u32(data, at + 8)
+        is_readable = (is_tcp | is_udp | _is_ping(packet)) & (at + (14 if is_tcp else 8) <= packet.end)
+        count += is_readable & ((header.length > 0) | (packet.tcp_flags & (SYN | FIN | RST) != 0))
+    return count
+
+
 @lean_kernel
 def track_packets(
-    data: np.ndarray,
+    headers: np.ndarray,
     frames: np.ndarray,
     packets: np.ndarray,
     addresses: np.ndarray,
@@ -143,19 +175,13 @@ def track_packets(
 ) -> tuple[int, int, int]:
     """Gives the counts of segments, connections and runs. New connections take `free_slots` in order."""
     count, taken = int64(0), int64(0)
-    for row in range(packets.size):
+    for number in range(headers.size):
+        header = headers[number]
+        row, length = int64(header.packet), int64(header.length)
         packet = packets[row]
-        at, is_tcp, flags = int64(packet.transport_start), packet.protocol == TCP, int64(packet.tcp_flags)
-        header = max(u8(data, at + 12) >> 4 << 2, 20) if is_tcp else 8
-        if at + (14 if is_tcp else 8) > packet.end or not (is_tcp or packet.protocol == UDP or _is_ping(packet)):
-            continue
-        length = packet.wire_end - at - header
-        if packet.protocol == UDP and u16(data, at + 4) >= 8:
-            length = min(length, u16(data, at + 4) - 8)
-        if length <= 0 and not flags & (SYN | FIN | RST):
-            continue
+        is_tcp, flags = packet.protocol == TCP, int64(packet.tcp_flags)
         handshake, sender, time_ns = handshakes[conversations[row]], int64(senders[row]), frames[packet.frame].time_ns
-        sequence = u32(data, at + 4) + (flags & SYN != 0) & 0xFFFFFFFF
+        sequence = header.sequence + (flags & SYN != 0) & 0xFFFFFFFF
         if flags & SYN:
             _note_syn(handshake, tracks, sender, sequence, flags)
         if handshake.slot:
@@ -163,8 +189,8 @@ def track_packets(
             if (not is_tcp or track.closed == 3) and time_ns - track.last_ns >= IDLE_NS and length > 0:
                 track.replaced, handshake.slot = True, 0
                 handshake.seen[0], handshake.seen[1] = False, False
-            elif flags & (FIN | RST):
-                track.closed |= 3 if flags & RST else 1 << (sender ^ track.client)
+            elif flags & (FIN | RST) and (length <= 0 or flags & RST):
+                _note_end(track, connections[track.connection], sender ^ track.client, sequence, flags)
         if length <= 0 or flags & RST:
             continue
 
@@ -196,14 +222,16 @@ def track_packets(
             position += ahead
             if track.anchored[1 - side] and flags & ACK:
                 highest = track.highest[1 - side]
-                ahead = _distance(u32(data, at + 8), track.first_sequence[1 - side] + highest)
+                ahead = _distance(header.acknowledged, track.first_sequence[1 - side] + highest)
                 acknowledged = highest + ahead if abs(ahead) <= _WINDOW else -1
         if position + length > track.highest[side]:
             size, track.highest[side] = position + length - track.highest[side], position + length
             run_count = _note_data(track, connections[track.connection], side, size, time_ns, runs, run_count)
+        if flags & FIN:
+            _note_end(track, connections[track.connection], side, sequence + length, flags)
         segment.time_ns, segment.position, segment.acknowledged = time_ns, position, acknowledged
         segment.stream, segment.kind = 2 * (handshake.slot - 1) + side, DATA if is_tcp else DATAGRAM
-        segment.start, segment.length = at + header, length
-        segment.captured = min(max(packet.end - at - header, 0), length)
+        segment.start, segment.length = header.start, length
+        segment.captured = min(max(packet.end - header.start, 0), length)
         count += 1
     return count, connection_count, run_count

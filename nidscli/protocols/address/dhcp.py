@@ -2,13 +2,14 @@
 
 import struct
 from collections.abc import Iterator
+from functools import lru_cache
 from socket import inet_ntoa
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from nidscli.arrow import from_texts
+from nidscli.arrow import from_texts, take
 from nidscli.protocols.address.framer import MAGIC_COOKIE, MAGIC_COOKIE_AT
 from nidscli.protocols.address.neighbours import IPV4_MAPPED, mac_texts
 from nidscli.protocols.columns import addresses, decoded, lists, named, optional_texts
@@ -27,7 +28,7 @@ class _Message(NamedTuple):
     action: int
     mac: int
     address: int
-    host_name: str | None
+    host_name: str
     routers: bytes
     name_servers: bytes
 
@@ -36,7 +37,7 @@ class DhcpParser:
     def __init__(self) -> None:
         self.unparsed = 0
         self._messages: list[_Message] = []
-        self._names: dict[tuple[int, bytes], str | None] = {}  # what the client of each exchange called itself
+        self._names: dict[tuple[int, bytes], str] = {}  # what the client of each exchange called itself
 
     def add(self, messages: Messages) -> None:
         rows = messages.rows[["connection", "time_ns", "from_client", "start", "size"]].tolist()
@@ -46,20 +47,19 @@ class DhcpParser:
                 self.unparsed += 1
                 continue
             operation, mac_size, exchange, own_address, given_address, mac = _HEADER.unpack_from(message)
-            options = _options(message)
-            action = options.get(_MESSAGE_TYPE, b"")[:1]
-            name = self._names[exchange, mac] = _host_name(options) or self._names.get((exchange, mac))
+            action, name, routers, name_servers = _read_options(message[MAGIC_COOKIE_AT + 4 :])
+            name = self._names[exchange, mac] = name or self._names.get((exchange, mac), "")
             self._messages.append(
                 _Message(
                     connection,
                     time_ns,
                     from_client == (operation == _REPLY),
-                    action[0] if action and action[0] < len(_ACTIONS) else 0,
+                    action,
                     int.from_bytes(mac) if mac_size == 6 else 0,
                     given_address or own_address,
                     name,
-                    options.get(_ROUTERS, b""),
-                    options.get(_NAME_SERVERS, b""),
+                    routers,
+                    name_servers,
                 )
             )
 
@@ -80,16 +80,18 @@ class DhcpParser:
         yield Transactions("address", connection, time_ns, columns, from_server)
 
 
-def _options(message: bytes) -> dict[int, bytes]:
-    options, at = {}, MAGIC_COOKIE_AT + 4
-    while at + 1 < len(message) and message[at] != _LAST:
-        if message[at] == _PAD:
-            at = len(message) - len(message[at:].lstrip(b"\0"))
-        elif (end := at + 2 + message[at + 1]) <= len(message):
-            options[message[at]], at = message[at + 2 : end], end
-        else:
-            break
-    return options
+@lru_cache(256)
+def _read_options(raw: bytes) -> tuple[int, str, bytes, bytes]:
+    """The action, the host's name, the routers and the name servers."""
+    options, at, size = {}, 0, len(raw.rstrip(b"\0"))
+    while at + 1 < size and raw[at] != _LAST:
+        end = at + 1 if raw[at] == _PAD else at + 2 + raw[at + 1]
+        if end <= len(raw):
+            options[raw[at]] = raw[at + 2 : end]
+        at = end
+    action = int.from_bytes(options.get(_MESSAGE_TYPE, b"")[:1])
+    addressed = options.get(_ROUTERS, b""), options.get(_NAME_SERVERS, b"")
+    return action if action < len(_ACTIONS) else 0, _host_name(options), *addressed
 
 
 def _host_name(options: dict[int, bytes]) -> str:
@@ -100,6 +102,7 @@ def _host_name(options: dict[int, bytes]) -> str:
 
 
 def _address_lists(options: tuple[bytes, ...]) -> pa.Array:
-    counts = np.array([len(option) // 4 for option in options])
-    items = [inet_ntoa(option[at : at + 4]) for option in options for at in range(0, len(option) - 3, 4)]
-    return lists(from_texts(items), counts, counts > 0)
+    distinct = {option: number for number, option in enumerate(dict.fromkeys(options))}
+    counts = np.array([len(option) // 4 for option in distinct])
+    items = [inet_ntoa(option[at : at + 4]) for option in distinct for at in range(0, len(option) - 3, 4)]
+    return take(lists(from_texts(items), counts, counts > 0), np.array([distinct[option] for option in options]))

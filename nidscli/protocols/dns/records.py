@@ -15,7 +15,7 @@ ROOM_FOR_MESSAGE = (MAX_QUESTIONS + MAX_ANSWERS) * (MAX_TXT + 512)  # of text
 _A, _NS, _CNAME, _SOA, _PTR, _MX, _TXT, _AAAA, _NB, _SRV, _DNAME = 1, 2, 5, 6, 12, 15, 16, 28, 32, 33, 39
 _DIGITS, _TXT_WORD, _UNKNOWN_TYPE = pattern(b"0123456789abcdef"), pattern(b"TXT "), pattern(b"<unknown type=")
 _ELLIPSIS = pattern("…".encode())
-_RELEASE = 6  # an opcode of NBNS
+_RELEASE, _GROUP_NAME = 6, 0x80  # an opcode and a flag of NBNS
 _SPACE, _DOT, _COLON, _CLOSING = b" .:>"
 
 # One for each question of a message, or one for a message without questions.
@@ -187,6 +187,8 @@ def read_messages(
             size = u16(message, at - 2)
             if at < HEADER or at + size > message.size:
                 break
+            if netbios & (size >= 6) & (u16(message, at - 10) == _NB) & (u8(message, at) >= _GROUP_NAME):
+                break  # a workgroup is nobody's own name
             stop = _write_answer(message, at, size, u16(message, at - 10), netbios, text, end)
             if stop > end:
                 answers[answer_count, 0], answers[answer_count, 1], end = end, stop, stop

@@ -137,10 +137,7 @@ def _frame_body(data: np.ndarray, stream: np.record) -> tuple[int, int]:
         stream.kind = MORE_BODY
         return min(left, stream.in_hand, MAX_KEPT), MAX_KEPT if stream.hashing else SKIP
     wanted = min(left, REQUEST_BODY_BYTES if stream.state & _SENDS_REQUESTS else MAGIC_BYTES)
-    if stream.new_turn and 0 < stream.searched < wanted and start_line(data[stream.searched :]) >= 0:
-        wanted = int64(stream.searched)
-        stream.content_end = stream.position + wanted
-    elif data.size < wanted and not stream.cut:
+    if data.size < wanted and not stream.cut:
         return NEED_MORE, 0
     stream.kind, stream.state = BODY_START, stream.state | _BODY_BEGUN
     return min(wanted, stream.in_hand), wanted
@@ -185,6 +182,8 @@ def frame(data: np.ndarray, stream: np.record, peer: np.record) -> tuple[int, in
         kind = start_line(data)
     if in_body and kind == (RESPONSE if stream.state & _SENDS_REQUESTS else REQUEST):
         kind = -1  # such as a request that is echoed
+    if in_body and stream.new_turn and stream.searched and start_line(data[stream.searched :]) >= 0:
+        kind, stream.content_end = -1, min(stream.position + stream.searched, stream.content_end)
     if kind >= 0:
         return _frame_head(data, stream, peer, kind)
     if in_body:

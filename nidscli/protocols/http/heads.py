@@ -13,7 +13,6 @@ from nidscli.protocols.http.framer import (
     LINE_FEED,
     RESPONSE,
     SPACE,
-    UNSIZED,
     VERSION,
     decimal,
     trimmed_end,
@@ -48,10 +47,10 @@ MARK = np.dtype(
         ("body_size", np.int64),  # of a head; this and the next three are filled in by `measure_bodies`
         ("body", np.int32),  # the row of its BODY_START, or -1
         ("reply", np.int32),  # of a request: the row of its response, or -1
-        ("whole", np.bool_),  # the body came to its end
+        ("whole", np.bool_),  # the body came to its declared end
         ("connection", np.int32),
         ("length", np.int32),
-        ("status", np.int16),
+        ("status", np.int16),  # of a request: 1 for HEAD
         ("kind", np.uint8),
         ("file_kind", np.uint8),
         ("from_client", np.bool_),
@@ -151,7 +150,7 @@ def measure_bodies(marks: np.ndarray, order: np.ndarray) -> None:
             elif head.count >= 0:
                 head.body_size, head.whole = min(head.count, span), head.count <= span
             elif (head.count == CHUNKED) | (head.kind == RESPONSE):
-                head.body_size, head.whole = span, head.count == UNSIZED
+                head.body_size = span
         mark.body, mark.reply, row = -1, -1, order[place] if mark.kind <= RESPONSE else -1
 
 

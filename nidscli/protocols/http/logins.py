@@ -14,14 +14,15 @@ from nidscli.protocols.columns import decoded, distinct_values, named, numbers, 
 
 _REFUSALS = (401, 403, 407)
 _LONGEST_USER = 256
+_SHORTEST_KEY, _NO_PASSWORD = 16, (b"", b"x", b"x-oauth-basic", b"api_token")  # some APIs take their key as the user
 # A field's name in a form, a query, JSON or a multipart form, and then its value.
 _FIELD = r"""(?i)(?:^|[?&"'])(?:[\w.-]{{0,30}}(?:[_.\[-]|%5b))?(?:{})(?:\]|%5d)?(?:=|"\s*:\s*"|"\r\n\r\n)"""
 _PASSWORD = _FIELD.format(r"(?:user|login|txt)?(?:password|passwd|passwort|pass|pwd|psw)|pw") + r'[^&"\s]'
 _USER = re.compile(
     _FIELD.format(r"(?:txt)?user(?:_?(?:name|id|login))?|login(?:_?(?:name|id))?|log|e?mail|account|uname|usr|uid")
-    + r'([^&"\r\n]+)'
+    + r'([^&"=\r\n]+)'
 )
-_ANY_NAME = re.compile(_FIELD.format("name") + r'([^&"\r\n]+)')
+_ANY_NAME = re.compile(_FIELD.format("name") + r'([^&"=\r\n]+)')
 _DIGEST_USER = re.compile(r'(?i)\busername="([^"]*)')
 
 
@@ -79,8 +80,8 @@ def _from_header(header: str) -> _Attempt | None:
         return None
     if scheme == "basic":
         user, colon, password = token.partition(b":")
-        # A name without a password is commonly an API key.
-        return _Attempt(decoded(user) if colon and (password or len(user) < 16) else None, True)
+        is_key = not colon or (len(user) >= _SHORTEST_KEY and password.lower() in _NO_PASSWORD)
+        return _Attempt(None if is_key else decoded(user), True)
     if b"NTLMSSP\0" not in token:
         return _Attempt(None, False) if scheme != "ntlm" else None  # a Kerberos ticket names its user in cipher
     if b"NTLMSSP\0\3" not in token:

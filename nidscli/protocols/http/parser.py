@@ -9,13 +9,14 @@ import pyarrow.compute as pc
 
 from nidscli.arrow import from_numpy, is_present, take
 from nidscli.protocols.columns import joined, named, numbers, texts
-from nidscli.protocols.file_kinds import FILE_KINDS
+from nidscli.protocols.file_kinds import BINARY, FILE_KINDS
 from nidscli.protocols.http.files import BodyHasher, file_names
-from nidscli.protocols.http.framer import MORE_BODY, REQUEST, RESPONSE
+from nidscli.protocols.http.framer import MORE_BODY, REQUEST, RESPONSE, UNSIZED
 from nidscli.protocols.http.heads import FIELDS, HEADER_NAMES, MARK, measure_bodies, pair, read_messages
 from nidscli.protocols.http.logins import logins
 from nidscli.protocols.parser import Messages, Transactions
 
+_PARTIAL_CONTENT = 206
 _REQUEST_FIELDS = ("method", "host", "uri", "user_agent", "referrer")
 
 
@@ -45,8 +46,7 @@ class HttpParser:
         from_server = marks["from_client"][firsts] != (requests >= 0)
         # An encoded body's first bytes show only its encoding.
         kinds = np.where(marks["body"] >= 0, marks["file_kind"][marks["body"]], 0)
-        kinds[is_present(fields["content_encoding"]) & (kinds == FILE_KINDS.index("gzip"))] = 0
-        kinds[is_present(fields["content_encoding"]) & (kinds == FILE_KINDS.index("binary"))] = 0
+        kinds[is_present(fields["content_encoding"]) & np.isin(kinds, (FILE_KINDS.index("gzip"), BINARY))] = 0
 
         status = _of(marks["status"], responses)
         columns = {field: take(fields[field], requests) for field in _REQUEST_FIELDS} | {
@@ -66,19 +66,25 @@ class HttpParser:
 
         for heads, upload in ((requests, True), (responses, False)):
             rows = np.flatnonzero(_of(marks["body_size"], heads) > 0)
-            heads = heads[rows]
-            digests, decoded_kinds = self._hasher.results(marks, heads)
+            heads, carriers = heads[rows], marks.take(heads[rows])
             bodies = take(columns["request_body"], rows if upload else np.full(len(rows), -1))
-            names = file_names(take(fields["content_disposition"], heads), take(columns["uri"], rows), bodies)
-            file_columns = {
-                "service": named(np.zeros(len(rows)), ["http"]),
-                "name": names,
-                "kind": pc.coalesce(decoded_kinds, named(kinds[heads], FILE_KINDS)),
-                "size": from_numpy(marks["body_size"][heads]),
-                "sha256": digests,
-                "upload": from_numpy(np.full(len(rows), upload)),
+            stated = {
+                "name": file_names(take(fields["content_disposition"], heads), take(columns["uri"], rows), bodies),
+                "kind": named(kinds[heads], FILE_KINDS),
+                "size": from_numpy(carriers["body_size"]),
             }
-            yield Transactions("file", connection[rows], marks["time_ns"][heads], file_columns, from_server[rows])
+            hashed = self._hasher.columns(heads, carriers["body_size"], _are_whole(carriers, connections))
+            file_columns = hashed | {name: pc.coalesce(hashed[name], cells) for name, cells in stated.items()}
+            file_columns["service"] = named(np.zeros(len(rows)), ["http"])
+            file_columns["upload"] = from_numpy(np.full(len(rows), upload))
+            yield Transactions("file", connection[rows], carriers["time_ns"], file_columns, from_server[rows])
+
+
+def _are_whole(heads: np.ndarray, connections: np.ndarray) -> np.ndarray:
+    """A body without a length is whole if it reaches the FIN. A range is never the whole file."""
+    end_positions = connections["end_position"][heads["connection"], 1 - heads["from_client"]]
+    reaches_end = heads["offset"] + heads["length"] + heads["body_size"] == end_positions
+    return np.where(heads["count"] == UNSIZED, reaches_end, heads["whole"]) & (heads["status"] != _PARTIAL_CONTENT)
 
 
 def _of(values: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ _NEW_KEYS, _KEY_EXCHANGE_REPLY = 16, 150  # on the wire; the latter at the least
 # How much larger than SERVICE_ACCEPT a request is, at the least, with a password and with a public key.
 _WITH_PASSWORD, _WITH_KEY = 32, 88
 _SLOW_NS = 500_000_000  # a person typed, or the server delayed a refusal
-_LONGEST_KEY_EXCHANGE, _TURNS_OF_A_SESSION = 5, 5  # in exchanges
+_LONGEST_KEY_EXCHANGE, _MOST_PROMPTS, _TURNS_OF_A_SESSION = 5, 2, 5  # in exchanges
 _FIRST_ASKS_FOR_METHODS = re.compile(r"OpenSSH|PuTTY|WinSCP|JSCH|-Go$|dropbear|FileZilla", re.I)
 _FIRST_VERSION = ("SSH-1.3", "SSH-1.5")  # whose success and refusal have one size
 _CIPHERS_TO_CLIENT, _MACS_TO_CLIENT = 3, 5  # among an offer's lists
@@ -120,7 +120,7 @@ def infer_logins(segments: list[Segment], packing: Packing | None, client: str) 
             refusal = reply
             if request < accept + _WITH_PASSWORD or _FIRST_ASKS_FOR_METHODS.search(client):
                 continue
-        if reply != refusal or request < accept:
+        if reply != refusal or request < accept or unknown_turns > _MOST_PROMPTS:
             unknown_turns += 1  # such as a prompt, or the acceptance of a key
         elif (refused_key or request >= accept + _WITH_KEY) and not is_slow and not unknown_turns:
             refused_key = time_ns
