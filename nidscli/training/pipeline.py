@@ -10,7 +10,7 @@ from nidscli.training.devices import cpu_threads
 from nidscli.training.experiment import train_network
 from nidscli.training.holdout import HoldoutPlan
 from nidscli.training.plan import Plan, Trained
-from nidscli.training.request import Request, check_destination, checkpoint_path
+from nidscli.training.request import Request, check_destination, checkpoint_path, stopped_runs
 from nidscli.training.saving import save_model
 from nidscli.training.settings import merge_settings
 from nidscli.training.site.plan import SitePlan
@@ -35,8 +35,9 @@ def train_model(request: Request, progress: Progress = no_progress) -> tuple[Sav
         run, network, history = result.trained
         card = result.card.model_copy(update={"history": history, "trained_on": request.device.type})
         models.append(save_model(result.folder, network, run, result.decision, card, result.typical_benign))
-    for name in trained:
-        checkpoint_path(request.out, name).unlink(missing_ok=True)
+    # Checkpoints of another command go only with --force.
+    for path in stopped_runs(request.out) if request.force else [checkpoint_path(request.out, run) for run in trained]:
+        path.unlink(missing_ok=True)
     return models[0], plan.accounts
 
 

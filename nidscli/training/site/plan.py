@@ -39,9 +39,11 @@ from nidscli.training.site.fitting import site_run
 from nidscli.training.site.hard_examples import SiteTable
 from nidscli.training.site.parent import adapted_decision
 from nidscli.training.site.preset import site_recipe
+from nidscli.training.site.retention import retention_table
 from nidscli.training.splits import Role
 
 _TWIN = "It learned from every label. The test figures are those of a twin that was trained without the test split."
+_REHEARSED_A_TEST = 10  # samples, for each simulated attack that it is tested on
 
 
 class SitePlan:
@@ -54,8 +56,8 @@ class SitePlan:
         self.ordinary = [_read_ordinary(request, parent, progress)] if request.benign else []
         self.parts = [*self.whole.parts, *self.ordinary]
         self.accounts = [account for part in self.parts for account in part.capture.accounts]
-        scorer = Scorer(parent, "cpu")
-        self.parent_scores = [scorer.score(part.features, progress) for part in self.parts]
+        self.scorer = Scorer(parent, "cpu")
+        self.parent_scores = [self.scorer.score(part.features, progress) for part in self.parts]
 
     def runs(self) -> Iterator[tuple[str, Run]]:
         yield MAIN_RUN, self._run(self.whole)
@@ -93,6 +95,11 @@ class SitePlan:
             card.limits[:0] = _cautions(request.benign, then, now)
         if found:
             card.tables.append(_labels_table(whole.names, found))
+        if not before.inputs.own:
+            self.progress("Counting the attacks that it still finds", 0, None)
+            models = (self.scorer.score, before.classes, before.decision), (detector, whole.classes, decision)
+            count = self.recipe.site.rehearsal_samples // _REHEARSED_A_TEST
+            card.tables += filter(None, [retention_table(*models, count, self.recipe.rng(4))])
         card.limits += [
             sentence
             for sentence in dict.fromkeys((*whole.notes, *unread(self.accounts)))

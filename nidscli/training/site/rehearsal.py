@@ -1,7 +1,8 @@
 """Keeping what a model knows without the data that it learned from.
 
-While a network adapts, it is held to its parent's own answers on simulated traffic. The simulator's labels play no
-part, so it suits a parent with any classes, and teaches nothing that the parent did not believe.
+While a network adapts, it is held to its parent's own answers on simulated traffic, and on inputs that inversion draws
+from the parent itself. The simulator's labels play no part, so this suits a parent with any classes, and teaches
+nothing that the parent did not believe.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,7 +17,7 @@ from torch.nn import functional
 from nidscli.features.extraction import Features
 from nidscli.findings.classes import CLASSES
 from nidscli.flows.table import UNKNOWN, FlowTable
-from nidscli.networks.base import Network
+from nidscli.networks.base import GraphBatch, Network
 from nidscli.networks.inputs import Inputs
 from nidscli.progress import Progress
 from nidscli.robustness.pinned import pin
@@ -26,6 +27,7 @@ from nidscli.training.devices import mixed_precision
 from nidscli.training.graphs import LabelledBatch, LabelledGraph, TrainingBatches
 from nidscli.training.settings import AugmentationSettings, Recipe
 from nidscli.training.simulator import attacks, ordinary
+from nidscli.training.site.inversion import Inverted
 
 _ON_SITE_SHARE = 0.2  # of the samples
 _BACKGROUNDS, _BACKGROUND_FLOWS = 24, 2000
@@ -33,33 +35,49 @@ _NOISE = 0.5  # real attacks lie around the simulated ones, not on them
 _PLAINLY_BENIGN = -3.0  # a logit, below which a change does not matter
 _HEADROOM = 4.0  # nor does one this far above the margin
 _TOLERANCE = 0.25  # a smaller change of a logit costs its square
+_INVERTED_WEIGHT = 0.5  # against the simulated ones
+
+
+def highest_held(recipe: Recipe) -> float:
+    """The logit above which a network may move freely."""
+    return recipe.loss.attack_margin + _HEADROOM
 
 
 class Rehearsal:
     """A loss for each training step: how far a network has moved from its parent."""
 
-    def __init__(self, parent: Network, graphs: Sequence[LabelledGraph], recipe: Recipe, device: torch.device) -> None:
-        self.parent, self.recipe = parent.to(device).eval(), recipe
-        self.batches = TrainingBatches(graphs, recipe, device)
+    def __init__(
+        self, parent: Network, simulated: Sequence[LabelledGraph], inverted: Sequence[Inverted], recipe: Recipe
+    ) -> None:
+        self.parent, self.inverted, self.recipe, self.ceiling = parent.eval(), inverted, recipe, highest_held(recipe)
+        self.batches = TrainingBatches(simulated, recipe, parent.device) if simulated else None
         self.stream: Iterator[LabelledBatch] | None = None
 
     def __call__(self, network: Network, step: int) -> Tensor:
-        self.stream = self.stream or self.batches.starting_at(step)
-        item = next(self.stream)
-        x = network.encode(item.batch)
+        loss = torch.zeros((), device=network.device)
+        if self.inverted:
+            x, item = self.inverted[step % len(self.inverted)]
+            loss = _INVERTED_WEIGHT * self._drift(network, x, item.batch).mean()
+        if self.batches:
+            self.stream = self.stream or self.batches.starting_at(step)
+            item = next(self.stream)
+            drift = self._drift(network, network.encode(item.batch), item.batch)
+            loss = loss + item.weights @ drift / self.batches.mean_weight
+        return self.recipe.site.rehearsal * loss
+
+    def _drift(self, network: Network, x: Tensor, batch: GraphBatch) -> Tensor:
         x = x + _NOISE * torch.rand_like(x[:, :1]).mul(2) * torch.randn_like(x)
         with mixed_precision(network, self.recipe.loop.mixed_precision):
-            now = network.eval().classify(x, item.batch)
+            now = network.eval().classify(x, batch)
             with torch.no_grad():
-                then = self.parent.classify(x, item.batch)
-        ceiling, old, new = self.recipe.loss.attack_margin + _HEADROOM, then.attack_logit, now.attack_logit
-        rise = (new - old.clamp(min=_PLAINLY_BENIGN)).relu() * (old < ceiling)
-        fall = (old.clamp(max=ceiling) - new).relu() * (old > _PLAINLY_BENIGN)
+                then = self.parent.classify(x, batch)
+        old, new = then.attack_logit, now.attack_logit
+        rise = (new - old.clamp(min=_PLAINLY_BENIGN)).relu() * (old < self.ceiling)
+        fall = (old.clamp(max=self.ceiling) - new).relu() * (old > _PLAINLY_BENIGN)
         coarse = functional.smooth_l1_loss(rise + fall, torch.zeros_like(old), reduction="none", beta=_TOLERANCE)
         known = now.class_logits.log_softmax(1)[:, : self.parent.classes]
         fine = functional.kl_div(known, then.class_logits.log_softmax(1), reduction="none", log_target=True).sum(1)
-        losses = coarse + old.sigmoid() * fine
-        return self.recipe.site.rehearsal * (item.weights @ losses) / self.batches.mean_weight
+        return coarse + old.sigmoid() * fine
 
 
 def rehearsal_graphs(

@@ -16,7 +16,7 @@ CIC = Data("CIC-IDS2017 sample", "cic-ids2017/cleaned_53col_sample.csv.gz")
 KDD = Data("NSL-KDD", "nsl-kdd/KDDTrain+.txt.gz", test="nsl-kdd/KDDTest+.txt.gz")
 
 SEEDS = range(5)
-NO_SURROUNDINGS = {"without": tuple(feature.name for feature in CONTEXT_FEATURES)}
+NO_CONTEXT = {"without": tuple(feature.name for feature in CONTEXT_FEATURES)}
 HOST_BUDGET = {"steps": 300, "batch_flows": 2048, "window_flows": 2048, "checks": 2}
 FLOW_BUDGET = {"steps": 200, "batch_flows": 1024, "window_flows": 1024, "checks": 1}
 CNN_BUDGET = {"steps": 500, "batch_flows": 256, "checks": 1}
@@ -101,7 +101,7 @@ def _host_runs(data):
         "AH-EAT, no hierarchy": run("ah-eat", paper=True, hierarchy=False),
         "AH-EAT, no adversarial training": run("ah-eat", paper=True, eps=0),
         "Ours": run("ah-eat"),
-        "Ours, no context": run("ah-eat", **NO_SURROUNDINGS),
+        "Ours, no context": run("ah-eat", **NO_CONTEXT),
         "Ours, no ramps": run("ah-eat", ramps=0),
         "Ours, no adversarial training": run("ah-eat", eps=0),
     }
@@ -144,7 +144,7 @@ def hybrid(results):
         "Mean in place of the gate": changed("Hybrid", gated=False),
         "No temporal chain": changed("Hybrid", chain=False),
         "Ours": single["Ours"],
-        "Ours, no context": changed("Ours", **NO_SURROUNDINGS),
+        "Ours, no context": changed("Ours", **NO_CONTEXT),
         "Ours, no ramps": changed("Ours", ramps=0),
     }
     gate = {"Gate, mean": "gate", "5th percentile": "gate_low", "95th": "gate_high"}

@@ -31,7 +31,9 @@ def found(path, model):
 
 
 def rows_of(document):
-    return {row[0]: row[1:] for table in document["tables"] for row in table["rows"]}
+    return {
+        row[0]: row[1:] for table in document["tables"] if "simulated" not in table["title"] for row in table["rows"]
+    }
 
 
 def test_ordinary_traffic_alone_ends_its_false_alarms_and_the_result_says_so(adapt, trained, tmp_path):
@@ -78,7 +80,7 @@ def test_wrong_requests_are_named(adapt, tmp_path):
     (tmp_path / "empty.pcap").write_bytes(pcap([]))
     refusals = {
         "add --from": nids("train", "--benign", week, "--out", tmp_path / "site"),
-        "holds no flows": adapt("--benign", tmp_path / "empty.pcap", "--meter", "compiled"),
+        "holds no flows": adapt("--benign", tmp_path / "empty.pcap", "--meter", "compiled", "--quiet"),
         "none was given": adapt("--benign", week, "--split", "time"),
         "holds the input": adapt("--benign", week, "--out", tmp_path, "--force"),
         "nothing.pcap": adapt("--benign", tmp_path / "nothing.pcap"),
