@@ -20,6 +20,7 @@ from nidscli.flows.tables.sources import BYTE_ORDER_MARK, CARRIERS, MAX_COLUMNS,
 
 _SEPARATORS = ",\t;| "
 _LINES_SEARCHED = 50
+_LONGEST_NAME = 200
 _DIRECTIVE = re.compile(  # Zeek's, and those of Windows
     r'"?#(separator|set_separator|empty_field|unset_field|path|open|close|fields|types|Version|Software|Time Format)\b'
 )
@@ -53,21 +54,27 @@ def split(line: str, separator: str) -> list[str]:
 
 def find_header(lines: list[str], layouts: Collection[Layout]) -> tuple[Layout, Header] | None:
     """The first line that is the header of one of `layouts`, or a row of one that is published without."""
+    if lines[0].startswith("#separator") and (header := zeek_header(lines)):
+        fit = first_fit(layouts, set(map(key, header.names)))
+        return fit and (fit[0], _fitted(header, lines, fit[0]))
+    telling = set().union(*(layout.telling_keys for layout in layouts))
+    headless = [layout for layout in layouts if layout.row]
     for number, line in enumerate(lines[:_LINES_SEARCHED]):
         for separator in filter(line.__contains__, _SEPARATORS) if '":' not in line else ():  # JSON has names too
             cells = split(line, separator)
             if len(cells) > MAX_COLUMNS:
                 continue
-            if fit := first_fit(layouts, set(map(key, cells))):
+            keys = {key(cell) for cell in cells if len(cell) < _LONGEST_NAME and not cell[:1].isdigit()}
+            if keys & telling and (fit := first_fit(layouts, keys)):
                 if not fit[1] or len(cells) > 2 or line.startswith("#fields"):
                     return fit[0], _fitted(Header(cells, separator, line, number), lines, fit[0])
                 continue
             width = len(cells) - (not cells[-1]) if cells else 0
-            for layout in layouts:
+            for layout in headless:
                 # KDD Cup files lack the last column of NSL-KDD's.
                 lacking = len(layout.header) - width
                 as_wide = lacking <= 1 and (lacking >= 0 or layout.more_columns)
-                if layout.row and as_wide and re.match(layout.row, ",".join(cells)):
+                if as_wide and re.match(layout.row, ",".join(cells)):
                     names = (layout.header + [""] * len(cells))[: len(cells)]
                     return layout, _fitted(Header(names, separator, "", number), lines, layout)
     return None
@@ -75,9 +82,10 @@ def find_header(lines: list[str], layouts: Collection[Layout]) -> tuple[Layout, 
 
 def zeek_header(lines: list[str]) -> Header | None:
     """That of any log in Zeek's format."""
-    for line in lines[:_LINES_SEARCHED] if lines[0].startswith("#separator") else ():
+    for number, line in enumerate(lines[:_LINES_SEARCHED]) if lines[0].startswith("#separator") else ():
         if line.startswith("#fields\t"):
-            return Header(split(line, "\t")[:MAX_COLUMNS], "\t", line, 0)
+            header = Header(split(line, "\t")[:MAX_COLUMNS], "\t", line, number)
+            return replace(header, kind=_zeek_path(lines[:number], header))
     return None
 
 
@@ -106,10 +114,12 @@ def _fitted(header: Header, lines: list[str], layout: Layout) -> Header:
     names = header.names
     # What stands above it is a title only if it cannot be a row: that may be a damaged one, or the file was sorted.
     above = lines[: header.title_lines]
-    filled = np.array([sum(map(bool, split(line, header.separator))) * (line[:1] != "#") for line in above])
-    may_be_rows = (filled > 0.7 * len(names)) | ((filled > 2) & matches(from_texts(above), TWO_ADDRESSES))
+    filled = np.array([0 if line[:1] == "#" else sum(map(bool, split(line, header.separator))) for line in above])
+    may_be_rows = filled > 0.7 * len(names)
+    if (filled > 2).any():
+        may_be_rows |= (filled > 2) & matches(from_texts(above), TWO_ADDRESSES)
     titles = int(np.append(may_be_rows, True).argmax())
-    sample = lines[header.title_lines + bool(header.line) :][:200]
+    sample = lines[header.title_lines + bool(header.line) :][: 4 if header.line.startswith("#fields\t") else 200]
     rows = [split(line, header.separator) for line in sample if not line.startswith("#") and not _NOISE.match(line)]
     for width, _ in Counter(map(len, rows)).most_common(1):
         if width == len(names) + 1 and layout.unnamed_after in names and all(row[-1] for row in rows if row):
@@ -119,18 +129,18 @@ def _fitted(header: Header, lines: list[str], layout: Layout) -> Header:
             names = (names + [""] * width)[:width]
     cells = [cell for row in rows for cell in row if "," in cell and len(cell) < 40]
     commas = any(_DECIMAL_COMMA.fullmatch(cell) and not _THOUSANDS_COMMA.fullmatch(cell) for cell in cells)
-    kind = next((_zeek_path(line, header) for line in reversed(above) if line.startswith("#path")), "")
-    return replace(header, names=names, title_lines=titles, decimal_comma=commas, kind=kind)
+    return replace(header, names=names, title_lines=titles, decimal_comma=commas, kind=_zeek_path(above, header))
 
 
-def _zeek_path(line: str, header: Header) -> str:
-    return (split(line, header.separator)[1:] or [""])[0]
+def _zeek_path(lines: list[str], header: Header) -> str:
+    paths = (split(line, header.separator)[1:2] for line in reversed(lines) if line.lstrip('"').startswith("#path"))
+    return "".join(next(paths, ()))
 
 
 class DelimitedCutter:
     """Logs are often joined end to end, and each may have other columns."""
 
-    block_end = b"\n"
+    block_end, in_threads = b"\n", True
 
     def __init__(self, header: Header, layout: Layout | None, layouts: Collection[Layout], all_columns: bool) -> None:
         self.header, self.layout, self.layouts, self.all_columns = header, layout, layouts, all_columns
@@ -176,7 +186,7 @@ class DelimitedCutter:
         if line == header.line:
             return True
         if directive and directive[1] == "path":
-            self.header = replace(header, kind=_zeek_path(line, header))
+            self.header = replace(header, kind=_zeek_path([line], header))
         elif directive and directive[1] == "separator":
             self.header = replace(header, kind="")
         elif directive and directive[1] == "fields":

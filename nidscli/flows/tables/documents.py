@@ -109,8 +109,14 @@ class _Block:
     def objects(self, tokens: np.ndarray) -> "_Objects":
         return _Objects(tokens, np.searchsorted(self.tokens.starts, np.abs(self.tokens.ends[tokens])))
 
-    def texts(self, tokens: np.ndarray, chosen: np.ndarray | None = None) -> pa.Array:
-        cells = texts_at(self.tokens.text, self.tokens.starts[tokens], self.tokens.ends[tokens], chosen)
+    def texts(self, tokens: np.ndarray, rows: np.ndarray | None = None, count: int = 0) -> pa.Array:
+        """The tokens' texts; or `count` cells, with those texts in the given rows."""
+        bounds = [self.tokens.starts[tokens], self.tokens.ends[tokens]]
+        if rows is not None:
+            for number, places in enumerate(bounds):
+                bounds[number] = np.zeros(count, np.int32)
+                bounds[number][rows] = places
+        cells = texts_at(self.tokens.text, *bounds)
         return _without_escapes(cells) if self.has_escapes else cells
 
     def excerpt(self, token: int) -> str:
@@ -170,11 +176,7 @@ class _Members(Mapping[str, pa.Array]):
         lists = [path for path in paths if tree.types[path] == LIST]
         tokens, holders = self.rows.holding(block.at(*scalars))
         if not lists and all(tree.owners[path] == tree.owners[self.top] for path in scalars):
-            chosen = np.full(count, -1)
-            chosen[holders] = np.where(
-                block.tokens.ends[tokens] > block.tokens.starts[tokens], np.arange(len(tokens)), -1
-            )
-            return block.texts(tokens, chosen)
+            return block.texts(tokens, holders, count)
         offsets = np.searchsorted(holders, np.arange(count + 1)).astype(np.int32)
         absent = np.diff(offsets) == 0
         absent[self.rows.holding(block.at(*lists))[1]] = False
@@ -194,6 +196,8 @@ def _without_escapes(cells: pa.Array) -> pa.Array:
 
 
 class DocumentCutter:
+    in_threads = False
+
     def __init__(self, layouts: Collection[Layout], pairs: bool = False) -> None:
         self.pairs, self.block_end = pairs, b"\n" if pairs else b","
         self.tree, self.rest = _Tree(layouts), b""

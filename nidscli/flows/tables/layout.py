@@ -145,6 +145,11 @@ class Layout:
             key(name) for names in self.columns.values() for name in names
         }
 
+    @cached_property
+    def telling_keys(self) -> set[str]:
+        """A row that has none of these is not of this layout."""
+        return (self._needed or self.keys).union(*(needed for _, needed, _ in self._signatures))
+
     def has(self, field: str, keys: Collection[str]) -> bool:
         return any(key(name) in keys for name in self.columns.get(field, ()))
 

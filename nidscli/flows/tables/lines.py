@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nidscli.arrow import from_numpy, is_true, scalar
+from nidscli.arrow import is_true, scalar
 from nidscli.flows.tables.layout import Layout
+from nidscli.octets import gather_bytes
 
 # These expressions suit both Python and Arrow.
 _ISO_TIME = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[-+]\d\d:?\d\d)?"
@@ -36,13 +37,13 @@ def syslog_program(line: str) -> str | None:
     return (found[1] or found[2]) if found else None
 
 
-def texts_at(text: bytes, starts: np.ndarray, ends: np.ndarray, chosen: np.ndarray | None = None) -> pa.Array:
-    """The stretches of `text`, which do not overlap; or the `chosen` of them, with null for a negative choice."""
-    offsets = np.zeros(2 * len(starts) + 1, np.int32)
-    offsets[1::2], offsets[2::2] = starts, ends
-    with_gaps = pa.Array.from_buffers(pa.string(), 2 * len(starts), [None, pa.py_buffer(offsets), pa.py_buffer(text)])
-    chosen = np.arange(len(starts)) if chosen is None else chosen
-    return with_gaps.take(from_numpy(2 * chosen + 1, chosen >= 0))
+def texts_at(text: bytes, starts: np.ndarray, ends: np.ndarray) -> pa.Array:
+    """The stretches of `text`, with null for an empty one."""
+    lengths = ends - starts
+    characters, offsets = gather_bytes(np.frombuffer(text, np.uint8), starts.astype(np.int32, copy=False), lengths)
+    offsets = np.append(offsets, len(characters)).astype(np.int32)
+    validity = None if lengths.all() else pa.py_buffer(np.packbits(lengths > 0, bitorder="little"))
+    return pa.Array.from_buffers(pa.string(), len(starts), [validity, pa.py_buffer(offsets), pa.py_buffer(characters)])
 
 
 def line_bounds(text: bytes) -> tuple[np.ndarray, np.ndarray]:

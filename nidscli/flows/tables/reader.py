@@ -1,5 +1,6 @@
 """Recognises a log or table by its content, and reads it into flow records and events."""
 
+import math
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -35,6 +36,7 @@ from nidscli.progress import Progress, no_progress
 ANY_TABLE = Layout().format
 FORMATS = (*sorted({layout.format for layout in known_layouts()}), ANY_TABLE)
 
+_SMALL_BYTES = 1 << 19
 _REFUSALS = {
     rb"\A(\xff\xfe|\xfe\xff)": "it is UTF-16 text; save it as UTF-8",
     rb"(?s)\APK\x03\x04.*(\[Content_Types\]|xl/|opendocument)": "it is a spreadsheet; save it as CSV",
@@ -63,9 +65,9 @@ _ASIDES = {
 
 def detect(head: bytes) -> str | None:
     """ANY_TABLE, since only `read` can say which logs are in a file, or why it cannot be read."""
-    if head.startswith(MAGIC) or _explanation(head, _REFUSALS | _ASIDES | _UNKNOWN_ORDER):
+    if head.startswith((MAGIC, b"#separator")) or _explanation(head, _REFUSALS | _ASIDES | _UNKNOWN_ORDER):
         return ANY_TABLE
-    return ANY_TABLE if _find_cutter(head, known_layouts(), False) or _likely_names(head) else None
+    return ANY_TABLE if _likely_names(head) or _find_cutter(head, known_layouts(), False) else None
 
 
 def read(stream: Stream, account: InputAccount, options: ReadOptions, progress: Progress = no_progress) -> list[Chunk]:
@@ -112,7 +114,9 @@ def _open(stream: Stream, head: bytes, layouts: list[Layout], all_columns: bool)
     if not (cutter := _find_cutter(head, layouts, all_columns)):
         return [], iter(())
     odd_lines = OddLines(layouts, all_columns)
-    return [], (inner for batch in in_parallel(_cuttings(stream, cutter)) for inner in odd_lines.follow(batch))
+    cuttings, small = _cuttings(stream, cutter), (stream.size or math.inf) < _SMALL_BYTES
+    batches = in_parallel(cuttings) if cutter.in_threads and not small else (cutting() for cutting in cuttings)
+    return [], (inner for batch in batches for inner in odd_lines.follow(batch))
 
 
 def _cuttings(stream: Stream, cutter: Cutter) -> Iterator[Cutting]:

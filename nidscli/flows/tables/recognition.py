@@ -50,7 +50,7 @@ def find_cutter(head: bytes, layouts: Collection[Layout], all_columns: bool, fir
         layout, header = found
         return DelimitedCutter(header if first else replace(header, title_lines=0), layout, layouts, all_columns)
     if unknown_log := zeek_header(lines):
-        return DelimitedCutter(unknown_log, None, layouts, all_columns)
+        return DelimitedCutter(replace(unknown_log, title_lines=0), None, layouts, all_columns)
     if first and (export := carrier_header(lines)) and matches(split_lines(sample), TWO_ADDRESSES).any():
         return DelimitedCutter(export, None, layouts, all_columns)
     return _find_for_messages(sample, layouts)
@@ -70,11 +70,10 @@ def _find_for_messages(sample: bytes, layouts: Collection[Layout]) -> Cutter | N
 
 
 def _find_prefixed_table(lines: list[str], layouts: Collection[Layout], all_columns: bool) -> Cutter | None:
-    for program in list(dict.fromkeys(filter(None, map(syslog_program, lines[:50]))))[:5]:
+    for program in list(dict.fromkeys(filter(None, map(syslog_program, lines[:20]))))[:5]:
         prefix = syslog_prefix(re.escape(program))
-        rows, _ = _without_prefix("\n".join(lines).encode(), prefix)
-        rows_lines = rows.decode().split("\n")
-        if found := find_header(rows_lines, layouts):
+        rows, _ = _without_prefix("\n".join(lines[:20]).encode(), prefix)
+        if found := find_header(rows.decode().split("\n"), layouts):
             return _PrefixedCutter(prefix, DelimitedCutter(found[1], found[0], layouts, all_columns))
     return None
 
@@ -92,7 +91,7 @@ def _without_prefix(text: bytes, prefix: str) -> tuple[bytes, bytes]:
 class _PrefixedCutter:
     """A table whose every line one program sent to syslog."""
 
-    block_end = b"\n"
+    block_end, in_threads = b"\n", True
 
     def __init__(self, prefix: str, inner: Cutter) -> None:
         self.prefix, self.inner = prefix, inner
@@ -106,7 +105,7 @@ class _PrefixedCutter:
 class MessageCutter:
     """Messages among which no traffic has been seen so far."""
 
-    block_end = b"\n"
+    block_end, in_threads = b"\n", True
 
     @staticmethod
     def suits(head: bytes, layouts: Collection[Layout]) -> bool:

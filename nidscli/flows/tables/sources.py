@@ -12,7 +12,7 @@ from nidscli.errors import InputError
 from nidscli.flows.streams import Stream
 from nidscli.flows.tables.layout import ADDRESS_FIELDS, Layout
 
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 8 << 20
 MAX_ROW_BYTES = 16 << 20
 MAX_COLUMNS = 4096
 THREADS = 3  # more would only wait for the one that converts
@@ -54,6 +54,7 @@ class Cutter(Protocol):
     """Cuts one syntax into rows, block by block."""
 
     block_end: bytes  # after which a block may end
+    in_threads: bool  # whether its cuttings have work left that is worth a thread
 
     def cuttings(self, block: bytes, last: bool) -> Iterator[Cutting]:
         """`last`: no row goes on after this block."""
@@ -98,7 +99,10 @@ def head_text(head: bytes) -> str:
 
 
 def blocks(stream: Stream, end: bytes = b"\n") -> Iterator[bytes]:
-    """Valid UTF-8 with plain line ends, in blocks that stop after `end`. At damage, the rows before it come first."""
+    """Valid UTF-8 with plain line ends, in blocks of whole lines, or parts of one that stop after `end`.
+
+    At damage, the rows before it come first.
+    """
     if stream.peek(3).startswith(BYTE_ORDER_MARK):
         stream.read(3)
     pieces: list[bytes] = []
@@ -111,20 +115,29 @@ def blocks(stream: Stream, end: bytes = b"\n") -> Iterator[bytes]:
                 size += len(piece)
         except InputError as error:
             damage = error
-        text = b"".join(pieces)
+        if any(b"\r" in part for part in pieces):
+            held = b"\r" if piece.endswith(b"\r") else b""  # the other half of a line end may follow
+            pieces = [with_plain_line_ends(b"".join(pieces).removesuffix(held)), held]
         finished = not piece and not damage
-        held = b"\r" if piece.endswith(b"\r") else b""  # the other half of a line end may follow
-        text = with_plain_line_ends(text.removesuffix(held))
-        cut = len(text) if finished else at + len(end) if (at := text.rfind(end)) >= 0 else 0
-        block, pieces = text[:cut], [text[cut:], held]
+        block, pieces = (b"".join(pieces), []) if finished else _cut_after(pieces, end)
         if block:
             yield block if block.isascii() else block.decode(errors="replace").encode()
         if damage:
             raise damage
         if finished:
             return
-        if len(pieces[0]) > MAX_ROW_BYTES:
+        if sum(map(len, pieces)) > MAX_ROW_BYTES:
             raise RowTooLong
+
+
+def _cut_after(pieces: list[bytes], end: bytes) -> tuple[bytes, list[bytes]]:
+    """The text up to the last line end, or else to the last `end`, and what is left. It is copied only once."""
+    for mark in (b"\n", end):
+        for number in reversed(range(len(pieces))):
+            if cut := pieces[number].rfind(mark) + 1:
+                piece = pieces[number]
+                return b"".join([*pieces[:number], memoryview(piece)[:cut]]), [piece[cut:], *pieces[number + 1 :]]
+    return b"", pieces
 
 
 def excerpt(text: str) -> str:

@@ -52,7 +52,7 @@ def _compile(templates: tuple[str, ...]) -> _Program:
 
 
 class TemplateCutter:
-    block_end = b"\n"
+    block_end, in_threads = b"\n", True
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
@@ -76,8 +76,7 @@ def cut_lines(text: bytes, layout: Layout) -> Batch:
     for name, (first, past) in zip(
         program.columns, spans[:, :, rows] if len(rows) < len(starts) else spans, strict=True
     ):
-        filled = past > first
-        columns[name] = texts_at(text, first[filled], past[filled], np.where(filled, np.cumsum(filled) - 1, -1))
+        columns[name] = texts_at(text, first, past)
         open_cell = name if len(rows) and past[-1] == len(text) else open_cell
     for name in {name for constants in program.constants for name in constants}:
         values = [constants.get(name, "") for constants in program.constants]

@@ -7,6 +7,7 @@ import json
 from dataclasses import dataclass
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from nidscli.compiled import int64, lean_kernel, subroutine
 
@@ -21,7 +22,8 @@ _PARENT, _TYPE, _NAME_START, _NAME_END = 0, 1, 2, 3  # the columns of the paths;
 _WHOLE, _BROKEN, _UNFINISHED = 0, 1, 2
 _NEWLINE, _TAB, _SPACE, _QUOTE, _BACKSLASH, _COMMA, _COLON, _EQUALS = b'\n\t "\\,:='
 _OPEN_BRACE, _CLOSE_BRACE, _OPEN_BRACKET, _CLOSE_BRACKET, _LETTER_N = b"{}[]n"
-_FNV_PRIME, _GOLDEN_RATIO = np.uint64(0x100000001B3), np.uint64(0x9E3779B97F4A7C15)
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+_EACH_BYTE, _HIGH_BITS = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
 _SLOT_SHIFT = np.uint64(64 - MAX_PATHS.bit_length())
 
 
@@ -31,7 +33,6 @@ def _byte_set(members: bytes) -> np.ndarray:
 
 _BEGINS_SCALAR = _byte_set(b"-0123456789tfnNI")
 _ENDS_SCALAR = _byte_set(b' \t\n,}]{["')
-_ENDS_TEXT = _byte_set(b'"\\\n')
 _ENDS_PAIR = _byte_set(b' \t\n,"')
 
 
@@ -97,6 +98,26 @@ def _byte(text: np.ndarray, at: int) -> int:
 
 
 @subroutine
+def _word(text: np.ndarray, at: int) -> np.uint64:
+    """Eight bytes, with the first as the lowest. The compiler makes this one load."""
+    word = np.uint64(0)
+    if at + 8 <= len(text):
+        for place in range(8):
+            word |= np.uint64(text[np.uint64(at) + np.uint64(place)]) << np.uint64(8 * place)
+    else:
+        for place in range(8):
+            word |= np.uint64(_byte(text, at + place)) << np.uint64(8 * place)
+    return word
+
+
+@subroutine
+def _places_of(word: np.uint64, byte: int) -> np.uint64:
+    """Zero if the byte is not in the word. Otherwise its lowest set bit is in the first such byte."""
+    differences = word ^ _EACH_BYTE * np.uint64(byte)
+    return differences - _EACH_BYTE & ~differences & _HIGH_BITS
+
+
+@subroutine
 def _past_spaces(text: np.ndarray, at: int) -> int:
     while at < len(text) and text[np.uint64(at)] <= _SPACE:
         at += 1
@@ -115,8 +136,12 @@ def _find(text: np.ndarray, at: int, wanted: int) -> int:
 def _string_end(text: np.ndarray, at: int) -> int:
     """The place of the closing quote, or else the line's end."""
     while True:
-        while not _ENDS_TEXT[_byte(text, at)]:
-            at += 1
+        word = _word(text, at)
+        found = _places_of(word, _QUOTE) | _places_of(word, _BACKSLASH) | _places_of(word, _NEWLINE)
+        if not found:
+            at += 8
+            continue
+        at += int64(trailing_zeros(found)) >> 3
         if _byte(text, at) != _BACKSLASH:
             return at
         at += 1 + (_byte(text, at + 1) != _NEWLINE)
@@ -125,8 +150,10 @@ def _string_end(text: np.ndarray, at: int) -> int:
 @subroutine
 def _path(text: np.ndarray, start: int, end: int, parent: int, kind: int, paths: np.ndarray, slots: np.ndarray) -> int:
     digest = np.uint64(parent * 4 + kind + 1) * _GOLDEN_RATIO
-    for at in range(start, end):
-        digest = (digest ^ np.uint64(text[np.uint64(at)])) * _FNV_PRIME
+    for at in range(start, end, 8):
+        digest = (
+            digest ^ digest >> np.uint64(32) ^ _word(text, at) << np.uint64(8 * max(at + 8 - end, 0))
+        ) * _GOLDEN_RATIO
     slot = int64(digest * _GOLDEN_RATIO >> _SLOT_SHIFT)
     while slots[slot, 1]:
         if slots[slot, 0] == digest:
