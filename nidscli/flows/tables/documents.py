@@ -35,6 +35,7 @@ from nidscli.flows.tables.tokens import (
 )
 
 LONGEST_UNSPLIT = 1 << 21  # a longer document is taken for an envelope, and read piece by piece
+_MAX_SEARCHED = 64  # objects in a row, and lists in a block, in which rows are looked for
 _BULK_ACTIONS = [action + option for action in ("index", "create") for option in ("", "_index", "_id", "_type")]
 _WEIGHTS = np.random.default_rng(0).integers(1 << 63, size=MAX_PATHS + 1).astype(np.uint64)
 
@@ -74,11 +75,16 @@ class _Tree(Paths):
         return self._below[top]
 
     def keys(self, top: int, members: set[int]) -> set[str]:
-        return {name for name, paths in self.below(top).items() if not members.isdisjoint(paths)}
+        """Those of `below` that one row has."""
+        prefixes = {top: ""}
+        for path in sorted(members):  # a parent is numbered before its children
+            if path != top and self.parents[path] in prefixes:
+                prefixes[path] = prefixes[self.parents[path]] + key(self.names[path])
+        return set(prefixes.values()) - {""}
 
     def place(self, members: set[int]) -> Place | None:
         """The outermost object among a row's paths whose members are a layout's columns."""
-        for top in sorted(path for path in members if self.types[path] == OBJECT):
+        for top in sorted(path for path in members if self.types[path] == OBJECT)[:_MAX_SEARCHED]:
             fit = first_fit(self.layouts, self.keys(top, members))
             if fit and fit[0].signatures:  # an export may give each row the columns of all kinds
                 filled = {path for path in members if self.types[path] != NULL}
@@ -89,8 +95,10 @@ class _Tree(Paths):
 
     def _is_all(self, top: int, members: set[int]) -> bool:
         """A harmless part does not make the whole row harmless."""
-        outside = members.difference(*self.below(top).values())
-        return all(self.types[path] != SCALAR or self.names[path].startswith("_") for path in outside)
+        inside = {top}
+        for path in sorted(members):
+            inside |= {path} if self.parents[path] in inside else set()
+        return all(self.types[path] != SCALAR or self.names[path].startswith("_") for path in members - inside)
 
 
 class _Block:
@@ -99,6 +107,7 @@ class _Block:
         paths = tokens.paths.astype(np.int16)
         self._order = np.argsort(paths, kind="stable")
         self._bounds = np.searchsorted(paths[self._order], np.arange(OTHER_TEXT, len(tree.names) + 1))
+        self.lists_searched = 0
         self.has_escapes = b"\\" in tokens.text
 
     def at(self, *paths: int) -> np.ndarray:
@@ -287,7 +296,11 @@ class DocumentCutter:
             return [Batch(odd_lines=lines_at(tokens.text, tokens.starts[objects.first], tokens.ends[objects.first]))]
         members = [member for member, owner in enumerate(tree.owners) if owner == path and len(block.at(member))]
         batches, opened = [], np.zeros(len(objects.first), bool)
-        for member in (member for member in members if tree.types[member] == LIST):
+        lists = (member for member in members if tree.types[member] == LIST)
+        for member in sorted(lists, key=lambda member: member not in tree.envelopes):
+            block.lists_searched += 1
+            if block.lists_searched > _MAX_SEARCHED:
+                break
             inner = []
             for element in tree.children[member]:
                 found = objects.holding(block.at(element))[0]
@@ -300,7 +313,7 @@ class DocumentCutter:
                 opened[objects.holding(block.at(member))[1]] = True
                 batches += inner
         strings = (member for member in members if tree.types[member] == SCALAR)
-        for member in sorted(strings, key=lambda member: key(tree.names[member]) not in CARRIERS):
+        for member in sorted(strings, key=lambda member: key(tree.names[member]) not in CARRIERS)[:_MAX_SEARCHED]:
             found, holders = objects.holding(block.at(member))
             fresh = ~opened[holders] & (tokens.ends[found] > tokens.starts[found])
             if self._carries(block, member, found[fresh]):

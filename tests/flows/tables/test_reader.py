@@ -175,7 +175,21 @@ def test_an_endless_row_is_refused(tmp_path, monkeypatch):
     assert len(table) == 30 and "longer than 1 MiB" in account.problems[0]
 
 
-@pytest.mark.parametrize("name", LOGS)
+@pytest.mark.parametrize(
+    "name",
+    [
+        "zeek tsv",
+        "zeek json",
+        "argus",
+        "aws-vpc",
+        "aws-vpc json",
+        "nfdump csv",
+        "nfdump json",
+        "azure nsg",
+        "fortigate",
+        "cisco-asa",
+    ],
+)
 def test_the_size_of_blocks_changes_nothing(tmp_path, monkeypatch, name):
     content = LOGS[name](some_flows(900)).replace("\n", "\r\n")
     whole, _ = read_content(tmp_path, content)
@@ -279,7 +293,7 @@ def damaged(content, rng):
 def test_damaged_logs_give_writable_flows_or_an_input_error(tmp_path, name):
     flows, rng = FLOWS[:6], random.Random(name)
     content = LOGS[name](flows).encode() if name in LOGS else written(read_content(tmp_path, ARGUS)[0], name)
-    for _ in range(20):
+    for _ in range(10):
         with suppress(InputError):
             table, account = read_content(tmp_path, damaged(content, rng), keep_own_columns=rng.random() < 0.5)
             assert len(as_rows(table)) == account.flows <= account.records

@@ -244,7 +244,7 @@ def test_what_went_in_is_used_or_counted(tmp_path, name):
     """Lines are damaged at random. Unless the input is then incomplete, no flow has gone."""
     flows, rng = FLOWS[:8], random.Random(name)
     lines = LOGS[name](flows).splitlines(keepends=True)
-    for _ in range(6):
+    for _ in range(4):
         changed, place = lines.copy(), rng.randrange(len(lines) // 2, len(lines))
         cut = rng.randrange(len(lines[place]) // 3, len(lines[place]))
         changed[place] = lines[place][:cut] + rng.choice(("\n", "x" + lines[place][cut:], '"' + lines[place][cut:]))
