@@ -16,6 +16,7 @@ from nidscli.findings.finding import MOST_LISTED, Edge, Event, Finding, moment
 from nidscli.findings.indicators import find_indicators
 from nidscli.findings.occlusion import topic_drops
 from nidscli.findings.reasons import explain
+from nidscli.findings.tallies import is_among
 from nidscli.findings.techniques import Circumstances
 from nidscli.findings.titles import title
 from nidscli.findings.traffic import Traffic
@@ -97,7 +98,7 @@ def plain_finding(
     sources, targets = home_sources(traffic), traffic.targets[traffic.site.home[traffic.targets]]
     targets = targets[~np.isin(targets, traffic.relays)] if len(traffic.relays) else targets
     first, second = (targets, sources) if traffic.kind.distributed else (sources, targets)
-    affected = np.concatenate([first, second[~np.isin(second, first)] if len(first) and len(second) else second])
+    affected = np.concatenate([first, second[~is_among(second, np.sort(first))]])
     bases = {one.basis for one in incident.statements}
     return Finding(
         id=assessed.id,

@@ -6,10 +6,13 @@ and tightened for as long as it would also select flows that are not the finding
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from ipaddress import IPv4Address
+from itertools import pairwise
 
 import numpy as np
 
-from nidscli.findings.traffic import PORT_PROTOCOLS, PROTOCOL_NAMES, Traffic, tally
+from nidscli.findings.tallies import distinct_values, is_among, run_starts, tally
+from nidscli.findings.traffic import PORT_PROTOCOLS, PROTOCOL_NAMES, Traffic
 from nidscli.flows.addresses import is_ipv4, unpack_address
 from nidscli.flows.table import FIRST_SEEN, ICMP, ICMPV6, LAST_SEEN, MISSING, FlowTable
 from nidscli.store.memory import KeyIndex
@@ -19,6 +22,7 @@ _MOST_ITEMS = 1500  # in all the lists for one protocol, which keeps a filter we
 _MOST_EXCEPTIONS = 50
 _ICMP_ERRORS = {ICMP: (3, 4, 5, 11, 12), ICMPV6: (1, 2, 3, 4, 137)}
 _NEXT_HEADERS = ["ipv6.nxt", *(f"ipv6.{header}.nxt" for header in ("hopopts", "dstopts", "routing", "fraghdr"))]
+_NAMED_PROTOCOLS = np.array(sorted(PROTOCOL_NAMES))
 _OTHER = -2  # stands for all the protocols that have no name here
 _HOSTS, _PORTS = ("src_ip", "dst_ip"), ("src_port", "dst_port")
 _COLUMNS = (*_HOSTS, *_PORTS, "protocol", "icmp_type", "vlan_id", FIRST_SEEN, LAST_SEEN)
@@ -42,6 +46,7 @@ def write_filters(findings: Sequence[Traffic], fragments: bool) -> list[tuple[st
     anchors = [_anchor(traffic) for traffic in findings]
     ids = store.flows_of(np.concatenate([hosts for hosts, _ in anchors]))
     near = store.flows(ids, _COLUMNS)
+    nobody = near.take(slice(0))
     by_end = [KeyIndex(near[end]) for end in _HOSTS]
     is_own = np.zeros(len(store), bool)
     filters: list[tuple[str | None, bool]] = []
@@ -56,7 +61,7 @@ def write_filters(findings: Sequence[Traffic], fragments: bool) -> list[tuple[st
         start, end = traffic.period
         if start != MISSING:
             rows = rows[(near[FIRST_SEEN][rows] <= end) & (near[LAST_SEEN][rows] >= start)]
-        filters.append(_write(traffic, on_sources, near.take(rows), fragments))
+        filters.append(_write(traffic, on_sources, near.take(rows) if len(rows) else nobody, fragments))
     return filters
 
 
@@ -77,15 +82,19 @@ def _write(traffic: Traffic, anchored_on_sources: bool, bystanders: FlowTable, f
     ends = (incident.sources, incident.targets)[:: 1 if anchored_on_sources else -1]
     protocols = traffic["protocol"]
     known = (ends[0] != MISSING) & (ends[1] != MISSING)
-    kinds = 2 * np.where(np.isin(protocols, list(PROTOCOL_NAMES)), protocols, _OTHER) + is_ipv4(hosts[ends[0]])
+    kinds = 2 * np.where(is_among(protocols, _NAMED_PROTOCOLS), protocols, _OTHER) + is_ipv4(hosts[ends[0]])
     ports = [traffic[end] for end in (_PORTS if incident.reflected else _PORTS[::-1])]
     clauses, exact = [], bool(known.all())
-    for kind in _distinct(kinds[known]).tolist():
+    for kind in distinct_values(kinds[known]).tolist():
         own = known & (kinds == kind)
-        its_protocols = _distinct(protocols[own])
-        others = np.isin(bystanders["protocol"], its_protocols) & (is_ipv4(hosts[bystanders["src_ip"]]) == kind % 2)
-        clause = _Clause(bystanders.take(others), kind // 2, bool(kind % 2), fragments)
-        clause.narrow([end[own] for end in ends], [end[own].clip(0) for end in ports])
+        its_protocols = distinct_values(protocols[own])
+        others = bystanders
+        if len(others):
+            others = others.take(
+                is_among(others["protocol"], its_protocols) & (is_ipv4(hosts[others["src_ip"]]) == kind % 2)
+            )
+        clause = _Clause(others, kind // 2, bool(kind % 2), fragments)
+        clause.narrow([end[own] for end in ends], [np.maximum(end[own], 0) for end in ports])
         clauses.append(" && ".join(clause.protocol_terms(its_protocols) + clause.terms))
         exact &= clause.exact
     text = clauses[0] if len(clauses) == 1 else "(" + " || ".join(f"({clause})" for clause in clauses) + ")"
@@ -124,24 +133,25 @@ class _Clause:
 
     def narrow(self, hosts: list[np.ndarray], ports: list[np.ndarray]) -> None:
         """`hosts` has the anchor's end of each flow first, and `ports` the service's."""
-        anchor, peers = (self._among(_HOSTS, _distinct(end)) for end in hosts)
+        anchor, peers = (self._among(_HOSTS, distinct_values(end)) for end in hosts)
         if anchor.items <= self.room:
             self._add(anchor)
             self.anchored = True
-        peers.passes[np.isin(self.bystanders["icmp_type"], _ICMP_ERRORS.get(self.protocol, ()))] = True
+        if self.protocol in _ICMP_ERRORS:
+            peers.passes[np.isin(self.bystanders["icmp_type"], _ICMP_ERRORS[self.protocol])] = True
         has_ports = self.protocol in PORT_PROTOCOLS and (ports[0] | ports[1]).any()
         spare = []
-        for term in [peers, self._among(_PORTS, _distinct(ports[0]))] if has_ports else [peers]:
+        for term in [peers, self._among(_PORTS, distinct_values(ports[0]))] if has_ports else [peers]:
             if term.items <= _SHORT_LIST:
                 self._add(term)
             else:
                 spare.append(term)
         if not self.selected.any():
             return
-        own = {_HOSTS: _distinct(np.concatenate(hosts))}
+        own = {_HOSTS: distinct_values(np.concatenate(hosts))}
         if has_ports:
-            spare.append(self._among(_PORTS, _distinct(ports[1])))
-            own[_PORTS] = _distinct(np.concatenate(ports))
+            spare.append(self._among(_PORTS, distinct_values(ports[1])))
+            own[_PORTS] = distinct_values(np.concatenate(ports))
         while self.selected.any():
             terms = [*spare, *(self._not_strangers(columns, values) for columns, values in own.items())]
             useful = [term for term in terms if term.items <= self.room and self._removes(term)]
@@ -162,16 +172,17 @@ class _Clause:
 
     def _among(self, columns: tuple[str, str], values: np.ndarray, negated: bool = False) -> _Term:
         """Either end is one of `values`."""
-        touches = np.isin(self.bystanders[columns[0]], values) | np.isin(self.bystanders[columns[1]], values)
+        touches = is_among(self.bystanders[columns[0]], values) | is_among(self.bystanders[columns[1]], values)
         numbers = values
         if columns == _HOSTS and self.ipv4:
             numbers = np.sort(self.bystanders.hosts[values, 1].astype(np.int64))
         ranged = columns == _PORTS or self.ipv4
-        starts = np.flatnonzero(np.diff(numbers, prepend=-2) != 1) if ranged else np.arange(len(numbers))
+        starts = run_starts(numbers, step=1) if ranged else np.arange(len(numbers))
 
         def text() -> str:
-            runs = zip(numbers[starts], numbers[np.append(starts[1:], len(numbers)) - 1], strict=True)
-            ends = [dict.fromkeys(self._value(columns, number) for number in run) for run in runs]
+            every, bounds = numbers.tolist(), pairwise([*starts.tolist(), len(numbers)])
+            runs = (dict.fromkeys((every[start], every[end - 1])) for start, end in bounds)
+            ends = [[self._value(columns, number) for number in run] for run in runs]
             test = _member(self._field(columns), [(".." if columns == _PORTS else " .. ").join(run) for run in ends])
             if negated:
                 return f"!({test})"
@@ -184,7 +195,7 @@ class _Clause:
     def _not_strangers(self, columns: tuple[str, str], own: np.ndarray) -> _Term:
         """Leaves out the hosts or ports that only bystanders have."""
         source, target = (self.bystanders[end][self.selected] for end in columns)
-        values = _distinct(np.where(np.isin(target, own), source, target))
+        values = distinct_values(np.where(np.isin(target, own), source, target))
         return self._among(columns, values[~np.isin(values, own) & (values != MISSING)], negated=True)
 
     def _not_flow(self, row: int, own: dict[tuple[str, str], np.ndarray]) -> str:
@@ -202,12 +213,7 @@ class _Clause:
     def _value(self, columns: tuple[str, str], number: int) -> str:
         if columns == _PORTS:
             return str(number)
-        return str(unpack_address(np.array([0, number]) if self.ipv4 else self.bystanders.hosts[number]))
-
-
-def _distinct(values: np.ndarray) -> np.ndarray:
-    """In order. Asking for the counts makes NumPy sort, which for a million values is faster than its hash table."""
-    return np.unique(values, return_counts=True)[0]
+        return str(IPv4Address(number & 0xFFFFFFFF) if self.ipv4 else unpack_address(self.bystanders.hosts[number]))
 
 
 def _member(field: str, items: list[str]) -> str:

@@ -7,7 +7,8 @@ import numpy as np
 from nidscli.findings.facts.logins import same_account
 from nidscli.findings.finding import Identity
 from nidscli.findings.grouping import rows_by_group
-from nidscli.findings.traffic import Site, tally
+from nidscli.findings.tallies import tally
+from nidscli.findings.traffic import Site
 from nidscli.store.memory import Store
 from nidscli.text import shortened
 
@@ -27,9 +28,8 @@ def identities(site: Site, addresses: Iterable[str]) -> dict[str, Identity]:
         said = host_identities(store.event_tables(), store.hosts(hosts))
     called, found = _called_by_clients(store, hosts), {}
     for place, (address, host) in enumerate(zip(addresses, hosts.tolist(), strict=True)):
-        names, macs, users = (
-            [one.value for one in said.get(place, ()) if one.kind == kind] for kind in ("name", "mac", "user")
-        )
+        claims = said.get(place, [])
+        names, macs, users = ([one.value for one in claims if one.kind == kind] for kind in ("name", "mac", "user"))
         found[address] = Identity(
             address=address,
             home=bool(site.home[host]),

@@ -76,14 +76,15 @@ def _is_shared(traffic: Traffic, host: int) -> bool:
     store, (address,) = traffic.store, traffic.addresses(np.array([host]))
     if not (names := called_names(traffic, traffic.rows[traffic.incident.targets == host])):
         return False
-    lookups = store.events("dns", src_ip=traffic.sources).where("query", names).values("answers")
-    answers = next((answers for answers in lookups if answers and address in answers), None)
-    if answers is None and lookups == [] and store.events("dns", src_ip=traffic.sources):
-        return False  # the name was only claimed, as malware claims to be calling a well-known site
-    domains = set(map(registered_domain, names))
-    if any(standing(name) in ("trusted", "hosted") for name in names):
+    asked, standings = store.events("dns", src_ip=traffic.sources), set(map(standing, names))
+    lookups = asked.where("query", names).values("answers")
+    if "hosted" in standings or (
+        "trusted" in standings and not _is_only_claimed(traffic, host, bool(asked and not lookups))
+    ):
         return True
-    if any(_DOMAIN.fullmatch(answer.lower()) and registered_domain(answer) not in domains for answer in answers or ()):
+    answers = next((answers for answers in lookups if answers and address in answers), [])
+    domains = set(map(registered_domain, names))
+    if any(_DOMAIN.fullmatch(answer.lower()) and registered_domain(answer) not in domains for answer in answers):
         return True  # an alias of somebody else's server
     http = store.events("http", dst_ip=np.array([host]))
     others = called_names(traffic, store.flows_to(np.array([host])))
@@ -91,6 +92,13 @@ def _is_shared(traffic: Traffic, host: int) -> bool:
     return any(map(_CDN_HEADERS.search, http.tally("server_header_names"))) or any(
         registered_domain(name) not in own for name in others
     )
+
+
+def _is_only_claimed(traffic: Traffic, host: int, never_looked_up: bool) -> bool:
+    """Malware may say that it calls a well-known site. A look-up may predate the input, so TLS must bear that out."""
+    if not (tls := traffic.store.events("tls", dst_ip=np.array([host]))):
+        return never_looked_up
+    return bool((tls.numbers("self_signed") == 1).any() or (tls.numbers("sni_matches_cert") == 0).any())
 
 
 def _domains(traffic: Traffic) -> list[str]:

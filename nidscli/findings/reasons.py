@@ -11,7 +11,8 @@ import numpy as np
 from nidscli.features.booleans import subnets
 from nidscli.features.catalog import PROTOCOL_FEATURES
 from nidscli.findings.finding import Driver
-from nidscli.findings.traffic import Traffic, tally
+from nidscli.findings.tallies import distinct_values, tally
+from nidscli.findings.traffic import Traffic
 from nidscli.flows.table import ACK, FIN, FIRST_SEEN, LAST_SEEN, MISSING, RST, SYN, TCP
 from nidscli.text import amount, listing, percent, size, span
 
@@ -20,6 +21,7 @@ _MOST_REASONS, _MOST_AFTER_FACTS = 4, 3
 _LEAST_DROP = 0.05
 _LEAST_SHARE = 0.15  # of the strongest topic's drop
 _ALIKE, _NEARLY_ALL, _STEADY = 0.05, 0.9, 0.5
+_BARE_MEASURES = ("size", "volume", "duration", "packet_timing")  # beside what was said, these add nothing
 _SEVERAL = 4  # fewer flows show no pattern
 
 # What is worth saying of flows that have one of the protocol features. facts/ tells the rest, with its particulars.
@@ -55,7 +57,7 @@ def explain(traffic: Traffic, drops: Mapping[str, float], facts: Sequence[str] =
         floor = max(_LEAST_DROP, _LEAST_SHARE * drivers[0].logit_drop if drivers else 0)
         if len(drivers) == (_MOST_AFTER_FACTS if facts else _MOST_REASONS) or drops[topic] < floor:
             break
-        if sentence := SENTENCES[topic](traffic):
+        if not (facts and topic in _BARE_MEASURES) and (sentence := SENTENCES[topic](traffic)):
             reasons.append(f"{sentence}.")
             drivers.append(Driver(topic=topic, logit_drop=round(drops[topic], 2)))
     if not reasons and len(traffic):
@@ -108,10 +110,10 @@ def _handshake(traffic: Traffic) -> str | None:
         "lacked the SYN that opens a connection": sent & SYN == 0,
         "began a handshake and never completed it": sent & ACK == 0,
         "held a SYN and an ACK, but no SYN from the target": received & SYN == 0,
-        "connected, and was then cut off by a reset": ((sent | received) & (RST | FIN)) == RST,
+        "ended in a reset": ((sent | received) & (RST | FIN)) == RST,
         "": np.ones(len(sent), bool),
     }
-    counts = np.bincount(np.argmax(list(outcomes.values()), axis=0))
+    counts = np.bincount(np.array(list(outcomes.values())).argmax(axis=0))
     outcome = list(outcomes)[counts.argmax()]
     return f"{_of_flows(traffic, counts.max() / len(traffic))} {outcome}" if outcome else None
 
@@ -167,7 +169,7 @@ def _ports(traffic: Traffic) -> str | None:
 def _fan_out(traffic: Traffic) -> str | None:
     if len(traffic.targets) < 2:
         return None
-    networks = amount(len(tally(subnets(traffic.store.hosts(traffic.targets)) & (1 << 63) - 1)[0]), "subnet")
+    networks = amount(len(distinct_values(subnets(traffic.store.hosts(traffic.targets)))), "subnet")
     return f"{_sources(traffic)} reached {_hosts(len(traffic.targets))} in {networks}{_within(traffic)}"
 
 

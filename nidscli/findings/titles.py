@@ -49,6 +49,8 @@ def _measured(traffic: Traffic) -> str:
                 targets = f"{far_end} through {targets}"
             elif len(traffic.targets) == 1:
                 targets = f"{far_end} at {targets}"
+            else:
+                targets = f"{shortened(names[0], 60)} and {amount(len(traffic.targets) - 1, 'more server')}"
         elif only_relays:
             targets = f"an unknown end through {targets}"
     return traffic.kind.title.format(

@@ -1,18 +1,22 @@
 """The flows and events of one incident, and the figures that are told of them."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from operator import or_
+from typing import Any, TypeVar
 
 import numpy as np
 
 from nidscli.features.booleans import is_set
 from nidscli.features.extraction import Features
 from nidscli.findings.incident import Incident
+from nidscli.findings.tallies import distinct_values, tally
 from nidscli.flows.table import FIRST_SEEN, ICMP, ICMPV6, LAST_SEEN, MISSING, TCP, UDP
 from nidscli.store.events import EventSet
 from nidscli.store.memory import Store
 
+Derived = TypeVar("Derived")
 SCTP = 132
 PORT_PROTOCOLS = (TCP, UDP, SCTP)
 PROTOCOL_NAMES = {ICMP: "icmp", TCP: "tcp", UDP: "udp", ICMPV6: "icmpv6", SCTP: "sctp"}
@@ -26,15 +30,6 @@ def service_name(protocol: int, port: int) -> str:
     return f"{port}/{protocol_name(protocol)}" if port else protocol_name(protocol)
 
 
-def tally(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct known values and how often each occurs, commonest first."""
-    if len(values) and values[0] >= 0 and (values == values[0]).all():  # the usual case, and many times faster
-        return values[:1], np.array([len(values)])
-    distinct, counts = np.unique(values[values >= 0], return_counts=True)
-    order = np.argsort(-counts, kind="stable")
-    return distinct[order], counts[order]
-
-
 @dataclass(frozen=True)
 class Site:
     """What is known of the network that was scanned."""
@@ -43,6 +38,13 @@ class Site:
     features: Features
     home: np.ndarray  # for each host, whether it is in the home network
     zone: str = "UTC"  # what is written after a time
+    _derived: dict[Callable[["Site"], Any], Any] = field(default_factory=dict)
+
+    def cached(self, derive: Callable[["Site"], Derived]) -> Derived:
+        """`derive(site)`, computed once for all findings."""
+        if derive not in self._derived:
+            self._derived[derive] = derive(self)
+        return self._derived[derive]
 
 
 class Traffic:
@@ -76,7 +78,7 @@ class Traffic:
         return reduce(or_, stated, self.store.events(event_type, flow=self.rows))
 
     def share(self, boolean_feature: str) -> float:
-        return float(is_set(self._booleans, boolean_feature).mean())
+        return np.count_nonzero(is_set(self._booleans, boolean_feature)) / len(self)
 
     def total(self, *names: str) -> int:
         return sum(int(np.maximum(self[name], 0).sum()) for name in names)
@@ -121,7 +123,7 @@ class Traffic:
 
     @cached_property
     def port_count(self) -> int:
-        return int(np.count_nonzero(tally(self.services[0] & 0xFFFF)[0]))
+        return int(np.count_nonzero(distinct_values(self.services[0] & 0xFFFF)))
 
     @cached_property
     def relays(self) -> np.ndarray:

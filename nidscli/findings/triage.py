@@ -108,6 +108,7 @@ class _Attempts:
 
     def __init__(self, traffics: Sequence[Traffic], logins: Sequence[list[Login]]) -> None:
         self.on: dict[int | str, list[tuple[int, str]]] = defaultdict(list)  # by host id or account, in time order
+        self.attackers = {traffic.incident.id: traffic.sources for traffic in traffics if traffic.kind.break_in}
         for traffic, its_logins in zip(traffics, logins, strict=True):
             if traffic.kind.break_in and traffic.period[0] != MISSING:
                 accounts = _accounts(its_logins) if traffic.kind.tries_logins else []
@@ -124,6 +125,8 @@ class _Attempts:
             for attempts in [self.on.get(key, [])]
             for attempt in attempts[: bisect_left(attempts, (traffic.period[0], ""))][-_MOST_FOLLOWED:]
         }
+        if traffic.kind.break_in:  # a victim that calls its attacker back has not moved on
+            earlier = {one for one in earlier if not np.isin(traffic.targets, self.attackers[one[1]]).all()}
         return [name for _, name in sorted(earlier)[-_MOST_FOLLOWED:]]
 
 

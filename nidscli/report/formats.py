@@ -35,16 +35,21 @@ _CSV_EDGE_COLUMNS = (
 )
 _CSV_LATER_COLUMNS = ("basis", "accounts")  # these follow the edge's, so that no older column moves
 _CSV_FIELDS = {"attack_class", *_CSV_COLUMNS, *_CSV_LATER_COLUMNS}
-_PIECE = 1 << 20
 _EVE_SEVERITY = {"critical": 1, "high": 1, "medium": 2, "low": 3}
 _EVE_PROTOCOLS = {ICMP: "ICMP", TCP: "TCP", UDP: "UDP", ICMPV6: "IPv6-ICMP", 132: "SCTP"}
 _LOCAL_SIGNATURES = 1_000_000  # the million ids from here are kept for a site's own rules
 
 
 def write_json(document: Envelope, stream: TextIO) -> None:
-    text = document.model_dump_json(indent=2)
-    stream.writelines(_in_ascii(text[start : start + _PIECE]) for start in range(0, len(text), _PIECE))
-    stream.write("\n")
+    """A scan's findings are written one at a time, since together they may be a hundred megabytes."""
+    findings = document.findings if isinstance(document, ScanDocument) else []
+    rest = document.model_copy(update={"findings": []}) if findings else document
+    before, key, after = _in_ascii(rest.model_dump_json(indent=2)).partition('\n  "findings": [')
+    stream.write(before + key)
+    for number, finding in enumerate(findings):
+        text = "\n" + _in_ascii(finding.model_dump_json(indent=2))
+        stream.write("," * (number > 0) + text.replace("\n", "\n    "))
+    stream.write("\n  " * bool(findings) + after + "\n")
 
 
 def _in_ascii(text: str) -> str:

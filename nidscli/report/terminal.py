@@ -14,7 +14,7 @@ from nidscli.text import amount, listing, percent, printable, shortened, size
 _WIDEST = 110
 _LABEL = 12
 _HOSTS_IN_A_LIST, _EDGES, _RANKED_HOSTS, _COMPLETE_INPUTS, _SERVERS, _INDICATORS, _BUSIEST = 3, 3, 5, 8, 12, 8, 5
-_LONGEST_FILTER = 300
+_URLS, _LONGEST_FILTER = 2, 300
 _COLOURS = {"critical": "bold magenta", "high": "bold red", "medium": "bold yellow", "low": "bold cyan"}
 
 
@@ -81,7 +81,11 @@ def _finding(page: _Page, finding: Finding, hosts: dict[str, Host], zone: str) -
         page.field("", f"and {finding.target_count - len(servers):,} more" * (0 < len(servers) < finding.target_count))
     page.field("Follows", listing(finding.follows))
     page.field("Why", *finding.reasons, bullet="- ")
-    page.field("Block", *(listing(some[:_INDICATORS], len(some)) for _, some in finding.indicators), whole_words=True)
+    page.field(
+        "Block",
+        *(listing(some[: _URLS if kind == "urls" else _INDICATORS], len(some)) for kind, some in finding.indicators),
+        whole_words=True,
+    )
     page.field("ATT&CK", ", ".join(map(words.technique, finding.techniques)))
     page.field("Top flows", *_edges(finding))
     if finding.filter:

@@ -21,7 +21,7 @@ from nidscli.features.orientation import began_at_server, turn
 from nidscli.flows.addresses import as_addresses, pack_address, unique_hosts
 from nidscli.flows.table import COLUMNS, FIRST_SEEN, LAST_SEEN, MISSING, FlowTable, concatenate, missing_value
 from nidscli.protocols.events import Events, schema
-from nidscli.store.events import EventSet
+from nidscli.store.events import EventColumns, EventSet
 
 if TYPE_CHECKING:
     from nidscli.flows.matching import HostFinder
@@ -50,6 +50,10 @@ class KeyIndex:
     def find(self, wanted: np.ndarray) -> np.ndarray:
         """In ascending order. `wanted` holds no key twice."""
         wanted = wanted.astype(self._keys.dtype, copy=False)
+        if len(wanted) == 1:  # the usual question, and the sort was stable
+            return self._order[self._keys.searchsorted(wanted[0]) : self._keys.searchsorted(wanted[0], "right")].astype(
+                np.int64
+            )
         low, high = self._keys.searchsorted(wanted), self._keys.searchsorted(wanted, "right")
         counts = high - low
         return np.sort(self._order[np.repeat(high - counts.cumsum(), counts) + np.arange(counts.sum())]).astype(
@@ -62,7 +66,7 @@ class Store:
 
     def __init__(self) -> None:
         self._table, self._turned = FlowTable(columns={}), np.zeros(0, bool)
-        self._events: dict[str, dict[str, pa.Array]] = {}
+        self._events: dict[str, EventColumns] = {}
         self._forget()
 
     @classmethod
@@ -83,8 +87,8 @@ class Store:
             flow = to_numpy(columns["flow"], np.int64, MISSING)
             columns["flow"] = from_numpy(np.where(flow == MISSING, MISSING, flow + first))
             if old := self._events.get(event_type):
-                columns = {name: pa.concat_arrays([old[name], columns[name]]) for name in old}
-            self._events[event_type] = columns
+                columns = {name: pa.concat_arrays([column, columns[name]]) for name, column in old.arrays.items()}
+            self._events[event_type] = EventColumns(columns)
         self._forget()
 
     def _joined(self, table: FlowTable) -> FlowTable:
@@ -169,7 +173,7 @@ class Store:
         return self._table.hosts[hosts]
 
     def addresses(self, hosts: np.ndarray) -> list[str]:
-        return [_address_text(high, low) for high, low in self.hosts(hosts).tolist()]
+        return [_address_text(*host) for host in self.hosts(hosts).tolist()] if len(hosts) else []
 
     def host_ids(self, addresses: Sequence[str]) -> np.ndarray:
         """An address that is in no flow, such as one that only spoke ARP, gets a new id."""
@@ -197,7 +201,8 @@ class Store:
         return list(self._events)
 
     def event_tables(self) -> Events:
-        return {name: pa.Table.from_arrays(list(part.values()), list(part)) for name, part in self._events.items()}
+        tables = {name: part.arrays for name, part in self._events.items()}
+        return {name: pa.Table.from_arrays(list(arrays.values()), list(arrays)) for name, arrays in tables.items()}
 
     def events(self, event_type: str, **keys: np.ndarray) -> EventSet:
         """All of a type, or those with `flow` among some flow ids and address columns among some host ids.
@@ -208,7 +213,7 @@ class Store:
             return EventSet(event_type, np.zeros(0, np.int64), _no_events(event_type))
         columns = self._events[event_type]
         found = [self._index(event_type, name).find(wanted) for name, wanted in keys.items()]
-        ids = found[0] if found else np.arange(len(columns["flow"]))
+        ids = found[0] if found else np.arange(len(columns.arrays["flow"]))
         for others in found[1:]:
             ids = np.intersect1d(ids, others, assume_unique=True)
         return EventSet(event_type, ids, columns)
@@ -246,5 +251,6 @@ def _host_finder(store: Store) -> "HostFinder":
 
 
 @cache
-def _no_events(event_type: str) -> dict[str, pa.Array]:
-    return {field.name: pa.nulls(0, field.type) for field in schema(event_type).append(pa.field("flow", pa.int64()))}
+def _no_events(event_type: str) -> EventColumns:
+    fields = schema(event_type).append(pa.field("flow", pa.int64()))
+    return EventColumns({field.name: pa.nulls(0, field.type) for field in fields})

@@ -106,8 +106,8 @@ def test_a_web_attack_shows_its_requests_its_tool_and_the_reply_that_stood_out(r
     requests[7] |= {"uri": "/backup.zip", "status_code": 200, "response_body_len": 5000}
     (finding,) = scan_of(rule_model, sessions(OUTSIDER, SERVER, 80, "webattack"), {"http": requests}).findings
     assert finding.reasons[:4] == [
-        "19 requests held SQL, such as GET /?id=0%27+union+select+1-- (404).",
-        "It made 20 requests, answered with status 404 (19 times) and 200 (1 time).",
+        "19 requests held SQL, such as GET /?id=0'+union+select+1-- (404).",
+        "It made 20 requests, answered with status 404 (19 times) and 200 (once).",
         "The client calls itself Prober/2.1.",
         "Unlike the other replies: GET /backup.zip (200, 5 kB).",
     ]

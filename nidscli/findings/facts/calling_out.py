@@ -3,12 +3,12 @@
 import numpy as np
 
 from nidscli.features.protocols.http import PROGRAMS
-from nidscli.features.protocols.text import Texts
 from nidscli.findings.facts.names import called_names, standing
 from nidscli.findings.facts.told import Told, at_time, first_of_each_value, some
 from nidscli.findings.facts.web import request_lines, tell_tool
 from nidscli.findings.finding import MOST_LISTED, File, Server, moment
-from nidscli.findings.traffic import Traffic, service_name, tally
+from nidscli.findings.tallies import tally
+from nidscli.findings.traffic import Traffic, service_name
 from nidscli.flows.table import FIRST_SEEN, MISSING
 from nidscli.protocols.redaction import redacted_uri
 from nidscli.store.events import EventSet
@@ -54,7 +54,7 @@ def servers(traffic: Traffic) -> list[Server]:
 
 
 def programs(files: EventSet) -> EventSet:
-    return files[Texts.of(files.column("kind")).matches(PROGRAMS)] if files else files
+    return files[files.matches("kind", PROGRAMS)]
 
 
 def tell_files(traffic: Traffic) -> Told:
@@ -80,7 +80,9 @@ def tell_files(traffic: Traffic) -> Told:
             told.files.append(described)
             told.reasons += [_transfer(traffic, described, file["time_ms"])] * (place < _MOST_TOLD)
         if len(files) > _MOST_TOLD:
-            told.reasons.append(f"It moved {amount(len(files) - _MOST_TOLD, 'more file')} of such kinds.")
+            told.reasons.append(
+                f"The JSON and HTML reports list {amount(min(len(files), _MOST_FILES) - _MOST_TOLD, 'more file')}."
+            )
     return told
 
 
@@ -102,7 +104,7 @@ def _transfer(traffic: Traffic, file: File, time_ms: int | None) -> str:
     about = filter(None, (file.name and shortened(file.name, 80), file.size and size(file.size)))
     what = _KINDS.get(file.kind or "", "a file") + (f" ({text})" if (text := ", ".join(map(str, about))) else "")
     moved = f"sent {what} to" if file.upload else f"downloaded {what} from"
-    digest = f" Its SHA-256 is {file.sha256}." if file.sha256 else ""
+    digest = f" Its SHA-256 is {file.sha256}." if file.sha256 else " It was not seen whole, so it has no hash."
     who = "It" if file.in_finding else "In a flow outside this finding, the host"
     return f"{who} {moved} {file.server}{at_time(traffic, time_ms)}.{digest}"
 

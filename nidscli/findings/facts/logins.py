@@ -4,14 +4,17 @@ import numpy as np
 
 from nidscli.findings.facts.told import Told, at_time, first_of_each_value, some
 from nidscli.findings.finding import EPOCH, MOST_LISTED, Login, moment
+from nidscli.findings.grouping import rows_by_group
 from nidscli.findings.traffic import Traffic
 from nidscli.store.events import EventSet
+from nidscli.store.memory import Store
 from nidscli.text import amount, shortened, size, span
 
 _AMID_MS, _AFTER_MS = 10_000, 3_600_000  # how long after the last refusal a new account, or a tried one, counts
 _NOBODY = ("anonymous", "anonymous logon", "guest", "ftp")
 _SPRAYED_ACCOUNTS, _TRIES_AN_ACCOUNT = 5, 3
 _MOST_TOLD = 3
+_NO_IDS = np.zeros(0, np.int64)
 
 
 def same_account(user: str) -> str:
@@ -26,8 +29,7 @@ def is_person(user: str) -> bool:
 
 def attempts(logins: EventSet) -> EventSet:
     """A request for a service's ticket is no login."""
-    kinds, kind = logins.coded("request_type")
-    return logins[np.array([name != "TGS" for name in kinds])[kind]]
+    return logins[~logins.matches("request_type", "TGS")]
 
 
 def accounts(traffic: Traffic) -> list[str]:
@@ -133,14 +135,26 @@ def _success(traffic: Traffic, login: Login) -> str:
     return f"{who} logged in to {login.host}{service}{at_time(traffic, _time_ms(login))}"
 
 
+def _by_account(store: Store) -> dict[str, dict[str, EventSet]]:
+    """The logins and the SMB operations of each account."""
+    found = {}
+    for event_type in ("login", "smb"):
+        events, numbers = store.events(event_type), dict[str, int]()
+        users, user = events.coded("user")
+        account = np.array([numbers.setdefault(same_account(name), len(numbers)) for name in users])[user]
+        names = list(numbers)
+        found[event_type] = {names[number]: events[rows] for number, rows in rows_by_group(account)}
+    return found
+
+
 def _next_steps(traffic: Traffic, login: Login) -> list[str]:
     store, since, steps = traffic.store, _time_ms(login) or 0, []
 
     def later(event_type: str) -> EventSet:
-        events = store.events(event_type)
-        events = events[events.numbers("time_ms") >= since]
-        account = same_account(login.user or "")
-        return events.where("user", {user for user in events.tally("user") if same_account(user) == account})
+        events = store.cached(_by_account)[event_type].get(
+            same_account(login.user or ""), store.events(event_type, flow=_NO_IDS)
+        )
+        return events[events.numbers("time_ms") >= since]
 
     if login.user:
         logins = later("login")
@@ -152,13 +166,11 @@ def _next_steps(traffic: Traffic, login: Login) -> list[str]:
         if shares := later("smb").tally("share"):
             steps.append(f"opened {some(shares)}")
     sentences = [f"That account then {'; '.join(steps)}."] * bool(steps)
-    guesses = _right_guesses(traffic)
-    if len(flows := guesses[guesses.numbers("time_ms") == since].numbers("flow")[:1]) and flows[0] >= 0:
-        session = store.flows(flows)
-        if (
-            login.inferred
-            and min(session.duration_ms[0], session["src2dst_bytes"][0], session["dst2src_bytes"][0]) >= 0
-        ):
-            sent, received = size(session["src2dst_bytes"][0]), size(session["dst2src_bytes"][0])
-            sentences.append(f"That session lasted {span(session.duration_ms[0])}; it sent {sent} and got {received}.")
+    if login.inferred:  # nothing more can be read of it than its size
+        guesses = _right_guesses(traffic)
+        flows = guesses[guesses.numbers("time_ms") == since].numbers("flow")
+        if len(session := store.flows(flows[flows >= 0][:1])):
+            lasted, sent, received = session.duration_ms[0], session["src2dst_bytes"][0], session["dst2src_bytes"][0]
+            told = f"That session lasted {span(lasted)}; it sent {size(sent)} and got {size(received)}."
+            sentences += [told] * bool(min(lasted, sent, received) >= 0)
     return sentences + [f"See what came next in {some(login.followed_by)}."] * bool(login.followed_by)

@@ -9,7 +9,8 @@ import numpy as np
 
 from nidscli.features.domains import hashes, is_listed, is_local, registered_domain
 from nidscli.findings.facts.told import Told, first_of_each_value, some
-from nidscli.findings.traffic import Traffic, tally
+from nidscli.findings.tallies import tally
+from nidscli.findings.traffic import Traffic
 from nidscli.text import amount, percent, size
 
 _LEAST_NAMES, _LEAST_SHARE = 3, 0.2  # of a tunnel's domain, among the distinct names that were asked for
@@ -78,4 +79,5 @@ def tell_questions(traffic: Traffic) -> Told:
         return Told([reason], [dns.where("query", set(names)) or dns])
     failed = (dns.numbers("rcode") == _NO_SUCH_NAME).mean()
     outcome = f" For {percent(failed)} of the questions there was no such name." if failed > 0.5 else ""
-    return Told([f"It looked up {some(names)}.{outcome}"], [first_of_each_value(dns, "query")])
+    asked = f"{amount(len(names), 'different name')}, such as {some(names[:2])}" if names[3:] else some(names)
+    return Told([f"It looked up {asked}.{outcome}"], [first_of_each_value(dns, "query")])

@@ -2,10 +2,7 @@
 
 import re
 
-import numpy as np
-
 from nidscli.features.protocols.enterprise import ADMIN_SHARE, REMOTE_CALLS
-from nidscli.features.protocols.text import Texts
 from nidscli.findings.facts.told import Told, first_of_each_value, some
 from nidscli.findings.traffic import Traffic
 from nidscli.protocols.redaction import redacted_uri
@@ -27,10 +24,9 @@ def tell_calls(traffic: Traffic) -> Told:
     told = Told()
     if not (rpc := traffic.events("rpc")):
         return told
-    interface, operation = Texts.of(rpc.column("interface")), Texts.of(rpc.column("operation"))
     for name, (deed, technique) in _CALLS.items():
         interfaces, operations = REMOTE_CALLS[name]
-        calls = rpc[interface.matches(f"(?i){interfaces}") & operation.matches(f"(?i){operations}")]
+        calls = rpc[rpc.matches("interface", f"(?i){interfaces}") & rpc.matches("operation", f"(?i){operations}")]
         if calls and not (name == "rpc_dcom" and "T1047" in told.techniques):  # WMI is reached through DCOM
             details = [redacted_uri(detail) for detail in calls.tally("detail")]
             named = f": {some(details, 2, 160)}" if details else ""
@@ -50,12 +46,10 @@ def tell_shares(traffic: Traffic) -> Told:
     told = Told()
     if not (smb := traffic.events("smb")):
         return told
-    shares, share = smb.coded("share")
-    on_disk = smb[np.array([not name.upper().endswith("IPC$") for name in shares])[share]]
-    actions = on_disk.tally("action")
+    on_disk = smb[~smb.matches("share", r"(?i)ipc\$$")]
     for verb, pattern in (("wrote", "write"), ("read", "read"), ("deleted", "delete")):
-        done = on_disk.where("action", [action for action in actions if pattern in action.lower()])
-        done = first_of_each_value(done[np.array([bool(path) for path in done.values("path")], bool)], "share", "path")
+        done = on_disk[on_disk.matches("action", f"(?i){pattern}")]
+        done = first_of_each_value(done[done.matches("path", ".")], "share", "path")
         paths = ["\\".join(filter(None, row.values())) for row in done.records("share", "path")]
         if paths:
             told.reasons.append(f"It {verb} {some(paths, 3, 100)}.")

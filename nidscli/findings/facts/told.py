@@ -31,6 +31,8 @@ def at_time(traffic: Traffic, time_ms: int | None) -> str:
 
 def first_of_each_value(events: EventSet, *names: str) -> EventSet:
     """The first event with each combination of these text columns."""
+    if len(events) < 2:
+        return events
     keys = np.zeros(len(events), np.int64)
     for name in names:
         texts, codes = events.coded(name)

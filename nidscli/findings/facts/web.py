@@ -2,13 +2,16 @@
 
 import re
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 
 from nidscli.features.protocols.injection import injections
+from nidscli.features.protocols.marks import COLUMN_OF
 from nidscli.features.protocols.text import Texts
 from nidscli.findings.facts.told import Told, first_of_each_value, some
-from nidscli.findings.traffic import Traffic, tally
+from nidscli.findings.tallies import is_among, tally
+from nidscli.findings.traffic import Site, Traffic
 from nidscli.protocols.redaction import redacted_uri
 from nidscli.store.events import EventSet
 from nidscli.text import amount, listing, shortened, size
@@ -23,7 +26,7 @@ _INJECTED = {
 # The products that every browser names. Any other in an agent string is the program's own name.
 _BROWSER_WORDS = re.compile(
     r"(Mozilla|AppleWebKit|Chrome|Chromium|Safari|Gecko|Firefox|Iceweasel|Version|Mobile|Edge?|OPR|Opera|Presto|Trident|"
-    r"Ubuntu|rv|CLR|Build)\b"
+    r"Ubuntu|Mint|Fedora|Debian|rv|CLR|Build)\b"
 )
 _PRODUCT = re.compile(r"\b[A-Za-z][\w.-]{1,40}/v?\d[\w.#-]{0,30}")
 _MANY, _RARE = 10, 0.2  # a reply stands out only among so many, and if no more than this share is like it
@@ -32,7 +35,7 @@ _LARGER = 3
 
 def request_line(request: dict[str, Any], with_host: bool = False) -> str:
     """GET /login.php?id=1 (200, 4.1 kB)"""
-    uri = redacted_uri(request.get("uri") or "")
+    uri = unquote(redacted_uri(request.get("uri") or ""), errors="backslashreplace")
     if with_host and uri.startswith("/"):
         uri = (request.get("host") or "") + uri
     length = request.get("response_body_len")
@@ -62,9 +65,8 @@ def tell_requests(traffic: Traffic) -> Told:
     if not (http := traffic.events("http")):
         return Told()
     told, hostile = Told(), np.zeros(len(http), bool)
-    in_uris, in_bodies, in_agents = (
-        injections(Texts.of(http.column(name))) for name in ("uri", "request_body", "user_agent")
-    )
+    known = traffic.site.cached(_injections)
+    in_uris, in_bodies, in_agents = ({kind: is_among(http.ids, ids) for kind, ids in place.items()} for place in known)
     found = {kind: in_uris[kind] | in_bodies[kind] | in_agents[kind] for kind in in_uris}
     status = http.numbers("status_code")
     for kind in sorted(found, key=lambda kind: -found[kind].sum())[:2]:
@@ -76,7 +78,7 @@ def tell_requests(traffic: Traffic) -> Told:
             told.reasons.append(f"{held}{', such as' if count > 1 else ':'} {request_lines(example, 1)}.")
             told.events.append(example)
         hostile |= found[kind]
-    told.reasons += [_replies(http, status), *tell_tool(http)]
+    told.reasons += [_replies(http, status)] * (len(http) > 1) + tell_tool(http)
     if standing_out := _standing_out(http, status):
         told.reasons.append(
             f"Unlike the other replies: {request_lines(standing_out, 3)}{_more(len(standing_out) - 3)}."
@@ -85,9 +87,18 @@ def tell_requests(traffic: Traffic) -> Told:
     elif not hostile.any():
         uris = http.tally("uri")
         commonest = http.where("uri", list(uris)[:1])
-        told.reasons.append(f"{'The commonest' if len(http) > 1 else 'It'} was {request_lines(commonest or http, 1)}.")
+        told.reasons.append(
+            f"{'The commonest' if len(http) > 1 else 'The request'} was {request_lines(commonest or http, 1)}."
+        )
     told.events.append(first_of_each_value(http[hostile] or http, "uri"))
     return told
+
+
+def _injections(site: Site) -> list[dict[str, np.ndarray]]:
+    """For the URI, the body and the agent: the ids of the requests that hold each kind, in flows known to have some."""
+    http = site.store.events("http", flow=np.flatnonzero(site.features.protocol[:, COLUMN_OF["injections"]]))
+    places = [injections(Texts.of(http.column(name))) if http else {} for name in ("uri", "request_body", "user_agent")]
+    return [{kind: http.ids[found] for kind, found in place.items()} for place in places]
 
 
 def _more(count: int) -> str:
@@ -101,9 +112,13 @@ def _replies(http: EventSet, status: np.ndarray) -> str:
     if not len(codes):
         return f"{made}, and no reply was seen."
     if counts[0] == len(http):
-        return f"{made}, {'all ' * (len(http) > 1)}answered with status {codes[0]}."
-    answers = [f"{code} ({amount(count, 'time')})" for code, count in zip(codes[:4], counts, strict=False)]
-    return f"{made}, answered with status {listing(answers, len(codes))}."
+        return f"{made}, all answered with status {codes[0]}."
+    silent = f"; {len(http) - counts.sum():,} got no reply" * bool(counts.sum() < len(http))
+    answers = [
+        f"{code} ({f'{count:,} times' if count > 1 else 'once'})"
+        for code, count in zip(codes[:4], counts, strict=False)
+    ]
+    return f"{made}, answered with status {listing(answers, len(codes))}{silent}."
 
 
 def _standing_out(http: EventSet, status: np.ndarray) -> EventSet:
