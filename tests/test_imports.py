@@ -17,6 +17,7 @@ ORDER = [
     "networks",
     "scoring",
     "findings",
+    "hunting",
     "robustness",
     "training",
     "report",

@@ -25,6 +25,11 @@ _TOP_IN_A_TABLE = 20
 _FORMAT_OF_SUFFIX = {".json": "json", ".jsonl": "jsonl", ".csv": "csv"}
 _MANIFEST = "manifest.json"
 
+HomeNet = Annotated[
+    list[str] | None,
+    Option(metavar="CIDR", help="Your own networks; repeat it, or use commas. [default: the private ranges]"),
+]
+
 
 def scan(
     inputs: options.Inputs,
@@ -42,10 +47,7 @@ def scan(
     evidence: Annotated[
         Path | None, Option(metavar="DIR", help="Also write each finding's packets, as DIR/ID.pcapng.")
     ] = None,
-    home_net: Annotated[
-        list[str] | None,
-        Option(metavar="CIDR", help="Your own networks; repeat it, or use commas. [default: the private ranges]"),
-    ] = None,
+    home_net: HomeNet = None,
     allow: Annotated[
         Path | None, Option(metavar="FILE", help="TOML rules for traffic that is known to be in order.")
     ] = None,
@@ -95,7 +97,7 @@ def scan(
       3  no findings, but part of the input could not be read
     """
     chosen_format = output_format or _FORMAT_OF_SUFFIX.get(output.suffix.lower() if output else "", "table")
-    flows_format, home = table_format(flows), _networks(home_net or [])
+    flows_format, home = table_format(flows), home_networks(home_net or [])
     start, end = options.period(since, until)
     if threshold is not None and not 0 <= threshold <= 1:
         raise NidsError(f"--threshold must be from 0 to 1, not {threshold}")
@@ -207,7 +209,7 @@ def _exit(document: "ScanDocument", fail_on: str) -> None:
         raise typer.Exit(Status.INCOMPLETE)
 
 
-def _networks(values: list[str]) -> list[IPv4Network | IPv6Network]:
+def home_networks(values: list[str]) -> list[IPv4Network | IPv6Network]:
     try:
         return [ip_network(text.strip(), strict=False) for value in values for text in value.split(",")]
     except ValueError as error:

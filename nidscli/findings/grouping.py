@@ -65,8 +65,8 @@ def group_flows(store: Store, scores: Scores, class_names: Sequence[str], decisi
     standing = weighed.take(weighed.evidence >= logit(thresholds)[weighed.kind])
     if not len(standing):
         return []
-    groups = _join_and_absorb(store, standing, nearby, classes)
-    groups = [group for group in groups if _has_least_evidence(store, group, classes, decision)]
+    joined = _join_and_absorb(store, standing, nearby, classes)
+    groups = [group for group in joined if _has_least_evidence(store, group, classes, decision)]
     groups = _gather_controllers(store, groups, nearby, scores, classes, decision.infection)
     return [describe(store, group, classes, decision) for group in groups]
 

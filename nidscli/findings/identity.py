@@ -8,7 +8,6 @@ from nidscli.findings.facts.logins import same_account
 from nidscli.findings.finding import Identity
 from nidscli.findings.grouping import rows_by_group
 from nidscli.findings.tallies import tally
-from nidscli.findings.traffic import Site
 from nidscli.store.memory import Store
 from nidscli.text import shortened
 
@@ -16,9 +15,9 @@ _MOST = 10
 _LONGEST = 255
 
 
-def identities(site: Site, addresses: Iterable[str]) -> dict[str, Identity]:
+def identities(store: Store, home: np.ndarray, addresses: Iterable[str]) -> dict[str, Identity]:
     """By address. It takes a pass over the events, so all are asked for at once."""
-    store, addresses = site.store, list(dict.fromkeys(addresses))
+    addresses = list(dict.fromkeys(addresses))
     if not addresses:
         return {}
     hosts, said = store.host_ids(addresses), {}
@@ -32,7 +31,7 @@ def identities(site: Site, addresses: Iterable[str]) -> dict[str, Identity]:
         names, macs, users = ([one.value for one in claims if one.kind == kind] for kind in ("name", "mac", "user"))
         found[address] = Identity(
             address=address,
-            home=bool(site.home[host]),
+            home=bool(home[host]),
             names=_distinct((name.lower(), name) for name in (*names, *called.get(place, ()))),
             macs=_distinct((mac, mac) for mac in macs),
             users=_distinct((same_account(user), user) for user in users),

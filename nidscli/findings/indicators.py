@@ -46,7 +46,7 @@ def find_indicators(traffic: Traffic, files: list[File]) -> Indicators:
     hostile = [file.sha256 for file in files if file.in_finding and file.upload != traffic.kind.calls_out]
     return Indicators(
         addresses=_listed(*(one.addresses for one in stated), addresses),
-        domains=_listed(*(one.domains for one in stated), filter(_DOMAIN.fullmatch, domains)),
+        domains=_listed(*(one.domains for one in stated), (name for name in domains if _DOMAIN.fullmatch(name))),
         urls=_listed(*(one.urls for one in stated), urls),
         sha256=_listed(*(one.sha256 for one in stated), hostile),
     )
@@ -82,7 +82,7 @@ def _is_shared(traffic: Traffic, host: int) -> bool:
         "trusted" in standings and not _is_only_claimed(traffic, host, bool(asked and not lookups))
     ):
         return True
-    answers = next((answers for answers in lookups if answers and address in answers), [])
+    answers: list[str] = next((answers for answers in lookups if answers and address in answers), [])
     domains = set(map(registered_domain, names))
     if any(_DOMAIN.fullmatch(answer.lower()) and registered_domain(answer) not in domains for answer in answers):
         return True  # an alias of somebody else's server

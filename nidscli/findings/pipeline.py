@@ -148,7 +148,7 @@ def explain(scored: Scored, judged: Judged, top: int | None, progress: Progress 
         finding_of_flow[one.traffic.rows] = number
     flows = slice(None) if judged.in_period.all() else np.flatnonzero(judged.in_period)
     ranked, busiest = risks(findings, leads), busiest_hosts(store, flows)
-    who = identities(judged.site, [*ranked, *(host.name for host in busiest)])
+    who = identities(store, judged.site.home, [*ranked, *(host.name for host in busiest)])
     busy = [BusyHost(**dict(who[host.name]), flows=host.flows, bytes=host.bytes) for host in busiest]
     extent, overview = measure_extent(store, flows), survey(store, judged.in_period, busy, scored.inputs)
     return Scan(

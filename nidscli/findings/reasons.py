@@ -236,7 +236,7 @@ def _protocol(topic: str, traffic: Traffic) -> str | None:
     columns = [
         column for column, one in enumerate(PROTOCOL_FEATURES) if one.topic == topic and one.name in PROTOCOL_PHRASES
     ]
-    shares = (traffic.site.features.protocol[np.ix_(traffic.rows, columns)] > 0).mean(axis=0)
+    shares = (traffic.site.features.protocol[traffic.rows[:, None], columns] > 0).mean(axis=0)
     held = {
         PROTOCOL_FEATURES[column].name: share for column, share in zip(columns, shares, strict=True) if share >= 0.25
     }

@@ -94,7 +94,7 @@ def scan(
         allow=Path(allow) if allow else None,
     )
     result = scan_inputs(
-        open_inputs(list(map(fspath, inputs)), ReadOptions(hash_inputs=True, timezone=timezone)), settings
+        open_inputs([fspath(path) for path in inputs], ReadOptions(hash_inputs=True, timezone=timezone)), settings
     )
     return Result(result, build_document(result))
 

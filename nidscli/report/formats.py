@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import fields as fields_of
+from dataclasses import replace
 from datetime import datetime
 from typing import Any, TextIO
 from zlib import crc32
@@ -90,8 +91,8 @@ def _top_edge(finding: Finding) -> Edge:
     if finding.top_edges:
         return finding.top_edges[0]
     unknown: dict[str, Any] = dict.fromkeys(field.name for field in fields_of(Edge))
-    ends = {"src_ip": next(iter(finding.sources), None), "dst_ip": next(iter(finding.targets), None)}
-    return Edge(**unknown | ends)
+    ends = [next(iter(hosts), None) for hosts in (finding.sources, finding.targets)]
+    return replace(Edge(**unknown), src_ip=ends[0], dst_ip=ends[1])
 
 
 WRITERS: dict[str, Callable[[ScanDocument, TextIO], None]] = {

@@ -19,7 +19,7 @@ _COLOURS = {"critical": "bold magenta", "high": "bold red", "medium": "bold yell
 
 
 def print_scan(document: ScanDocument, console: Console) -> None:
-    page = _Page(min(max(console.width, 40), _WIDEST))
+    page = Page(min(max(console.width, 40), _WIDEST))
     summary, zone, hosts = document.summary, words.zone(document), {host.address: host for host in document.hosts}
     tone = "bold green" if summary.complete and summary.flows else _COLOURS["medium"]
     page.line(summary.verdict, style=_COLOURS[document.findings[0].severity] if document.findings else tone)
@@ -42,7 +42,7 @@ def print_scan(document: ScanDocument, console: Console) -> None:
     console.print(Text("\n").join(page.lines), soft_wrap=True)
 
 
-class _Page:
+class Page:
     def __init__(self, width: int) -> None:
         self.width, self.lines = width, list[Text]()
 
@@ -65,7 +65,7 @@ class _Page:
         self.line(text, label, "bold", label_style)
 
 
-def _finding(page: _Page, finding: Finding, hosts: dict[str, Host], zone: str) -> None:
+def _finding(page: Page, finding: Finding, hosts: dict[str, Host], zone: str) -> None:
     page.heading(finding.title, finding.severity.upper().ljust(_LABEL), _COLOURS[finding.severity])
     page.field("Finding", f"{finding.id}, {words.grounds(finding)}")
     page.field("When", words.period(finding.first_seen, finding.last_seen, zone))
@@ -99,7 +99,7 @@ def _edges(finding: Finding) -> Iterator[str]:
         yield f"{rank}. {words.edge_ends(edge)}" + f" ({name})" * bool(name)
 
 
-def _hosts(page: _Page, hosts: list[Host]) -> None:
+def _hosts(page: Page, hosts: list[Host]) -> None:
     if hosts:
         page.heading("Hosts to look at")
     for host in hosts:
@@ -108,7 +108,7 @@ def _hosts(page: _Page, hosts: list[Host]) -> None:
         page.line(story, label=f"  {host.address}".ljust(max(len(one.address) for one in hosts) + 4), label_style="")
 
 
-def _leads(page: _Page, leads: list[Finding], zone: str) -> None:
+def _leads(page: Page, leads: list[Finding], zone: str) -> None:
     if leads:
         page.heading("Leads: unproven, and not counted as findings")
     for rank, lead in enumerate(leads, 1):
@@ -122,7 +122,7 @@ def _leads(page: _Page, leads: list[Finding], zone: str) -> None:
             page.line(reason, "     - ")
 
 
-def _overview(page: _Page, document: ScanDocument) -> None:
+def _overview(page: Page, document: ScanDocument) -> None:
     summary, overview = document.summary, document.overview
     page.heading("Overview")
     page.field("Period", words.period(summary.first_seen, summary.last_seen, words.zone(document)))
@@ -137,7 +137,7 @@ def _overview(page: _Page, document: ScanDocument) -> None:
     page.field("Readable", words.readable(document))
 
 
-def _reading(page: _Page, document: ScanDocument) -> None:
+def _reading(page: Page, document: ScanDocument) -> None:
     summary = document.summary
     page.heading("Read")
     plain = sorted((one for one in document.inputs if one.complete), key=lambda one: not one.flows)
@@ -156,7 +156,7 @@ def _reading(page: _Page, document: ScanDocument) -> None:
     page.field("Model", f"{document.model.name} ({document.model.sha256[:12]})")
 
 
-def _input(page: _Page, one: Input) -> None:
+def _input(page: Page, one: Input) -> None:
     page.line(f"{one.path}: {words.input_counts(one)}", "  ")
     for problem in one.problems:
         page.line(problem, "    NOT READ: ", label_style=_COLOURS["medium"])

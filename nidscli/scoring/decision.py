@@ -23,9 +23,10 @@ class LeastEvidence(BaseModel, frozen=True):
 class Infection(BaseModel, frozen=True):
     """How a host's suspect servers are judged together. The defaults judge each alone."""
 
-    corroboration: float = Field(0, ge=0)  # the share of the next strongest servers' logits that is added to the best's
-    most_servers: int = Field(3, ge=1)  # that count so, the best included
-    gather_from: float | None = Field(None, gt=0, lt=1)  # the score at which an infected host's other servers join
+    # The share of the next strongest servers' logits that is added to the best one's.
+    corroboration: float = Field(default=0, ge=0)
+    most_servers: int = Field(default=3, ge=1)  # that count so, the best included
+    gather_from: float | None = Field(default=None, gt=0, lt=1)  # the score at which its other servers join
 
 
 class Decision(BaseModel, frozen=True):

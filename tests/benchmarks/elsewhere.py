@@ -12,11 +12,11 @@ import numpy as np
 from nidscli.features.extraction import extract_features
 from nidscli.findings.grouping import find_incidents
 from nidscli.flows.accounting import ReadOptions
+from nidscli.flows.labelled import is_attack
 from nidscli.flows.read import read_inputs
 from nidscli.flows.table import BENIGN
 from nidscli.scoring.model import load_model
 from nidscli.scoring.scorer import Scorer
-from nidscli.training.corpus.variants import is_attack
 
 TABLES = {
     "IoT-23, capture 34": "iot-23/CTU-IoT-Malware-Capture-34-1.conn.log.labeled.gz",

@@ -14,6 +14,7 @@ from nidscli.findings.edges import edge_rank
 from nidscli.findings.grouping import find_incidents, logit
 from nidscli.findings.occlusion import drops_by_group, topic_drops
 from nidscli.flows.accounting import ReadOptions
+from nidscli.flows.events import take_flows
 from nidscli.flows.labelled import read_labelled
 from nidscli.scoring.model import load_model
 from nidscli.scoring.scorer import Scorer
@@ -26,12 +27,12 @@ RANKINGS = {
 }
 
 
-def falls(scorer, table, before, rows, removed):
+def falls(scorer, table, events, before, rows, removed):
     """In the finding's score; and in the logits of the flows that are left, which no mere choice of flows can move."""
     kept = np.ones(len(table), bool)
     kept[removed] = False
     after = np.zeros(len(table))
-    after[kept] = logit(scorer.score(extract_features(table.take(kept)), threads=1).score)
+    after[kept] = logit(scorer.score(extract_features(*take_flows(table, events, kept)), threads=1).score)
     left = rows[kept[rows]]
     return before[rows].mean() - after[left].mean(), (before[left] - after[left]).mean()
 
@@ -52,8 +53,8 @@ def main(manifest, model="default"):
     for capture in read_labelled([manifest], ReadOptions()):
         if not capture.attack_class:
             continue
-        table = capture.table.take(slice(description.graph.window_flows))
-        scores = scorer.score(features := extract_features(table), threads=1)
+        table, events = take_flows(capture.table, capture.events, slice(description.graph.window_flows))
+        scores = scorer.score(features := extract_features(table, events), threads=1)
         incidents = find_incidents(features, scores, description.classes, description.decision)
         rows = max((incident.rows for incident in incidents), key=len, default=())
         if len(rows) < LEAST_FLOWS:
@@ -61,8 +62,10 @@ def main(manifest, model="default"):
         count, before = round(REMOVED * len(rows)), logit(scores.score)
         for name, rank in RANKINGS.items():
             top = rows[np.argsort(-rank(scores.score[rows], scores.attention[rows]), kind="stable")[:count]]
-            results[name].append(falls(scorer, table, before, rows, top))
-        draws = [falls(scorer, table, before, rows, rng.choice(rows, count, False)) for _ in range(RANDOM_DRAWS)]
+            results[name].append(falls(scorer, table, events, before, rows, top))
+        draws = [
+            falls(scorer, table, events, before, rows, rng.choice(rows, count, False)) for _ in range(RANDOM_DRAWS)
+        ]
         results["random"].append(np.mean(draws, axis=0))
         reasons.append(first_reason_holds(scorer, features, rows))
 

@@ -36,8 +36,8 @@ def tell_calls(traffic: Traffic) -> Told:
     if searches := rpc.where("service", ["ldap"]).tally("detail"):
         example = some([redacted_uri(next(iter(searches)))], 1, 100)
         told.reasons.append(f"It searched the directory with {amount(len(searches), 'filter')}, such as {example}.")
-    elif not told.reasons and (operations := rpc.tally("operation")):
-        told.reasons.append(f"It called {some(operations, 4)}.")
+    elif not told.reasons and (called := rpc.tally("operation")):
+        told.reasons.append(f"It called {some(called, 4)}.")
     told.events += [first_of_each_value(rpc, "operation")] * (not told.events)
     return told
 
