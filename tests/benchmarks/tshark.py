@@ -70,8 +70,12 @@ def known_fields():
 
 def theirs(name, paths, compared):
     fields, found = [field for _, _, _, field, _ in compared], defaultdict(Counter)
-    shown = f"({' or '.join(fields)}) and not icmp and not icmpv6 and not ssdp and not dtls"
-    for row in tshark_rows(name, paths, [*PORTS, *fields], shown, joined=name == "cut"):
+    shown = f"({' or '.join(fields)}) and not icmp and not icmpv6 and not ssdp and not dtls and not sctp"
+    segments = set()
+    for row in tshark_rows(name, paths, [*PORTS, "tcp.seq_raw", *fields], shown, joined=name == "cut"):
+        if row["tcp.seq_raw"] and str(row) in segments:  # tshark shows a retransmission again
+            continue
+        segments.add(str(row))
         ends = PORTS[:2] if row[PORTS[0]] else PORTS[2:]
         ports = tuple(sorted(int(row[end][-1]) for end in ends if row[end]))
         for field in fields:

@@ -18,7 +18,7 @@ def samples():
     credentials = b64encode(f"ann:{SECRET}".encode()).decode()
     web = [
         *(request("/a.exe", cookie=f"id={SECRET}"), response(body=b"MZ" + _NOISE, set_cookie=f"id={SECRET}")),
-        *(request("/in", "POST", f"user=ann&password={SECRET}".encode()), response(401)),
+        *(request("/in", "POST", f"user=ann&password={SECRET}&go=1".encode()), response(401)),
         *(request("/", authorization=f"Basic {credentials}"), response(403, b"<html>" + b"a" * 3000)),
         *(request("/up", "POST", _FORM, authorization=f"Bearer {SECRET}"), response(204)),
         *(request("/z"), response(body=gzip.compress(b"z" * 999, mtime=0), content_encoding="gzip")),

@@ -109,6 +109,7 @@ def test_each_refusal_is_a_login_but_a_repeated_header_is_not():
         ("ann", True, True),
         (None, True, True),
     ]
+    assert cells(events, "login", "password_number") == [0, 0, 1, 2]
     assert "hunter" not in str([table.to_pylist() for table in events.values()])
 
 

@@ -17,7 +17,7 @@ _LONGEST_USER = 256
 _SHORTEST_KEY, _NO_PASSWORD = 16, (b"", b"x", b"x-oauth-basic", b"api_token")  # some APIs take their key as the user
 # A field's name in a form, a query, JSON or a multipart form, and then its value.
 _FIELD = r"""(?i)(?:^|[?&"'])(?:[\w.-]{{0,30}}(?:[_.\[-]|%5b))?(?:{})(?:\]|%5d)?(?:=|"\s*:\s*"|"\r\n\r\n)"""
-_PASSWORD = _FIELD.format(r"(?:user|login|txt)?(?:password|passwd|passwort|pass|pwd|psw)|pw") + r'[^&"\s]'
+_PASSWORD = _FIELD.format(r"(?:user|login|txt)?(?:password|passwd|passwort|pass|pwd|psw)|pw") + r'([^&"\s]+)'
 _USER = re.compile(
     _FIELD.format(r"(?:txt)?user(?:_?(?:name|id|login))?|login(?:_?(?:name|id))?|log|e?mail|account|uname|usr|uid")
     + r'([^&"=\r\n]+)'
@@ -28,7 +28,7 @@ _DIGEST_USER = re.compile(r'(?i)\busername="([^"]*)')
 
 class _Attempt(NamedTuple):
     user: str | None
-    cleartext: bool
+    password: str | None  # if it could be read; only its number is kept
     domain: str | None = None
     host_name: str | None = None
 
@@ -54,12 +54,15 @@ def logins(
     repeated[1:] &= (np.diff(connections[rows]) == 0) & (np.diff(chosen[rows]) == 0) & (success[rows[:-1]] != 0)
     repeated[:1] = False
     rows = rows[~repeated]
-    known = [attempt or _Attempt(None, False) for attempt in attempts]
+    known = [attempt or _Attempt(None, None) for attempt in attempts]
+    numbered: dict[str | None, int] = {None: -1}
+    passwords = np.array([numbered.setdefault(each.password, len(numbered) - 1) for each in known], int)[chosen[rows]]
     columns = {
         "service": named(np.zeros(len(rows)), ["http"]),
         "success": numbers(success[rows], np.bool_),
         "inferred": from_numpy(np.zeros(len(rows), bool)),
-        "cleartext": from_numpy(np.array([attempt.cleartext for attempt in known], bool)[chosen[rows]]),
+        "cleartext": from_numpy(passwords >= 0),
+        "password_number": numbers(passwords, np.int32),
     }
     for name in ("user", "domain", "host_name"):
         values = [(getattr(attempt, name) or "")[:_LONGEST_USER] for attempt in known]
@@ -71,7 +74,7 @@ def _from_header(header: str) -> _Attempt | None:
     scheme, _, rest = header.partition(" ")
     scheme = scheme.lower()
     if scheme == "digest":
-        return _Attempt(found[1] if (found := _DIGEST_USER.search(rest)) else None, False)
+        return _Attempt(found[1] if (found := _DIGEST_USER.search(rest)) else None, None)
     if scheme not in ("basic", "ntlm", "negotiate", "kerberos"):
         return None
     try:
@@ -81,17 +84,18 @@ def _from_header(header: str) -> _Attempt | None:
     if scheme == "basic":
         user, colon, password = token.partition(b":")
         is_key = not colon or (len(user) >= _SHORTEST_KEY and password.lower() in _NO_PASSWORD)
-        return _Attempt(None if is_key else decoded(user), True)
+        return _Attempt(None, decoded(token)) if is_key else _Attempt(decoded(user), decoded(password))
     if b"NTLMSSP\0" not in token:
-        return _Attempt(None, False) if scheme != "ntlm" else None  # a Kerberos ticket names its user in cipher
+        return _Attempt(None, None) if scheme != "ntlm" else None  # a Kerberos ticket names its user in cipher
     if b"NTLMSSP\0\3" not in token:
         return None
     from nidscli.protocols.ntlm import authenticate
 
     identity = authenticate(token)
-    return _Attempt(identity.user, False, identity.domain, identity.host_name) if identity else _Attempt(None, False)
+    return _Attempt(identity.user, None, identity.domain, identity.host_name) if identity else _Attempt(None, None)
 
 
 def _from_form(form: str) -> _Attempt:
-    found = _USER.search(form) or _ANY_NAME.search(form)
-    return _Attempt(unquote_plus(found[1], errors="backslashreplace") if found else None, True)
+    user, password = _USER.search(form) or _ANY_NAME.search(form), re.search(_PASSWORD, form, re.ASCII)
+    name = unquote_plus(user[1], errors="backslashreplace") if user else None
+    return _Attempt(name, password[1] if password else "")
