@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+from base64 import b64encode
 from typing import get_args
 
 import pyarrow.parquet as pq
@@ -10,6 +11,7 @@ from communityid import CommunityID, FlowTuple
 from nidscli.cli.events import EventType
 from nidscli.protocols.events import EVENT_COLUMNS, INTERNAL_TYPES
 from tests.cli.scanning import nids
+from tests.flows.captures.builders import pcap, tcp
 from tests.protocols.logs_builders import CLIENT, SERVER, START, conn, write_zeek, zeek_row
 
 SECRET = "Zq7hunter2Xw9"
@@ -74,6 +76,19 @@ def test_a_folder_gets_every_type_and_no_secret(logs, tmp_path, format):
     if format != "csv":
         assert [row["answers"] for row in written["dns"]] == [["c", "10.1.1.1"], None]
         assert written["http"][0]["user_agent"] == AGENT
+
+
+def test_no_secret_of_a_capture_reaches_an_output(tmp_path):
+    basic, body = b64encode(f"ann:{SECRET}".encode()).decode(), f"user=ann&password={SECRET}"
+    headers = [f"Authorization: Basic {basic}", f"Cookie: id={SECRET}", f"Referer: http://a.example/?sid={SECRET}"]
+    head = [f"POST /a;jsessionid={SECRET}?key={SECRET} HTTP/1.1", "Host: a.example", f"Content-Length: {len(body)}"]
+    request = "\r\n".join([*head, *headers, "", body]).encode()
+    (capture := tmp_path / "a.pcap").write_bytes(pcap([tcp(flags=0x18, payload=request)]))
+    for format in ("csv", "jsonl"):
+        assert nids("events", capture, "--output", tmp_path / "out", "--format", format).exit_code == 0
+    written = "".join(path.read_text() for path in (tmp_path / "out").iterdir())
+    assert "/a;jsessionid=***?key=***" in written and '"user":"ann"' in written
+    assert SECRET not in written and basic not in written
 
 
 def test_filters(logs):

@@ -3,6 +3,7 @@ import json
 import pyarrow.parquet as pq
 
 from tests.cli.scanning import ORDINARY, nids
+from tests.protocols.logs_builders import conn, zeek_tsv
 
 QUICK = ("flows", "--meter", "compiled")
 
@@ -32,3 +33,32 @@ def test_a_failure_leaves_the_earlier_output(tmp_path):
     assert nids(*QUICK, "missing.pcap", "--output", output).exit_code == 2
     assert nids(*QUICK, output, "--output", output).exit_code == 2
     assert output.read_text() == "earlier" and list(tmp_path.iterdir()) == [output]
+
+
+def test_flows_are_named_whichever_meter_ran_and_the_output_says_which(monkeypatch):
+    def flows():
+        result = nids("flows", ORDINARY, "--format", "jsonl")
+        rows = list(map(json.loads, result.stdout.splitlines()))
+        return [(row["service"], row["server_name"]) for row in rows], rows[0]["application_name"], result.stderr
+
+    by_nfstream, application, said = flows()
+    assert application and "nfstream did not run" not in said
+    monkeypatch.setattr("nidscli.flows.captures.entry._NFSTREAM_BYTES", 0)
+    compiled, application, said = flows()
+    assert not application and "nfstream did not run" in said
+    assert compiled == by_nfstream and sum(bool(service and server) for service, server in compiled) > 90
+
+
+def test_times_without_a_zone_are_said_to_be_so_until_one_is_named(tmp_path):
+    (log := tmp_path / "conn.log").write_text(zeek_tsv("conn", [conn()[1] | {"ts": "1970-07-01 02:00:00"}]))
+
+    def hour(*zone):
+        result = nids("flows", log, "--format", "jsonl", *zone)
+        return json.loads(result.stdout)["bidirectional_first_seen_ms"] // 3_600_000 % 24, "--timezone" in result.stderr
+
+    assert [hour(), hour("--timezone", "+02:00"), hour("--timezone", "asia/tokyo")] == [
+        (2, True),
+        (0, False),
+        (17, False),
+    ]
+    assert nids("flows", log, "--timezone", "Mars").exit_code == 2

@@ -29,14 +29,19 @@ def metered(count=50):
     }
     columns |= {end: np.resize(np.arange(len(hosts)), count) for end in ("src_ip", "dst_ip")}
     columns |= {FIRST_SEEN: np.arange(count), LAST_SEEN: np.arange(count) + 1_700_000_000, "protocol": [6] * count}
-    del columns["time_resolution_ms"]
     columns["vlan_id"][::3], columns["src2dst_min_ps"][::4], columns["src2dst_bytes"][0] = MISSING, np.nan, 1 << 45
-    return FlowTable(
-        columns={},
-        hosts=hosts,
-        labels=np.resize(np.array(["benign", "scan", "unknown"], object), count),
-        names={"requested_server_name": np.resize(np.array(NAMES, object), count)},
-    ).with_columns(**columns)
+    words = {"service": ["tls", None], "server_name": NAMES, "uid": ["C1", "1785133986132363", None]}
+    texts = {name: pa.array(np.resize(np.array(cells, object), count), pa.string()) for name, cells in words.items()}
+    return (
+        FlowTable(
+            columns={},
+            hosts=hosts,
+            labels=np.resize(np.array(["benign", "scan", "unknown"], object), count),
+            names={"requested_server_name": np.resize(np.array(NAMES, object), count)},
+        )
+        .with_columns(**columns)
+        .with_texts(**texts)
+    )
 
 
 def assert_same(table, other):
