@@ -143,7 +143,7 @@ def _directions(rows: FlowTable) -> np.ndarray:
 def _sensors(rows: FlowTable, stretch: np.ndarray, origins: Origins) -> np.ndarray:
     """Files that name no exporter, or the same one, are one view if they follow one another, as rotated files do.
 
-    They are different sensors' if many of their rows are twins, but not copies. `rows` are in order of stretch and time.
+    They are different sensors' if many rows are twins but not copies. `rows` are in order of stretch and time.
     """
     inputs, first, last = rows.columns["input"].astype(np.int64), rows[FIRST_SEEN], rows[LAST_SEEN]
     eligible = ~(origins.labelled | origins.captured)[inputs] & (detail(rows, "kind") != JOINED)

@@ -1,7 +1,7 @@
 """Traffic that is given twice counts once, and traffic that only looks alike stays."""
 
 from dataclasses import replace
-from itertools import permutations
+from itertools import pairwise, permutations
 
 import numpy as np
 import pytest
@@ -128,7 +128,7 @@ def test_the_other_routers_clock_does_not_turn_a_flow_round():
 def test_rotated_files_lose_nothing(cuts, one_way):
     beats = [record(first=1 + second * 5000, protocol=UDP) for second in range(60)]
     edges = [0, *sorted(cuts), 60]
-    files = [part(*beats[start:end], one_way=one_way) for start, end in zip(edges, edges[1:], strict=False)]
+    files = [part(*beats[start:end], one_way=one_way) for start, end in pairwise(edges)]
     assert totals(assembled(*files)[0]) == (60, 6000)
 
 

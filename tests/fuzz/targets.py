@@ -10,6 +10,8 @@ import numpy as np
 
 from nidscli import bundled
 from nidscli.findings.allow import read_rules
+from nidscli.findings.ioc.detector import detector_of
+from nidscli.findings.ioc.lists import read_list
 from nidscli.findings.pipeline import ScanSettings, scan_inputs
 from nidscli.flows.accounting import ReadOptions
 from nidscli.flows.captures.evidence import write_evidence
@@ -21,6 +23,8 @@ from nidscli.report.document import build_document
 from nidscli.report.formats import WRITERS
 from nidscli.report.html import scan_page
 from nidscli.scoring.model import DESCRIPTION
+from tests.findings.builders import store_of
+from tests.findings.ioc import test_detector
 from tests.flows.archives import builders as archives
 from tests.flows.captures import builders as captures
 from tests.flows.captures.test_arbitrary_bytes import FRAMES, LINKS, PACKETS
@@ -40,6 +44,14 @@ blank = { dst_port = 0 }\nunset = { duration = -1 }\n[classes]\nbenign = ["ok", 
 dst_ip = "To"\ndst_port = ["Port"]\nstart = "Time"\nduration = "Took"\npackets = "Packets"\nlabel = "Verdict"\n"""
 ALLOW_LIST = """[[allow]]\nreason = "inventory"\nsource = ["10.0.0.0/8", "2001:db8::1"]\nclass = "scan"\n
 [[allow]]\nreason = "backups"\ntarget = "192.0.2.7"\nnetwork = "10.1.0.0/16"\nport = [22, 443]\n"""
+ENTRIES = (
+    *("203.0.113[.]7", "10.0.0.0/8", "2001:db8::/32", "10.0.0.1-10.0.0.9", "*.evil.test", "bücher.example:80"),
+    *("hxxp://www.evil.test/a/", "https://odd-site.net/x", test_detector.HASH, test_detector.JA4),
+)
+INDICATORS = (
+    "# ours\n" + "\n".join(ENTRIES) + "\n0.0.0.0 cdn.test # sunk\n",
+    "seen,indicator,note\n" + "".join(f'"Mon, 1",{entry},x\n' for entry in ENTRIES),
+)
 MANIFEST = """file,source,fold,class,attacker,victim,ports,rest,licence\ncapture-0,lab,0,benign,,,,,MIT
 capture-1,lab,1,scan,10.0.0.0/16,192.0.2.9,443;80,unknown,\ncapture-1,lab,1,dos,*,,,benign,\n"""
 
@@ -177,6 +189,11 @@ def check_allow_list(path, thorough):
     assert all(rule.reason for rule in read_rules(path, ["scan"]))
 
 
+def check_indicators(path, thorough):
+    for statement in detector_of(read_list(path))(store_of(test_detector.FLOWS, **test_detector.EVENTS)):
+        assert statement.sources and len(statement.flows)
+
+
 def check_column_map(path, thorough):
     (rows := path.with_name("rows.csv")).write_text(ROWS)
     check_input(rows, thorough, replace(READING, column_map=path))
@@ -198,6 +215,7 @@ TARGETS = {
     "tables": (make_table, check_input),
     "manifest": (lambda random: damage_text(MANIFEST, random), check_manifest),
     "allow-list": (lambda random: damage_toml(ALLOW_LIST, random), check_allow_list),
+    "indicators": (lambda random: damage_text(random.choice(INDICATORS), random), check_indicators),
     "column-map": (lambda random: damage_toml(COLUMN_MAP, random), check_column_map),
     "model": (make_description, check_description),
 }

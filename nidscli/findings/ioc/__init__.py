@@ -1,0 +1,1 @@
+"""Lists of indicators of compromise, and the traffic that matches them."""
