@@ -26,8 +26,8 @@ STRICT = Decision(thresholds={"bruteforce": 0.9, "scan": 0.99}, calibration={"sc
 
 @pytest.fixture
 def parent_of(tmp_path, no_export):
-    def save(arch="ah-eat"):
-        run = run_of(table_of(), quick(arch, balance="weights"))[1]
+    def save(arch="ah-eat", seed=0):
+        run = run_of(table_of(), quick(arch, balance="weights", seed=seed))[1]
         return saving.save_model(tmp_path / arch, train_network(run)[0], run, STRICT, Card())
 
     return save
@@ -54,6 +54,15 @@ def test_false_alarms_go_from_other_traffic_of_the_site(parent_of, arch):
         for network in (saving.load_network(parent), fitted(parent))
     )
     assert before > 0.9 and after < 0.1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_parents_own_attacks_are_kept_though_the_simulator_has_none_like_them(parent_of, seed):
+    parent, features = parent_of(seed=seed), extract_features(table_of(seed=2))
+    scores = network_detector(fitted(parent, seed=seed, learning_rate=0.02))(features)
+    verdicts, labels = scores.labels(np.full(2, 0.5)), features.table.labels
+    assert (verdicts[labels == "scan"] == 1 + CLASSES.index("scan")).mean() > 0.9
+    assert (verdicts[labels == "bruteforce"] > 0).mean() < 0.1
 
 
 def test_rehearsal_keeps_the_parents_answers_on_traffic_that_it_did_not_rehearse(parent_of):
