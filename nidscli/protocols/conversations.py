@@ -34,6 +34,7 @@ class Login:
     target: str | None = None
     cipher: str | None = None
     inferred: bool = False
+    password_number: int | None = None
     ticket_size: int | None = None  # no column: it tells one Kerberos ticket from another
 
 
@@ -79,6 +80,11 @@ class Journal:
         self.entries: dict[type, list[tuple[int, int, Any]]] = {Login: [], Call: [], File: []}
         self.unparsed = 0
         self.held_bytes = 0  # of files and mail, by all conversations together
+        self._passwords: dict[int, int] = {}
+
+    def password_number(self, password: bytes) -> int:
+        """The same for the same password, and all that is kept of it."""
+        return self._passwords.setdefault(hash(password), len(self._passwords))
 
     def add(self, connection: int, time_ns: int, event: Event) -> Event:
         self.entries[type(event)].append((connection, time_ns, event))
@@ -181,5 +187,5 @@ def column(values: list, arrow_type: pa.DataType) -> pa.Array:
         return pa.nulls(len(values), arrow_type)
     numbers = {None: -1} | {value: number for number, value in enumerate(distinct)}
     indices = np.fromiter(map(numbers.__getitem__, values), np.int32, len(values))
-    dictionary = from_texts(distinct) if arrow_type == pa.string() else from_numpy(np.array(distinct))
+    dictionary = from_texts(distinct) if arrow_type == pa.string() else from_numpy(np.array(distinct)).cast(arrow_type)
     return dictionary.take(from_numpy(indices, indices >= 0))

@@ -32,7 +32,7 @@ class FtpConversation(LineConversation):
             self._named = self.log(time_ns, Login("ftp", self._user, cleartext=None))
         elif verb == b"PASS":
             login, self._named = self._named or self.log(time_ns, Login("ftp", self._user)), None
-            login.cleartext = True
+            login.cleartext, login.password_number = True, self.journal.password_number(argument)
             self._unjudged.append(login)
         elif verb in (b"PORT", b"EPRT"):
             self._announce(argument, passive=False)

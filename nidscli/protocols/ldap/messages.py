@@ -82,6 +82,7 @@ class LdapConversation(Conversation):
             if not user or "=" in domain:  # in a distinguished name, a backslash is an escape
                 domain, user = "", text(content(data, name))
             self._binding = self.log(time_ns, Login("ldap", user, domain or None, cleartext=end > start))
+            self._binding.password_number = self.journal.password_number(data[start:end])
         elif mechanism is None or mechanism in _NEGOTIATING_MECHANISMS:  # None: Microsoft's own tags, for NTLM
             if login := token_login(data[start:end]):
                 self._binding = self.log(time_ns, login)

@@ -32,7 +32,8 @@ class Pop3Conversation(MailboxConversation):
             self._verdict_after = 0
             return
         if verb == b"PASS":
-            (self.login or self.begin_login(time_ns, None, True)).cleartext = True
+            login = self.login or self.begin_login(time_ns, None, True)
+            login.cleartext, login.password_number = True, self.journal.password_number(argument)
         elif verb == b"APOP":
             self.begin_login(time_ns, text(argument.partition(b" ")[0]), False)
         elif verb == b"AUTH":
@@ -76,7 +77,9 @@ class ImapConversation(MailboxConversation):
         if verb.upper() == b"LOGIN" and (found := _IMAP_USER.match(argument)):
             self._literal_size = int(found[2] or 0)
             user = found[0] if found[1] is None else re.sub(rb"\\(.)", rb"\1", found[1])
-            self.begin_login(time_ns, None if found[2] or user[:1] == b'"' else text(user), True)
+            login = self.begin_login(time_ns, None if found[2] or user[:1] == b'"' else text(user), True)
+            if not argument.endswith(b"}"):  # or else the password is on a line to come
+                login.password_number = self.journal.password_number(argument[found.end() :].strip(b' "'))
         elif verb.upper() == b"AUTHENTICATE":
             self.begin_sasl(time_ns, argument)
         else:

@@ -44,6 +44,8 @@ class MailConversation(LineConversation):
             self.login.host_name = found.host_name or self.host_name
         elif self._rounds == 1:  # a later one may be the password
             self.login.user = sasl_user(self._mechanism, response)
+        if (self._mechanism, self._rounds) in ((b"PLAIN", 1), (b"LOGIN", 2)):
+            self.login.password_number = self.journal.password_number(response.rpartition(b"\0")[2])
         return True
 
     def judge_login(self, success: bool | None, error: str | None = None) -> None:

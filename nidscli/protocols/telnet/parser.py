@@ -25,7 +25,7 @@ class TelnetConversation(Conversation):
     def __init__(self, journal: Journal, connection: int) -> None:
         super().__init__(journal, connection)
         self._stage = _IDLE
-        self._said = self._typed = b""  # by the server since the last line that was typed; at the prompt for the user
+        self._said = self._typed = b""  # by the server since the last line that was typed; at this prompt
         self._begun = [b"", b""]  # of a command, by direction
         self._user: str | None = None
         self._login: Login | None = None
@@ -77,18 +77,22 @@ class TelnetConversation(Conversation):
             self._stage, self._typed, self._user = _AT_USER_PROMPT, b"", None
 
     def _read_input(self, time_ns: int, plain: bytes) -> None:
-        if self._stage == _AT_USER_PROMPT:
-            line, *rest = re.split(rb"\r\n?|\n", self._typed + plain[:_MAX_TYPED], maxsplit=1)
+        if self._stage == _AT_USER_PROMPT and (typed := self._typed_line(plain)):
+            self._user, plain, self._was_early = text(typed[0]), typed[1], bool(typed[1].strip())
+            self._stage = _AT_PASSWORD_PROMPT if self._was_early else _IDLE
+        if self._stage == _AT_PASSWORD_PROMPT and (typed := self._typed_line(plain)):
+            number = self.journal.password_number(typed[0])
+            self._login = self.log(time_ns, Login("telnet", self._user, cleartext=True, password_number=number))
+            self._stage = _AWAITING_VERDICT
+
+    def _typed_line(self, plain: bytes) -> tuple[bytes, bytes] | None:
+        """Once it has ended: the line, and what follows it."""
+        line, *rest = re.split(rb"\r\n?|\n", self._typed + plain, maxsplit=1)
+        if not rest:
             self._typed = line[:_MAX_TYPED]
-            if not rest:
-                return
-            self._stage, self._user, self._typed, self._said = _IDLE, text(_edited(line)), b"", b""
-            self._was_early = bool(rest[0].strip())
-            if self._was_early:
-                self._stage, plain = _AT_PASSWORD_PROMPT, rest[0]
-        if self._stage == _AT_PASSWORD_PROMPT and (b"\r" in plain or b"\n" in plain):
-            self._login = self.log(time_ns, Login("telnet", self._user, cleartext=True))
-            self._stage, self._said = _AWAITING_VERDICT, b""
+            return None
+        self._typed = self._said = b""
+        return _edited(line[:_MAX_TYPED]), rest[0]
 
 
 def _edited(line: bytes) -> bytes:
