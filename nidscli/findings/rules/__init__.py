@@ -1,0 +1,21 @@
+"""What the protocols themselves state, without the model. docs/rules.md says what each rule leaves alone, and why."""
+
+from nidscli.findings.incident import Detector
+from nidscli.findings.rules.arp import forged_arp
+from nidscli.findings.rules.dhcp import rival_dhcp
+from nidscli.findings.rules.directory import directory_sweeps, foreign_replication, ticket_bursts
+from nidscli.findings.rules.execution import remote_execution
+from nidscli.findings.rules.guessing import desktop_guessing, password_guessing
+from nidscli.findings.rules.names import forged_names
+
+RULES: tuple[Detector, ...] = (
+    password_guessing,
+    desktop_guessing,
+    forged_arp,
+    forged_names,
+    rival_dhcp,
+    remote_execution,
+    foreign_replication,
+    ticket_bursts,
+    directory_sweeps,
+)
