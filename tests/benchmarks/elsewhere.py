@@ -35,7 +35,8 @@ def main(folder, model="default"):
     print("| Table | Attack flows in findings | Benign flows in findings | Findings, mostly of attack flows | Others |")
     print("|---" * 5 + "|")
     for name, file in TABLES.items():
-        features = extract_features(read_inputs([str(Path(folder, file))], ReadOptions()).table)
+        reading = read_inputs([str(Path(folder, file))], ReadOptions())
+        features = extract_features(reading.table, reading.events)
         labels, description = features.table.labels, scorer.description
         attack, flagged, findings = is_attack(features.table), np.zeros(len(labels), bool), {}
         for incident in find_incidents(features, scorer.score(features), description.classes, description.decision):
