@@ -1,0 +1,97 @@
+"""`nids hunt`, and the reading that `nids hosts` shares."""
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Option
+
+from nidscli.cli import options
+from nidscli.cli.console import results, rich_results, show_progress, warn
+from nidscli.cli.flows import end_with_accounts, workers_of
+from nidscli.cli.scan import HomeNet, home_networks
+
+if TYPE_CHECKING:
+    from nidscli.hunting.survey import Survey
+
+ListFormat = Annotated[
+    Literal["table", "json", "csv"], Option("--format", case_sensitive=False, help="How the result is written.")
+]
+
+
+def hunt(
+    inputs: options.Inputs,
+    by: Annotated[
+        Literal["score", "beacon", "duration", "upload", "rarity"],
+        Option(case_sensitive=False, help="What ranks the conversations."),
+    ] = "score",
+    host: Annotated[
+        list[str] | None, Option(metavar="ADDRESS|CIDR|NAME", help="Only this host's conversations; may be repeated.")
+    ] = None,
+    top: Annotated[int, Option(metavar="N", min=1, help="How many to list.")] = 20,
+    output_format: ListFormat = "table",
+    home_net: HomeNet = None,
+    model: options.Model = "default",
+    device: options.Device = "auto",
+    input_format: options.InputFormat = None,
+    column_map: options.ColumnMap = None,
+    timezone: options.Timezone = None,
+    password: options.Password = None,
+    cluster: options.Cluster = None,
+    quiet: options.Quiet = False,
+    debug: options.Debug = False,
+) -> None:
+    """Rank conversations for a person to look through.
+
+    A conversation is all that one client had with one port of a name or an address. The status is 3 if part of the
+    input could not be read.
+
+    \b
+    Examples:
+      nids hunt zeek-logs/ --by beacon
+      nids hunt capture.pcap --by upload --host 10.0.0.5
+      nids hunt capture.pcap --by rarity --top 500 --format csv > rare.csv
+    """
+    reading = {"input_format": input_format, "column_map": column_map, "timezone": timezone, "password": password}
+    survey = read_survey(inputs, reading, cluster, home_net, (model, device) if by == "score" else None)
+
+    from nidscli.hunting.hunt import Conversation
+    from nidscli.hunting.hunt import hunt as rank
+    from nidscli.report.formats import write_json
+    from nidscli.report.hunt_documents import HuntDocument, listing_fields, write_rows
+
+    conversations, total = rank(survey, by, host or [], top)
+    document = HuntDocument(**listing_fields(survey), total=total, by=by, conversations=conversations)
+    if output_format == "table":
+        from nidscli.report.hunt_terminal import print_hunt
+
+        with rich_results() as console:
+            print_hunt(document, console)
+    else:
+        with results() as stream:
+            write_json(document, stream) if output_format == "json" else write_rows(Conversation, conversations, stream)
+    end_with_accounts(survey.inputs)
+
+
+def read_survey(
+    inputs: list[str],
+    reading: dict[str, Any],
+    cluster: str | None,
+    home_net: list[str] | None,
+    judge_with: tuple[str, Any] | None,
+) -> "Survey":
+    """`reading` holds ReadOptions, and `judge_with` the model and device, if findings are wanted."""
+    home = home_networks(home_net or [])
+    from nidscli.flows.accounting import ReadOptions
+    from nidscli.flows.addresses import PRIVATE_NETWORKS
+    from nidscli.flows.read import open_inputs
+
+    with workers_of(cluster) as workers, show_progress() as progress:
+        from nidscli.findings.pipeline import ScanSettings
+        from nidscli.hunting.survey import survey_inputs
+
+        model, device = judge_with or ("default", "cpu")
+        settings = ScanSettings(model=model, device=device, home=home or PRIVATE_NETWORKS)
+        read = open_inputs(inputs, ReadOptions(meter="compiled", workers=workers, **reading))
+        survey = survey_inputs(read, settings, judge_with is not None, progress)
+    if survey.scored and (fallback := survey.scored.scorer.runtime.fallback):
+        warn(f"nids: {fallback}")
+    return survey

@@ -1,0 +1,1 @@
+"""Looking through traffic by hand: ranked conversations, and who is on the network."""
