@@ -26,6 +26,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # In compiled code, where narrow and unsigned integers would otherwise spread their type.
 int64 = cast(Callable[[Any], int], np.int64)
+_intrinsic = cast(Callable[[Any], Callable[..., Any]], intrinsic)  # callers do not pass the typing context
 
 
 def kernel(function: Function) -> Function:
@@ -45,7 +46,7 @@ def subroutine(function: Function) -> Function:
     )
 
 
-@intrinsic
+@_intrinsic
 def load_unchecked(typing_context: Any, data: Any, at: Any, kind: Any) -> Any:
     """In compiled code: the integer of NumPy type `kind` at byte `at`, in the machine's byte order."""
 
@@ -56,7 +57,7 @@ def load_unchecked(typing_context: Any, data: Any, at: Any, kind: Any) -> Any:
     return (kind.dtype(data, numba.int64, kind), generate) if data.layout == "C" and data.dtype == numba.uint8 else None
 
 
-@intrinsic
+@_intrinsic
 def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     """In compiled code: begin to load an item of a contiguous array into the cache. Any index is safe."""
 
@@ -70,7 +71,7 @@ def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     return numba.void(array, numba.int64), generate
 
 
-@intrinsic
+@_intrinsic
 def swap_bytes(typing_context: Any, number: Any) -> Any:
     """In compiled code: an integer in the other byte order."""
     return number(number), lambda context, builder, signature, arguments: builder.bswap(arguments[0])

@@ -1,5 +1,6 @@
 """`nids hunt`, and the reading that `nids hosts` shares."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
@@ -88,8 +89,9 @@ def read_survey(
         from nidscli.findings.pipeline import ScanSettings
         from nidscli.hunting.survey import survey_inputs
 
-        model, device = judge_with or ("default", "cpu")
-        settings = ScanSettings(model=model, device=device, home=home or PRIVATE_NETWORKS)
+        settings = ScanSettings(home=home or PRIVATE_NETWORKS)
+        if judge_with:
+            settings = replace(settings, model=judge_with[0], device=judge_with[1])
         read = open_inputs(inputs, ReadOptions(meter="compiled", workers=workers, **reading))
         survey = survey_inputs(read, settings, judge_with is not None, progress)
     if survey.scored and (fallback := survey.scored.scorer.runtime.fallback):

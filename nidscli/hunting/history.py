@@ -185,7 +185,7 @@ def _files(store: Store, hosts: np.ndarray, top: int) -> Section:
         received = outgoing != bool(file["upload"])
         facts = [
             file["kind"],
-            file["size"] is not None and size(file["size"]),
+            None if file["size"] is None else size(file["size"]),
             file["sha256"] and f"SHA-256 {file['sha256']}",
         ]
         deed = f"{'received' if received else 'sent'} {name or 'a file'} {'from' if received else 'to'} {peer}"

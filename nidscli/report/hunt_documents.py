@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Iterable
-from typing import TextIO
+from typing import Any, TextIO
 
 from pydantic import Field
 
@@ -31,7 +31,7 @@ class HuntDocument(Listing):
     conversations: list[Conversation]
 
 
-def listing_fields(survey: Survey) -> dict:
+def listing_fields(survey: Survey) -> dict[str, Any]:
     stamp = None
     if survey.scored:
         scorer = survey.scored.scorer

@@ -44,12 +44,14 @@ class HistoryDocument(InventoryDocument):
 def build_inventory(survey: Survey, host: str | None, outside_too: bool, top: int) -> InventoryDocument:
     add_hosts_without_flows(survey.store)
     chosen = present_hosts(survey, outside_too) if host is None else survey.hosts_matching([host])
-    fields = listing_fields(survey) | {"total": int(chosen.sum()), "hosts": describe_machines(survey, chosen, top)}
+    fields = listing_fields(survey)
+    fields.update(total=int(chosen.sum()), hosts=describe_machines(survey, chosen, top))
     if host is None:
         return InventoryDocument(**fields)
     sections = tell_history(survey, np.flatnonzero(chosen), top)
+    fields.update({name: section.entries for name, section in sections.items()})
     left_out = {name: section.total - len(section.entries) for name, section in sections.items()}
-    return HistoryDocument(**fields, **{name: section.entries for name, section in sections.items()}, left_out=left_out)
+    return HistoryDocument(**fields, left_out=left_out)
 
 
 def print_inventory(document: InventoryDocument, console: Console) -> None:
