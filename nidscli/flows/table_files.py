@@ -2,17 +2,22 @@
 
 import json
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, groupby
 from typing import BinaryIO, Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nidscli.arrow import map_matching, scalar
+from nidscli.arrow import map_matching, scalar, to_numpy
+from nidscli.flows.workers import Workers, usable_cores
 from nidscli.text import spreadsheet_text
 
 OutputFormat = Literal["csv", "parquet", "jsonl"]
 Batches = Iterator[dict[str, pa.Array]]  # at least one, all with the same columns
+_MOST_THREADS = 4
+_EXACT_FLOATS = 1 << 24
 _OUR_OWN_TEXT = ("src_ip", "dst_ip", "community_id")  # these never need quotes
 
 
@@ -20,8 +25,14 @@ def write_batches(batches: Batches, destination: BinaryIO, format: OutputFormat,
     """Only Parquet has a place for `metadata`."""
     if format == "parquet":
         _write_parquet(batches, destination, metadata)
-    else:
-        {"csv": _write_csv, "jsonl": _write_jsonl}[format](batches, destination)
+        return
+    first = next(batches)
+    if format == "csv":
+        destination.write(",".join(first).encode() + b"\n")
+    with ThreadPoolExecutor(count := min(usable_cores(), _MOST_THREADS)) as threads:
+        make_lines = _csv_lines if format == "csv" else _json_lines
+        for lines in Workers(threads.submit, count + 1).map(make_lines, chain([first], batches)):
+            destination.write(lines)
 
 
 def _write_parquet(batches: Batches, destination: BinaryIO, metadata: dict[str, str]) -> None:
@@ -42,13 +53,10 @@ def _decoded(column: pa.Array) -> pa.Array:
     return column.dictionary_decode() if isinstance(column, pa.DictionaryArray) else column
 
 
-def _write_csv(batches: Batches, destination: BinaryIO) -> None:
+def _csv_lines(batch: dict[str, pa.Array]) -> bytes | pa.Buffer:
     # Arrow's own writer puts every address in quotes, which gets in the way of cut, grep and awk.
-    for number, batch in enumerate(batches):
-        if number == 0:
-            destination.write(",".join(batch).encode() + b"\n")
-        *cells, last = (column if name in _OUR_OWN_TEXT else _csv_cells(column) for name, column in batch.items())
-        _write_joined(destination, [*cells, _joined([last, scalar("\n")], "", "")], ",", "")
+    *cells, last = (column if name in _OUR_OWN_TEXT else _csv_cells(column) for name, column in batch.items())
+    return _lines([*cells, _joined([last, scalar("\n")], "", "")], ",", "")
 
 
 def _csv_cells(column: pa.Array) -> pa.Array:
@@ -63,13 +71,12 @@ def _csv_texts(texts: pa.Array) -> pa.Array:
     return pc.if_else(pc.match_substring_regex(texts, '[",;]'), quoted, texts)
 
 
-def _write_jsonl(batches: Batches, destination: BinaryIO) -> None:
-    for batch in batches:
-        pieces: list[pa.Array | pa.Scalar] = []
-        for name, column in batch.items():
-            cells = _in_quotes(column) if name in _OUR_OWN_TEXT else _json_cells(column)
-            pieces += [scalar(("," if pieces else "{") + json.dumps(name) + ":"), cells]
-        _write_joined(destination, [*pieces, scalar("}\n")], "", "null")
+def _json_lines(batch: dict[str, pa.Array]) -> bytes | pa.Buffer:
+    pieces: list[pa.Array | str] = []
+    for name, column in batch.items():
+        cells = _in_quotes(column) if name in _OUR_OWN_TEXT else _json_cells(column)
+        pieces += [("," if pieces else "{") + json.dumps(name) + ":", cells]
+    return _lines([*pieces, "}\n"], "", "null")
 
 
 def _json_cells(column: pa.Array) -> pa.Array:
@@ -90,9 +97,17 @@ def _cells(column: pa.Array, escape: Callable[[pa.Array], pa.Array]) -> pa.Array
     if isinstance(column, pa.DictionaryArray) and len(column.dictionary) <= len(column):
         return escape(column.dictionary).take(column.indices)
     if (column := _decoded(column)).type != pa.string():
-        return column.cast(pa.string())
+        return _numerals(column)
     encoded = column.dictionary_encode()
     return escape(encoded.dictionary).take(encoded.indices)
+
+
+def _numerals(column: pa.Array) -> pa.Array:
+    if pa.types.is_floating(column.type):  # most are sizes, and Arrow writes an integer several times faster
+        values = to_numpy(column, np.float64, 0)
+        if (np.abs(values) < _EXACT_FLOATS).all() and (values == np.floor(values)).all():
+            column = column.cast(pa.int32(), safe=False)
+    return column.cast(pa.string())
 
 
 def _in_quotes(texts: pa.Array) -> pa.Array:
@@ -103,8 +118,15 @@ def _joined(pieces: list[pa.Array | pa.Scalar], separator: str, null: str) -> pa
     return pc.binary_join_element_wise(*pieces, scalar(separator), null_handling="replace", null_replacement=null)
 
 
-def _write_joined(destination: BinaryIO, pieces: list[pa.Array | pa.Scalar], separator: str, null: str) -> None:
-    lines = _joined(pieces, separator, null)
-    if len(lines):
-        _, offsets, characters = lines.buffers()
-        destination.write(characters[: np.frombuffer(offsets, np.int32)[len(lines)]])
+def _lines(pieces: list[pa.Array | str], separator: str, null: str) -> bytes | pa.Buffer:
+    """Joining costs the same for an empty cell as for a full one, so neighbours that never change become one piece."""
+    count = next(len(piece) for piece in pieces if not isinstance(piece, str))
+    plain = (piece if isinstance(piece, str) or piece.null_count < count else null for piece in pieces)
+    merged: list[pa.Array | pa.Scalar] = []
+    for constant, run in groupby(plain, lambda piece: isinstance(piece, str)):
+        neighbours = list(run)
+        merged += [scalar(separator.join(neighbours))] if constant else neighbours
+    if isinstance(lines := _joined(merged, separator, null), pa.Scalar):
+        return lines.as_py().encode() * count
+    _, offsets, characters = lines.buffers()
+    return characters[: np.frombuffer(offsets, np.int32)[count]]
