@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 
+from nidscli.arrow import distinct, scalar
 from nidscli.findings.facts.told import some
 from nidscli.findings.incident import Statement
-from nidscli.findings.rules.counting import MINUTE, SECOND, different
+from nidscli.findings.rules.counting import MINUTE, SECOND, different, numbered
 from nidscli.store.events import EventSet
 from nidscli.store.memory import Store
 
@@ -30,7 +32,9 @@ class _Offer(NamedTuple):
 
 
 def rival_dhcp(store: Store) -> Iterator[Statement]:
-    grants = store.events("address").where("action", ["offer", "ack"])
+    grants = _to_clients_told_different_things(store.events("address").where("action", ["offer", "ack"]))
+    if not grants:
+        return
     times, macs = grants.numbers("time_ms").tolist(), grants.values("mac")
     columns = map(grants.values, ("dst_ip", "routers", "name_servers"))
     offers = [_Offer(server, tuple(one or ()), tuple(two or ())) for server, one, two in zip(*columns, strict=True)]
@@ -48,6 +52,15 @@ def rival_dhcp(store: Store) -> Iterator[Statement]:
     first_ms = dict(zip(reversed(offers), reversed(times), strict=True))
     for rivals, places in disputes.items():
         yield _statement(grants[np.unique(places)], {offer: first_ms[offer] for offer in rivals})
+
+
+def _to_clients_told_different_things(grants: EventSet) -> EventSet:
+    clients, varies = numbered(grants, "mac") + 1, np.zeros(len(grants), bool)
+    for name in ("routers", "name_servers") if grants else ():
+        values, settings = distinct(pc.binary_join(grants.column(name), scalar(" ")))
+        told = np.unique(clients * len(values) + settings) // len(values)
+        varies |= np.bincount(told)[clients] > 1
+    return grants[varies]
 
 
 def _statement(grants: EventSet, first_ms: dict[_Offer, int]) -> Statement:

@@ -5,6 +5,7 @@ from ipaddress import ip_address
 
 import numpy as np
 
+from nidscli.findings.facts.logins import same_account
 from nidscli.findings.incident import Statement
 from nidscli.findings.rules.counting import (
     MINUTE,
@@ -66,7 +67,7 @@ def _why_guessing(tried: EventSet) -> str | None:
     refused, accepted = tried[was_refused], tried[~was_refused]
     if was_refused.mean() < _MOSTLY:
         return None
-    wrong, right = ({user.lower() for user in some.tally("user")} for some in (refused, accepted))
+    wrong, right = _users(refused), _users(accepted)
     if len(wrong - right) >= max(ACCOUNTS, _MOSTLY * len(wrong | right)):
         return f"It was refused with {len(wrong):,} different accounts."
     if (passwords := len(firsts(refused, "password_number"))) >= PASSWORDS:
@@ -76,12 +77,16 @@ def _why_guessing(tried: EventSet) -> str | None:
     if passwords:
         return None
     least, reach_ms = RAPID if wrong else RAPID_UNNAMED
-    for account in groups(tried, "user", least=least) if wrong else [refused]:
-        outcomes = account.numbers("success")
-        # An account that was let in before has had its password changed.
-        if not outcomes[0] and (most := most_within(account[outcomes == 0], reach_ms)) >= least:
+    for account in groups(refused, "user", least=least) if wrong else [refused]:
+        # One that was let in before has had its password changed.
+        before = accepted[accepted.numbers("time_ms") < account.numbers("time_ms").min()]
+        if _users(account).isdisjoint(_users(before)) and (most := most_within(account, reach_ms)) >= least:
             return f"It was refused {most:,} times within {reach_ms // MINUTE} minutes."
     return None
+
+
+def _users(logins: EventSet) -> set[str]:
+    return set(map(same_account, logins.tally("user")))
 
 
 def desktop_guessing(store: Store) -> Iterator[Statement]:
