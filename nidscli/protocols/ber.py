@@ -6,7 +6,7 @@ from nidscli.compiled import int64, subroutine
 from nidscli.octets import u8
 
 INTEGER, SEQUENCE = 0x02, 0x30
-MAX_FIELDS = 32
+MAX_ELEMENTS = 32
 
 
 @subroutine
@@ -47,7 +47,7 @@ def elements(data: bytes, at: int) -> list[int]:
     """Where the first elements inside this one start."""
     at, end = span(data, at)
     end, found = min(end, len(data) - 1), list[int]()
-    while at < end and len(found) < MAX_FIELDS:
+    while at < end and len(found) < MAX_ELEMENTS:
         found.append(at)
         at = span(data, at)[1]
     return found
@@ -56,10 +56,13 @@ def elements(data: bytes, at: int) -> list[int]:
 def fields(data: bytes, at: int) -> dict[int, int]:
     """Where the value of each explicitly tagged field of a sequence starts, by its tag's number."""
     at, end = span(data, at)
-    end, found = min(end, len(data) - 1), {}
-    for _ in range(MAX_FIELDS):
-        if at >= end:
-            break
-        number = data[at] & 31
-        found[number], at = span(data, at)
+    found: dict[int, int] = {}
+    if end >= len(data):
+        end = len(data) - 1
+    while at < end and (number := data[at] & 31) not in found:
+        if (size := data[at + 1]) < 128:  # most are short, and a call costs as much as all the rest
+            found[number] = at + 2
+            at += size + 2
+        else:
+            found[number], at = span(data, at)
     return found

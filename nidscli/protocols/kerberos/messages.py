@@ -1,12 +1,13 @@
 """Kerberos's messages (RFC 4120, section 5) as logins. Of a ticket, only the clear part is read."""
 
 import re
+from functools import lru_cache
 from operator import itemgetter
 
 import numpy as np
 
 from nidscli.protocols.ber import content, elements, fields, integer, span
-from nidscli.protocols.conversations import MALFORMED, Conversation, Login, Message, text
+from nidscli.protocols.conversations import MALFORMED, MAX_TEXT, Conversation, Login, Message, text
 from nidscli.protocols.kerberos.framing import AS_REPLY, AS_REQUEST, ERROR, TGS_REQUEST
 from nidscli.protocols.kerberos.names import CIPHERS, ERRORS, NO_VERDICT
 
@@ -75,7 +76,12 @@ def _read_ticket(data: bytes, at: int, login: Login) -> None:
 
 
 def _principal(data: bytes, at: int) -> str:
-    return text(b"/".join([content(data, part) for part in elements(data, fields(data, at)[1])]))
+    return _principal_text(data[at : min(span(data, at)[1], at + MAX_TEXT)])
+
+
+@lru_cache(4096)  # the same few users and services are named again and again
+def _principal_text(name: bytes) -> str:
+    return text(b"/".join([content(name, part) for part in elements(name, fields(name, 0)[1])]))
 
 
 def presented_ticket(token: bytes) -> Login | None:

@@ -39,7 +39,11 @@ _REQUEST = re.compile(
     rb"\x30(?:[\0-\x7f]|\x81.|\x82..|\x83...|\x84....)\x02(?:\x01.|\x02..|\x03...|\x04....)[\x42\x4a\x50`cfhlnw]", re.S
 )
 _LONGEST_SIGNATURE = 96
-_search_filter = lru_cache(256)(filter_text)  # every client of a domain asks the same few things
+
+
+@lru_cache(1024)  # every client of a domain asks the same few things
+def _search_filter(search: bytes) -> str:
+    return filter_text(search, elements(search, 0)[6])
 
 
 class LdapConversation(Conversation):
@@ -68,8 +72,7 @@ class LdapConversation(Conversation):
         elif tag in _OPERATIONS:
             call = self.log(time_ns, Call("ldap", "ldap", _OPERATIONS[tag]))
             if tag == _SEARCH:
-                start = elements(data, at)[6]
-                call.detail = _search_filter(data[start : span(data, start)[1]], 0)
+                call.detail = _search_filter(data[at : span(data, at)[1]])
             else:
                 call.detail = text(content(data, at if tag == _DELETE else span(data, at)[0]))
 
