@@ -33,6 +33,7 @@ from tests.flows.netflow import builders as netflow
 from tests.flows.netflow.test_arbitrary_bytes import OPTIONS, SOUND
 from tests.flows.tables import builders as tables
 from tests.fuzz.mutations import EDGES, damage_bytes, damage_json, damage_text, damage_toml, maybe_compressed
+from tests.fuzz.protocols import check_dialogue, make_dialogue
 
 READING = ReadOptions(meter="compiled", password="infected")
 ANY_ELEMENT = [element for elements in ELEMENTS.values() for element in elements]
@@ -208,6 +209,7 @@ def check_description(path, thorough):
 
 TARGETS = {
     "captures": (make_capture, check_input),
+    "protocols": (make_dialogue, check_dialogue),
     "netflow": (make_netflow, check_input),
     "sflow": (make_sflow, check_input),
     "archives": (make_archive, check_input),
