@@ -233,7 +233,8 @@ def _layout(description: dict[str, Any]) -> Layout:
         checked[name] = {item: _texts(item, value) for item, value in description.get(name, {}).items()}
     layout = Layout(**checked)
     _require_known([*layout.columns, *layout.blank, *layout.unset], FIELDS, "field", "")
-    if not all(isinstance(value, int | float) for value in (*layout.blank.values(), *layout.unset.values())):
+    numbers = (*layout.blank.values(), *layout.unset.values())
+    if not all(isinstance(value, int | float) and abs(value) < 1 << 63 for value in numbers):
         raise ValueError("blank and unset take numbers")
     _require_known([*layout.words], VERDICT_FIELDS, "verdict", "")
     for name in layout.columns.keys() & VERDICT_FIELDS:

@@ -14,7 +14,7 @@ from nidscli.octets import gather_bytes
 # These expressions suit both Python and Arrow.
 _ISO_TIME = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[-+]\d\d:?\d\d)?"
 _BSD_TIME = r"[A-Z][a-z]{2} +\d\d?(?: \d{4})? \d\d:\d\d:\d\d(?:\.\d+)?(?: \d{4}\b)?(?: UTC| GMT)?"
-_PRIORITY = r"(?:(?:\d+ )?<\d{1,3}>(?:1 | )?)?"  # over TCP, the message's length may come first
+_PRIORITY = r"(?:(?:\d+ )?<\d{1,3}>(?:1 |[ :])?)?"  # over TCP, the message's length may come first
 _STRUCTURED_DATA = r'(?:-|(?:\[(?:[^\]"]|"(?:[^"\\]|\\.)*")*\])+)'
 _ADDRESS = r"(?:\b(?:\d{1,3}\.){3}\d{1,3}\b|\b(?:[0-9a-fA-F]{1,4}:){7}[0-9a-fA-F]|\b[0-9a-fA-F]{1,4}::[0-9a-fA-F])"
 TWO_ADDRESSES = f"{_ADDRESS}.*{_ADDRESS}"

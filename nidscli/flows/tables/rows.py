@@ -118,30 +118,33 @@ class Rows:
 
     def _stray_addresses(self, batch: Batch) -> dict[str, str]:
         """By field, the column that holds an address under a name that the layout does not know."""
-        lacking = [end for end in kinds.ADDRESS_FIELDS if not self.layout.has(end, batch.columns)]
-        if not lacking or not self.layout.optional_addresses:
+        layout = self.layout
+        lacking = [end for end in kinds.ADDRESS_FIELDS if not layout.has(end, batch.columns)]
+        unmapped = not all(end in layout.columns for end in lacking)
+        if not lacking or not (layout.optional_addresses or unmapped):
             return {}
-        known = self.layout.keys | set(map(key, self.layout.ignore))
+        known = layout.keys | set(map(key, layout.ignore))
         strays = [name for name in batch.names.values() if key(name) not in known and _holds_addresses(name, batch)]
+        if len(strays) < len(lacking) and (unmapped or (len(lacking) == 2 and not strays)):
+            return {}
         found = {end: [name for name in strays if re.search(f"(^|_)({_ENDS[end]})", tidy(name))] for end in lacking}
-        if any(len(names) != 1 for names in found.values()) and (strays or len(lacking) == 1):
+        if any(len(names) != 1 for names in found.values()):
             named = f"; they may be in {', '.join(map(excerpt, strays[:8]))}" if strays else ""
             raise InputError(
                 self.account.path,
-                f"it has the columns of {self.layout.format}, but none for its addresses that we know{named}. Name "
-                f"them {' and '.join(repr(self.layout.columns[end][0]) for end in lacking)}, or pass --column-map",
+                f"it has the columns of {layout.format}, but its addresses were not recognised{named}. "
+                f"Give them as {' and '.join(lacking)} in a --column-map, or list them under its `ignore`",
             )
-        for end, names in found.items():
-            note = f"The column {excerpt(names[0])} was read as {end}." if names else ""
-            self.account.notes += [note] * (bool(note) and note not in self.account.notes)
-        return {end: names[0] for end, names in found.items() if names}
+        notes = (f"The column {excerpt(name)} was read as {end}." for end, (name,) in found.items())
+        self.account.notes += [note for note in notes if note not in self.account.notes]
+        return {end: name for end, (name,) in found.items()}
 
     def _parse(self, batch: Batch, strays: dict[str, str]) -> tuple[Fields, np.ndarray]:
         """Every field's numbers, and which rows are flows."""
         fields = Fields(batch.rows)
         faults: list[tuple[np.ndarray, str, pa.Array, str]] = []
         # The protocol comes first, since it says what the ports mean.
-        numeric = self.layout.columns.keys() - {"kind", *TEXT_COLUMNS}
+        numeric = {*self.layout.columns, *strays} - {"kind", *TEXT_COLUMNS}
         for field in sorted(numeric, key=lambda name: (name != "protocol", name)):
             stray = [(strays[field], batch.columns[key(strays[field])])] if field in strays else None
             for name, cells in stray or columns_of(field, self.layout, batch):

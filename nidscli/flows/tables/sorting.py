@@ -21,7 +21,7 @@ from nidscli.flows.tables.times import Clock
 
 OTHER_KIND, OTHER_MESSAGE = "not a flow record", "not a message about traffic"
 _MAX_KINDS = 256  # in one batch; a column with more is not what the layout takes it for
-_NOISE = r"^(?:[\s,;|\"]*$|```|# )"
+_NOISE = r"^(?:[\s,;|\"]*$|```|# |// |sep=.$)"
 
 
 class Sorter:

@@ -202,7 +202,8 @@ def _document(
         if after_value:
             if text[at] != _COMMA:
                 break
-            at = _past_spaces(text, at + 1)
+            at, after_value = at + 1, False
+            continue
         name_start = name_end = at
         if opener == _OPEN_BRACE:
             if _byte(text, at) != _QUOTE:

@@ -152,7 +152,7 @@ def _complete_flags(fields: Fields, ip_header: np.ndarray, layout: Layout) -> No
     if sent not in fields and "tcp_flags" not in fields:
         return
     if layout.flags == "suricata":  # it notes no flags for a connection whose start it did not see
-        untracked = (fields[sent] == 0) & (fields[received] == 0)
+        untracked = (fields[sent] == 0) & ((fields[received] == 0) | layout.one_way)
         fields.update({name: np.where(untracked, np.nan, fields[name]) for name in (sent, received)})
     elif layout.flags == "aws":  # it notes ACK only with SYN, and never PSH
         _set_flags(fields, sent, ACK, (fields[sent] == 0) | (fields[sent] % 2 == FIN))

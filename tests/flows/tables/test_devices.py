@@ -241,6 +241,11 @@ def test_packetbeats_reports_on_one_flow_count_once_and_its_transactions_not_at_
     assert values(tmp_path, json_lines(rows), "src2dst_packets") == [(6,)]
 
 
+def test_suricatas_alerts_in_ecs_do_not_repeat_their_flow(tmp_path):
+    rows = [ecs_row(FLOW, suricata={"eve": {"event_type": kind}}) for kind in ("alert", "flow")]
+    assert values(tmp_path, json_lines(rows), "src2dst_packets") == [(6,)]
+
+
 def test_a_firewalls_event_in_ecs(tmp_path):
     row = {"@timestamp": "2023-11-14T22:13:20Z", "event.type": ["denied", "connection"], "network.transport": "tcp"}
     row |= {"source.ip": "10.0.0.5", "source.port": 9, "destination.ip": "10.0.0.9", "destination.port": 22}

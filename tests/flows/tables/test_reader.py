@@ -76,6 +76,7 @@ SAVED = {
     "day first": with_cells(StartTime=lambda flow: stamp(flow.start, "%d.%m.%Y %H:%M:%S.%f")),
     "month first": with_cells(StartTime=lambda flow: stamp(flow.start, "%m/%d/%y %I:%M:%S.%f %p")),
     "month's name": with_cells(";", StartTime=lambda flow: stamp(flow.start, "%b %d, %Y %H:%M:%S.%f UTC")),
+    "Kibana": with_cells(";", StartTime=lambda flow: stamp(flow.start, "%b %d, %Y @ %H:%M:%S.%f")),
     "time zone": with_cells(StartTime=lambda flow: stamp(flow.start - 19_800_000, "%d-%b-%Y %H:%M:%S.%f -05:30")),
     "Unix times": with_cells(StartTime=lambda flow: flow.start / 1000),
 }
@@ -227,6 +228,17 @@ def test_a_map_may_name_only_the_label(tmp_path):
     assert (table.labels.tolist(), table.own["b"].tolist()) == (["benign", "attack"], ["x", "z"])
 
 
+def test_a_map_that_forgets_the_addresses_does_not_lose_them(tmp_path):
+    table, account = with_map(tmp_path, 'columns.dst_port = "Port"')
+    assert len(table.hosts) == 2 and "'Source' was read as src_ip" in account.notes[0]
+
+
+def test_a_map_reads_a_firewalls_pairs(tmp_path):
+    columns = 'words.denied = "drop"\ncolumns = { src_ip = "a", dst_ip = "b", dst_port = "p", denied = "did" }'
+    (row,) = as_rows(with_map(tmp_path, columns, 'fw: a=10.0.0.1 b="10.0.0.2" p=22 did=Drop\n')[0])
+    assert (row["dst_ip"], row["src2dst_packets"], row["dst2src_packets"]) == ("10.0.0.2", 1, 0)
+
+
 def test_a_map_reads_nested_json(tmp_path):
     rows = [{"source": {"ip": "10.0.0.1"}, "destination": {"ip": "10.0.0.2", "port": 22}}]
     columns = '[columns]\nsrc_ip = "source/ip"\ndst_ip = "destination/ip"\ndst_port = "destination/port"'
@@ -249,6 +261,9 @@ def test_a_known_log_beside_a_map_is_still_read(tmp_path):
         ('duration_unit = "hours"\n' + EXAMPLE_MAP, "one of s, ms, us, ns"),
         ("one_way = 'yes'\n" + EXAMPLE_MAP, "one_way is 'yes'"),
         ("", "names no columns"),
+        (f"blank.duration = {10**400}\n" + EXAMPLE_MAP, "take numbers"),
+        ('columns.denied = "Verdict"', "needs an expression under"),
+        ('words.denied = "(?=x)"\ncolumns.denied = "Verdict"', "not a valid column map"),
     ],
 )
 def test_a_faulty_map_names_its_fault(tmp_path, description, cause):

@@ -73,6 +73,7 @@ WRAPPED = {
     "Logstash": json_lines({"@timestamp": "x", "host": {"name": "a"}} | nested_ends(row) for row in ZEEK),
     "kcat": json_lines({"topic": "zeek", "offset": 1, "payload": json.dumps({"conn": row})} for row in ZEEK),
     "Docker in Filebeat": json_lines({"message": json.dumps({"log": json.dumps(row) + "\n"})} for row in EVE),
+    "edited by hand": "// Tuesday\n" + json_lines(ZEEK).replace("}", ",}"),
     "Fluentd": "".join(f"2023-11-14T22:13:20Z\tzeek.conn\t{json.dumps(row)}\n" for row in ZEEK),
     "Splunk's JSON": json_lines({"result": {"_raw": line}} for line in LOGS["fortigate"](FLOWS).splitlines()),
     "Splunk's CSV": export(LOGS["suricata-eve"](FLOWS)),
