@@ -29,7 +29,7 @@ class ReadOptions:
     keep_packets: bool = False  # copy a long pipe to a temporary file, since evidence needs a second pass
     workers: Workers | None = None  # who reads, decodes and hashes the files, if not this process
     keep_own_columns: bool = False  # a dataset's other columns, which only experiments need
-    events: bool = True  # read what the protocols say. Without it, flows have no `service` or `server_name` either
+    events: bool = True  # read what the protocols say, from which flows also get `service` and `server_name`
     flows_needed: bool = True  # if not, protocol logs may come without the flows of their connections
     hash_files: bool = False  # give `file` events from captures their SHA-256
     password: str | None = field(default=None, repr=False)  # of encrypted archives
@@ -63,7 +63,7 @@ class InputAccount:
     skipped: Counter[str] = field(default_factory=Counter)  # by reason, harmless ones (ARP) included
     harmless: set[str] = field(default_factory=set)  # the reasons in `skipped` that lose no traffic
     advice: dict[str, str] = field(default_factory=dict)  # a sentence for some of the other reasons
-    duplicates: int = 0  # of the skipped units, those whose traffic is counted elsewhere
+    duplicates: int = 0  # units that were dropped because their traffic is counted elsewhere
     repaired: Counter[str] = field(default_factory=Counter)
     unparsed: Counter[str] = field(default_factory=Counter)  # messages not understood, by protocol; no flow is lost
     zone_unknown: bool = False  # its times have no zone and none was given, so they are held as if they were UTC

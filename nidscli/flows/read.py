@@ -58,12 +58,8 @@ def _read(accounts: list[InputAccount], inputs: list[Input], run: Run) -> Readin
     chunks = list(_chunks([(account, source) for account, source in inputs if not account.aside], run))
     _require_one_read(accounts)
     table, events = assemble(chunks, accounts, run.options)
-    if (
-        run.options.flows_needed
-        and not len(table)
-        and (log := next((one for one in accounts if one.protocol_rows), None))
-    ):
-        raise InputError(log.path, _NO_FLOWS)
+    if run.options.flows_needed and not len(table):
+        _refuse_protocol_logs_alone(accounts)
     for copy, original in copies:
         copy.format, copy.units = original.format, original.packets + original.records + original.protocol_rows
         copy.skip_duplicates("a copy of another input", copy.units)
@@ -117,3 +113,9 @@ def _require_one_read(accounts: list[InputAccount]) -> None:
         cause = "; ".join(first.problems) or f"it is {first.aside}, which holds no flows"
         rest = f" (and no other input could be read: {len(accounts) - 1:,} more)" if len(accounts) > 1 else ""
         raise InputError(first.path, cause + rest)
+
+
+def _refuse_protocol_logs_alone(accounts: list[InputAccount]) -> None:
+    if log := next((account for account in accounts if account.protocol_rows), None):
+        failed = next((account for account in accounts if account.failed), None)  # it may be the conn log
+        raise InputError(failed.path, "; ".join(failed.problems)) if failed else InputError(log.path, _NO_FLOWS)

@@ -153,6 +153,8 @@ def test_a_protocol_log_alone_gives_events_but_no_verdict(tmp_path):
     folder = write_zeek(tmp_path, requests(range(3)))
     with pytest.raises(InputError, match="conn log"):
         read(folder)
+    with pytest.raises(InputError, match=r"missing\.log: no such file"):
+        read(folder, f"{folder}/missing.log")
     reading = read(folder, flows_needed=False)
     assert (reading.events["http"]["flow"].to_pylist(), reading.inputs[0].complete) == ([-1] * 3, True)
 
