@@ -14,6 +14,7 @@ MAX_RECORDS = 256  # that one handshake message is spread over
 QUIC_2 = 0x6B3343CF
 _CHANGE_CIPHER, _ALERT, _HANDSHAKE, _HEARTBEAT = 20, 21, 22, 24
 _LONGEST_RECORD = 0x48FF
+_MOST_MESSAGES = 16  # in one run of records
 _MAX_INITIALS = 16  # of one connection
 
 
@@ -49,7 +50,7 @@ def probe(data: np.ndarray) -> tuple[int, int]:
 @subroutine
 def _handshake_end(data: np.ndarray) -> int:
     """The end of the first record in which a handshake message ends too. It may lie past `data`; 0 if not yet known."""
-    at, left, header, header_bytes = int64(0), int64(0), int64(0), int64(0)
+    at, left, header, header_bytes, messages = int64(0), int64(0), int64(0), int64(0), 0
     for _ in range(MAX_RECORDS):
         if at + RECORD_HEADER > data.size:
             return 0
@@ -65,7 +66,8 @@ def _handshake_end(data: np.ndarray) -> int:
                 header, header_bytes, at = header << 8 | u8(data, at), header_bytes + 1, at + 1
                 if header_bytes == HANDSHAKE_HEADER:
                     left, header, header_bytes = header & 0xFFFFFF, int64(0), int64(0)
-                    if left > MAX_KEPT:  # cipher text
+                    messages += 1
+                    if (left > MAX_KEPT) | (messages > _MOST_MESSAGES):  # cipher text
                         return end
         if not left | header_bytes:
             break
