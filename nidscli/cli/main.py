@@ -11,7 +11,7 @@ import typer
 from typer.core import TyperGroup
 
 from nidscli import __version__
-from nidscli.cli import attack, evaluate, events, export, flows, models, scan, train
+from nidscli.cli import attack, evaluate, events, export, flows, hosts, hunt, models, scan, train
 from nidscli.cli.console import verbosity
 from nidscli.cli.exits import Status, one_line_errors
 from nidscli.cli.options import Debug, Quiet
@@ -39,6 +39,8 @@ app = typer.Typer(
 app.command()(scan.scan)
 app.command()(flows.flows)
 app.command()(events.events)
+app.command()(hosts.hosts)
+app.command()(hunt.hunt)
 app.command()(train.train)
 app.command()(evaluate.evaluate)
 app.command()(attack.attack)

@@ -18,6 +18,7 @@ from nidscli.progress import Progress
 from nidscli.text import amount
 
 if TYPE_CHECKING:
+    from nidscli.findings.incident import Detector
     from nidscli.findings.result import Scan
     from nidscli.report.document import ScanDocument
 
@@ -50,6 +51,10 @@ def scan(
     home_net: HomeNet = None,
     allow: Annotated[
         Path | None, Option(metavar="FILE", help="TOML rules for traffic that is known to be in order.")
+    ] = None,
+    ioc: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="Addresses, domains, URLs, JA4 or SHA-256 to look for. May be repeated."),
     ] = None,
     since: options.Since = None,
     until: options.Until = None,
@@ -110,7 +115,7 @@ def scan(
         Output(html, earlier_outputs.scan_page),
         Output(evidence, earlier_outputs.evidence, "added to"),
     ]
-    guard_outputs(inputs, outputs, force=force, also_read=[allow, column_map, *model_files])
+    guard_outputs(inputs, outputs, force=force, also_read=[allow, column_map, *(ioc or []), *model_files])
     if evidence:
         check_added(evidence / _MANIFEST)
 
@@ -119,6 +124,8 @@ def scan(
     from nidscli.flows.read import open_inputs
 
     shown = top or (_TOP_IN_A_TABLE if chosen_format == "table" else None)
+    matchers, seeks_hashes = _read_indicators(ioc) if ioc else ([], False)
+    read_once = any(path == "-" or Path(path).is_fifo() for path in inputs)  # so no file can be hashed afterwards
     with workers_of(cluster) as workers:
         reading = ReadOptions(
             meter=meter,
@@ -127,6 +134,7 @@ def scan(
             timezone=timezone,
             password=password,
             keep_packets=bool(evidence),
+            hash_files=seeks_hashes or read_once,
             hash_inputs=True,
             workers=workers,
         )
@@ -139,6 +147,7 @@ def scan(
                 model=model,
                 device=device,
                 threshold=threshold,
+                detectors=[*ScanSettings.detectors, *matchers],
                 home=home or PRIVATE_NETWORKS,
                 allow=allow,
                 since=start,
@@ -170,6 +179,15 @@ def scan(
         warn_of_unread(result.inputs)
         say(document.summary.verdict)
     _exit(document, fail_on)
+
+
+def _read_indicators(paths: list[Path]) -> tuple[list["Detector"], bool]:
+    """A detector for each list, and whether any of them has hashes of files."""
+    from nidscli.findings.ioc.detector import detector_of
+    from nidscli.findings.ioc.lists import read_list
+
+    lists = list(map(read_list, paths))
+    return list(map(detector_of, lists)), any(one.has_hashes for one in lists)
 
 
 def _save_evidence(scan: "Scan", folder: Path, top: int | None, progress: Progress) -> None:

@@ -34,6 +34,7 @@ class AttackClass:
     distributed: bool = False  # the sources are many, and may be forged or innocent
     break_in: bool = False  # if it worked, the target is now the attacker's
     tries_logins: bool = False  # so a login that succeeds is the break-in
+    on_link: bool = False  # only a neighbour can do it, whatever its address
     calls_out: bool = False  # the source is the victim, and the target is the attacker's
 
 
@@ -157,6 +158,7 @@ _ROWS = [
         severity=("high", "high"),
         techniques=techniques.of_poisoning,
         deeds=("posed as another host", "was given forged answers"),
+        on_link=True,
     ),
 ]
 CLASSES = {row.name: row for row in _ROWS}

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nidscli.findings.digests import add_digests
 from nidscli.findings.edges import top_edges
 from nidscli.findings.facts.calling_out import servers
 from nidscli.findings.facts.collect import describe_events, tell
@@ -27,6 +28,7 @@ from nidscli.scoring.scorer import Scorer
 from nidscli.scoring.scores import Scores
 
 _SUREST = 0.9999  # rounding must not make a certainty
+_WORTH_HASHING = 0.1  # a confidence, below which a lead is not worth another pass over the captures
 _NAMED_BY_NDPI = 300  # of the worst findings
 
 
@@ -47,8 +49,9 @@ def explained_findings(
     background = ThreadPoolExecutor(1)
     try:
         occluded = background.submit(topic_drops, scorer, traffics[0].site.features, judged, len(findings))
-        # This reads files and starts a child process, which only the main thread clears away on Ctrl-C.
+        # These read files and start a child process, which only the main thread clears away on Ctrl-C.
         edges = top_edges(traffics, scores, captures, min(len(findings), _NAMED_BY_NDPI), progress)
+        add_digests([one for one in traffics if one.incident.confidence >= _WORTH_HASHING], captures, progress)
         filters, drops = write_filters(traffics, fragments), occluded.result()
     finally:
         background.shutdown(wait=False)

@@ -1,7 +1,7 @@
 """From scored flows to incidents: the product's central decision. `group_flows` lists its steps.
 
 A class's `pattern` says how its flows belong together. A probe's are pooled by their source, a flood's by their victim,
-and the rest by their pair of hosts. An infection's pairs then speak for each other, since they share the infected host.
+and the rest by their pair of hosts. Once an infection is found, its host's weaker pairs are gathered to it.
 """
 
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,6 @@ from nidscli.findings.suspects import (
     Suspects,
     Weighed,
     centre,
-    first_of_each,
     group_mean,
     logit,
     select_suspects,
@@ -61,7 +60,6 @@ def group_flows(store: Store, scores: Scores, class_names: Sequence[str], decisi
     nearby = select_suspects(store, np.flatnonzero(scores.score >= least_score))
 
     weighed = weigh(store, nearby.take(scores.score[nearby.flow] >= suspect_from), scores, classes)
-    weighed = corroborate_infections(weighed, classes, decision.infection)
     standing = weighed.take(weighed.evidence >= logit(thresholds)[weighed.kind])
     if not len(standing):
         return []
@@ -69,23 +67,6 @@ def group_flows(store: Store, scores: Scores, class_names: Sequence[str], decisi
     groups = [group for group in joined if _has_least_evidence(store, group, classes, decision)]
     groups = _gather_controllers(store, groups, nearby, scores, classes, decision.infection)
     return [describe(store, group, classes, decision) for group in groups]
-
-
-def corroborate_infections(weighed: Weighed, classes: ModelClasses, settings: Infection) -> Weighed:
-    """A host's most suspect servers share one evidence: the strongest one's, and a part of the others'."""
-    if not settings.corroboration or not classes.infection[weighed.kind].any():
-        return weighed
-    pools = np.flatnonzero(first_of_each(weighed.pool) & classes.infection[weighed.kind])  # a row of each
-    pools = pools[np.lexsort((-weighed.evidence[pools], weighed.client[pools]))]
-    host, evidence = weighed.client[pools], weighed.evidence[pools]
-    strongest = np.searchsorted(host, host)
-    rank = np.arange(len(pools)) - strongest
-    supports = (rank > 0) & (rank < settings.most_servers) & (evidence > 0)
-    support = np.bincount(strongest, np.where(supports, evidence, 0))[strongest]
-    of_pool = weighed.evidence[first_of_each(weighed.pool)]
-    shared = supports | (rank == 0)
-    of_pool[weighed.pool[pools[shared]]] = (evidence[strongest] + settings.corroboration * support)[shared]
-    return replace(weighed, evidence=of_pool[weighed.pool])
 
 
 def _join_and_absorb(store: Store, standing: Weighed, nearby: Suspects, classes: ModelClasses) -> Iterator[Group]:

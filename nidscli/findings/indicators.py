@@ -40,7 +40,7 @@ def find_indicators(traffic: Traffic, files: list[File]) -> Indicators:
     if traffic.kind.calls_out:
         addresses, domains, urls = _controllers(traffic), _domains(traffic), _urls(traffic)
     else:
-        sources = traffic.sources[:0] if traffic.incident.reflected else real_sources(traffic)
+        sources = traffic.sources[:0] if traffic.incident.reflected or traffic.kind.on_link else real_sources(traffic)
         addresses, domains, urls = traffic.addresses(_outside(traffic, sources)[:MOST_LISTED]), [], []
     # What a compromised host fetched, or an attacker sent. The other way go the victim's own files.
     hostile = [file.sha256 for file in files if file.in_finding and file.upload != traffic.kind.calls_out]

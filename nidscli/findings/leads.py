@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nidscli.findings.grouping import Group, corroborate_infections, describe, rows_by_group
+from nidscli.findings.grouping import Group, describe, rows_by_group
 from nidscli.findings.incident import Incident
 from nidscli.findings.suspects import ModelClasses, first_of_each, select_suspects, weigh
 from nidscli.scoring.decision import Decision
@@ -30,7 +30,6 @@ def find_leads(
     best = np.zeros(suspects.channel.max() + 1, score.dtype)
     np.maximum.at(best, suspects.channel, score)
     weighed = weigh(store, suspects.take(_STRAGGLERS * score >= best[suspects.channel]), scores, classes)
-    weighed = corroborate_infections(weighed, classes, decision.infection)
 
     firsts = first_of_each(weighed.pool)
     kinds, evidence = weighed.kind[firsts], weighed.evidence[firsts]

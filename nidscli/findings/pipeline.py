@@ -21,6 +21,7 @@ from nidscli.findings.incident import Detector, Incident
 from nidscli.findings.leads import MOST_LEADS, find_leads
 from nidscli.findings.overview import BusyHost, blind_spots, busiest_hosts, measure_activity, measure_extent, survey
 from nidscli.findings.result import Scan
+from nidscli.findings.rules import RULES
 from nidscli.findings.statements import join_statements
 from nidscli.findings.traffic import Site, Traffic
 from nidscli.findings.triage import Assessed, assess, identify, worst_first
@@ -46,7 +47,7 @@ class ScanSettings:
     model: str = "default"
     device: "Device" = "auto"
     threshold: float | None = None  # for every class; None keeps the model's own
-    detectors: Sequence[Detector] = ()  # those beside the model: the protocols' rules, and lists of indicators
+    detectors: Sequence[Detector] = RULES  # those beside the model: the protocols' rules, and lists of indicators
     home: Sequence[IPv4Network | IPv6Network] = PRIVATE_NETWORKS
     allow: Path | None = None
     since: datetime | None = None

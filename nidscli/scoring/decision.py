@@ -21,12 +21,9 @@ class LeastEvidence(BaseModel, frozen=True):
 
 
 class Infection(BaseModel, frozen=True):
-    """How a host's suspect servers are judged together. The defaults judge each alone."""
+    """Once a host is known to be infected, its other servers join the finding from this score on."""
 
-    # The share of the next strongest servers' logits that is added to the best one's.
-    corroboration: float = Field(default=0, ge=0)
-    most_servers: int = Field(default=3, ge=1)  # that count so, the best included
-    gather_from: float | None = Field(default=None, gt=0, lt=1)  # the score at which its other servers join
+    gather_from: float | None = Field(default=None, gt=0, lt=1)
 
 
 class Decision(BaseModel, frozen=True):

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from nidscli.arrow import distinct, from_numpy, to_numpy, whole
+from nidscli.arrow import distinct, from_numpy, from_texts, take, to_numpy, whole
 from nidscli.features.context import channel_keys
 from nidscli.features.extraction import Features
 from nidscli.features.orientation import began_at_server, turn
@@ -217,6 +217,16 @@ class Store:
         for others in found[1:]:
             ids = np.intersect1d(ids, others, assume_unique=True)
         return EventSet(event_type, ids, columns)
+
+    def fill_in(self, events: EventSet, name: str, texts: Sequence[str | None]) -> None:
+        """Give these events a text that was found later, where they have none."""
+        import pyarrow.compute as pc
+
+        arrays, places = self._events[events.event_type].arrays, np.full(len(self.events(events.event_type)), MISSING)
+        places[events.ids] = np.where([text is not None for text in texts], np.arange(len(texts)), MISSING)
+        column = pc.coalesce(arrays[name], take(from_texts([text or "" for text in texts]), places))
+        self._events[events.event_type] = EventColumns(arrays | {name: column})
+        self._forget()
 
     def _index(self, event_type: str, name: str) -> KeyIndex:
         if (event_type, name) not in self._indexes:

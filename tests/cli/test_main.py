@@ -53,7 +53,7 @@ def test_a_scan_opens_no_socket_leaves_no_file_and_needs_no_torch(rule_model, tm
     assert interface.returncode == 2 and "nids: eth0: no such file" in interface.stderr
     assert list(tmp_path.iterdir()) == []
     assert "onnxruntime" in imported(attacks.stderr)
-    assert not imported(attacks.stderr) & {"torch", "pandas", "jinja2", "pyarrow"}
+    assert not imported(attacks.stderr) & {"torch", "pandas", "jinja2"}
 
 
 def test_help_imports_nothing_heavy():

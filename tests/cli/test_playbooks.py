@@ -36,7 +36,7 @@ def run(heading, folder, model):
 def test_triage(rule_model, tmp_path):
     shutil.copy(ATTACKS, tmp_path / "capture.pcap")
     lines = run("Triage with jq", tmp_path, rule_model).splitlines()
-    assert len(lines) == 3 and lines[0].startswith("high\tddos\t192.168.10.80\t")
+    assert len(lines) == 4 and lines[0].startswith("critical\ttunnel\t192.168.10.5\t")
     assert len(tshark(tmp_path / "worst.pcapng")) == 2256
 
 

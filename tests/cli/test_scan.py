@@ -1,4 +1,5 @@
 import csv
+import gzip
 import hashlib
 import io
 import json
@@ -13,6 +14,8 @@ import pytest
 from nidscli.flows.captures.evidence import write_evidence
 from tests.cli.scanning import ATTACKS, NIDS, ORDINARY, document_of, nids, scanner
 from tests.findings.builders import tshark
+from tests.flows.captures.builders import SERVER, pcap, write
+from tests.protocols.builders import Connection, request, response
 
 
 @pytest.fixture(scope="module")
@@ -46,14 +49,15 @@ def test_ordinary_traffic_exits_with_0(scan):
 
 def test_the_document_tells_who_did_what(scan):
     document = document_of(scan, ATTACKS)
-    flood, tunnel, port_scan = document["findings"]
-    assert classes(document) == ["ddos", "tunnel", "scan"]
+    found = {finding["class"]: finding for finding in document["findings"]}
+    flood, tunnel, port_scan = found["ddos"], found["tunnel"], found["scan"]
+    assert classes(document) == ["tunnel", "ddos", "bruteforce", "scan"] and found["bruteforce"]["basis"] == "protocol"
     assert (flood["targets"], flood["flows"], flood["source_count"]) == (["192.168.10.80"], 2000, 1984)
     assert (port_scan["sources"], port_scan["targets"]) == (["192.168.10.23"], ["192.168.10.5"])
     assert port_scan["reasons"] == ["99% of the flows got a refusal."]
     assert tunnel["top_edges"][0]["server_name"].endswith(".t.example.net")
     assert document["inputs"][0]["sha256"] == hashlib.sha256(ATTACKS.read_bytes()).hexdigest()
-    assert sum(document["activity"]["attack_flows"]) == document["summary"]["attack_flows"] == 3240
+    assert sum(document["activity"]["attack_flows"]) == document["summary"]["attack_flows"] == 3288
 
 
 @pytest.mark.parametrize(("level", "status"), [("low", 1), ("high", 1), ("critical", 0), ("never", 0)])
@@ -213,3 +217,14 @@ def test_the_report_counts_the_duplicates_that_were_dropped(scan, tmp_path):
     document = document_of(scan, *copies)
     assert document["summary"]["flows"] == document_of(scan, ORDINARY)["summary"]["flows"]
     assert any(one["duplicates"] or one["aside"] for one in document["inputs"])
+
+
+def test_a_listed_address_is_a_finding_with_the_hash_of_what_came_from_it(scan, tmp_path):
+    program = b"MZ" + bytes(range(256)) * 30
+    replies = response(body=gzip.compress(program), content_encoding="gzip"), response(body=program + b"!")
+    packets = Connection().talk(request("/a"), replies[0], request("/b"), replies[1])
+    (capture,) = write(tmp_path, pcap(packets.packets))
+    (listed := tmp_path / "ioc.txt").write_text(SERVER)
+    (finding,) = document_of(scan, capture, "--ioc", listed)["findings"]
+    assert finding["basis"] == "ioc"
+    assert finding["indicators"]["sha256"] == [hashlib.sha256(one).hexdigest() for one in (program, program + b"!")]

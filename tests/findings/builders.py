@@ -108,7 +108,10 @@ def scan_of(model, flows, events=None, **settings):
     scored.scorer.description = scored.scorer.description.model_copy(
         update={"classes": classes, "decision": Decision.plain(classes, 0.9)}
     )
-    scored, settings = replace(scored, scores=scores_from_labels(table, classes)), ScanSettings(**settings)
+    scored, settings = (
+        replace(scored, scores=scores_from_labels(table, classes)),
+        ScanSettings(**{"detectors": ()} | settings),
+    )
     rules = read_rules(settings.allow, classes) if settings.allow else []
     return explain(scored, judge(scored, find_all_incidents(scored, settings), rules, settings), settings.top)
 

@@ -171,12 +171,6 @@ def with_infection(**settings):
     return DECISION.model_copy(update={"infection": Infection(**settings)})
 
 
-def test_a_hosts_suspect_servers_speak_for_each_other():
-    assert summary(infected(0.85, 0.8, 0.8)) == summary(infected(0.85), with_infection(corroboration=0.5)) == []
-    assert summary(infected(0.85, 0.8, 0.8, 0.7), with_infection(corroboration=0.5)) == [("botnet", 60, 1, 3)]
-    assert summary(infected(*[0.55] * 50), with_infection(corroboration=0.5)) == []  # many weak peers are no infection
-
-
 def test_an_infected_hosts_weaker_controllers_are_gathered():
     flows = infected(0.99, 0.7, 0.35, 0.2) + infected(0.7, host="10.0.0.6")
     assert summary(flows) == [("botnet", 20, 1, 1)]

@@ -54,6 +54,16 @@ def test_a_statement_without_a_flow_is_a_finding_in_every_format(rule_model):
     assert finding.id in scan_page(document)
 
 
+@pytest.mark.parametrize("lacking", ["sources", "targets"])
+def test_a_statement_may_lack_an_end(rule_model, lacking):
+    detector = stating("poisoning", event_type="address", **{lacking: ()})
+    document = build_document(scan_of(rule_model, OFFICE, ARP, detectors=[detector]))
+    assert getattr(document.findings[0], lacking) == [] and "Stated" in scan_page(document)
+    for write in WRITERS.values():
+        write(document, stream := io.StringIO())
+        assert "Stated" in stream.getvalue()
+
+
 def test_a_period_and_an_allow_list_apply_to_it_too(rule_model, tmp_path):
     assert not scan_of(rule_model, OFFICE, ARP, detectors=[POISONING], since=moment(START_MS + 1)).findings
     (rules := tmp_path / "allow.toml").write_text(f'[[allow]]\nreason = "failover"\nsource = "{POISONER}"')

@@ -17,7 +17,7 @@ HOSTILE = '=cmd|"/c calc";@SUM(1)\x1b[2J\x9b31m\r\n\u202e[red]</code><img src=x 
 @cache
 def _sample(model):
     read = open_inputs([str(SAMPLES / "attacks.pcap")], ReadOptions(hash_inputs=True))
-    return build_document(scan_inputs(read, ScanSettings(model=str(model))))
+    return build_document(scan_inputs(read, ScanSettings(model=str(model), detectors=())))
 
 
 def sample_document(model):

@@ -16,6 +16,7 @@ from nidscli.text import amount, shortened, size
 
 _MOST_FILES, _MOST_TOLD, _MOST_NAMES = 20, 3, 5
 _BEFORE_MS = 3_600_000  # a program that was fetched so long before an infection may be its cause
+_STORING_SERVICES = ("smtp", "ftp", "ftp-data")
 _KINDS = {
     "pe": "a Windows program",
     "elf": "a Linux program",
@@ -57,12 +58,28 @@ def programs(files: EventSet) -> EventSet:
     return files[files.matches("kind", PROGRAMS)]
 
 
+def _notable(files: EventSet) -> EventSet:
+    if not files:
+        return files
+    return files.where("kind", _KINDS) | files[files.numbers("upload") == 1].where("service", _STORING_SERVICES)
+
+
+def files_to_hash(traffic: Traffic) -> EventSet:
+    """Those that `tell_files` may list, and that have no hash yet. One of no kind may be a compressed program."""
+    files = traffic.events("file")
+    if not (traffic.kind.calls_out or traffic.kind.break_in):
+        return files[:0]
+    files = (
+        _notable(files)[:_MOST_FILES]
+        | files.where("kind", [""])[:_MOST_FILES]
+        | _other_programs(traffic, files)[:_MOST_FILES]
+    )
+    return files.where("sha256", [""])
+
+
 def tell_files(traffic: Traffic) -> Told:
     """Programs, documents and archives in its own flows, and for an infection, programs fetched near that time."""
-    own, told = traffic.events("file"), Told()
-    if own:
-        by_mail_or_ftp = own[own.numbers("upload") == 1].where("service", ("smtp", "ftp", "ftp-data"))
-        own = own.where("kind", _KINDS) | by_mail_or_ftp
+    own, told = _notable(traffic.events("file")), Told()
     others = _other_programs(traffic, own)
     for files, in_finding in ((own, True), (others, False)):
         files = first_of_each_value(files, "sha256", "name", "kind")
@@ -104,7 +121,7 @@ def _transfer(traffic: Traffic, file: File, time_ms: int | None) -> str:
     about = filter(None, (file.name and shortened(file.name, 80), file.size and size(file.size)))
     what = _KINDS.get(file.kind or "", "a file") + (f" ({text})" if (text := ", ".join(map(str, about))) else "")
     moved = f"sent {what} to" if file.upload else f"downloaded {what} from"
-    digest = f" Its SHA-256 is {file.sha256}." if file.sha256 else " It was not seen whole, so it has no hash."
+    digest = f" Its SHA-256 is {file.sha256}." if file.sha256 else " The input gives no hash for it."
     who = "It" if file.in_finding else "In a flow outside this finding, the host"
     return f"{who} {moved} {file.server}{at_time(traffic, time_ms)}.{digest}"
 

@@ -14,7 +14,8 @@ _CALLS = {
     "rpc_task": ("scheduled or ran a task", "T1053.005"),
     "rpc_wmi": ("ran a method through WMI", "T1047"),
     "rpc_replication": ("asked for the directory's secrets to be replicated", "T1003.006"),
-    "rpc_dcom": ("called a DCOM object", "T1021.003"),
+    "rpc_dcom": ("activated a DCOM object", "T1021.003"),
+    "rpc_dispatch": ("ran a method of a DCOM object", "T1021.003"),
     "rpc_registry": ("used the remote registry", None),
     "rpc_enumeration": ("listed accounts, groups or sessions", "T1087.002"),
 }
@@ -24,8 +25,8 @@ def tell_calls(traffic: Traffic) -> Told:
     told = Told()
     if not (rpc := traffic.events("rpc")):
         return told
-    for name, (deed, technique) in _CALLS.items():
-        interfaces, operations = REMOTE_CALLS[name]
+    for name in (name for name in _CALLS if name in REMOTE_CALLS):
+        (deed, technique), (interfaces, operations) = _CALLS[name], REMOTE_CALLS[name]
         calls = rpc[rpc.matches("interface", f"(?i){interfaces}") & rpc.matches("operation", f"(?i){operations}")]
         if calls and not (name == "rpc_dcom" and "T1047" in told.techniques):  # WMI is reached through DCOM
             details = [redacted_uri(detail) for detail in calls.tally("detail")]
