@@ -122,10 +122,12 @@ def _lacks_ports(table: FlowTable) -> bool:
 def _time_resolution(table: FlowTable, without_seconds: bool) -> int:
     """The step to which the starts are rounded, in milliseconds."""
     timed = table[FIRST_SEEN] > 0
-    step = int(np.gcd.reduce(table[FIRST_SEEN][timed]))
-    if not step or step % 1000:
+    starts = table[FIRST_SEEN][timed]
+    if not len(starts) or (starts % 1000).any():
         return 1
-    starts, pairs = table[FIRST_SEEN][timed], (table["src_ip"].astype(np.int64) + table["dst_ip"])[timed]
+    if (step := int(np.gcd.reduce(starts))) == 1000:
+        return step
+    pairs = (table["src_ip"].astype(np.int64) + table["dst_ip"])[timed]
     count = len(np.unique(starts))
     # One pair of hosts may really talk on the minute, as cron makes it. Many flows do not, unless their times were cut.
     if count < 5 or (count == len(starts) and not np.ptp(pairs)):

@@ -204,7 +204,7 @@ def _parse(text: bytes, header: Header, layout: Layout | None, all_columns: bool
     zeek = header.line.startswith("#fields\t")
     if zeek and "   " in header.line:
         text = text.replace(b"   ", b"\t")
-    if not text.strip():
+    if not text or text.isspace():
         return Batch(layout=layout, kind=header.kind, odd_from_program=zeek)
     if not layout and not header.carrier:
         return Batch(kind=header.kind, odd_lines=text, odd_fault="is a row of no known Zeek log", odd_from_program=zeek)

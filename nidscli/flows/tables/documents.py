@@ -104,9 +104,7 @@ class _Tree(Paths):
 class _Block:
     def __init__(self, tokens: Tokens, tree: _Tree) -> None:
         self.tokens, self.tree = tokens, tree
-        paths = tokens.paths.astype(np.int16)
-        self._order = np.argsort(paths, kind="stable")
-        self._bounds = np.searchsorted(paths[self._order], np.arange(OTHER_TEXT, len(tree.names) + 1))
+        self._order, self._bounds = tokens.by_path(len(tree.names))
         self.lists_searched = 0
         self.has_escapes = b"\\" in tokens.text
 
@@ -121,7 +119,7 @@ class _Block:
     def texts(self, tokens: np.ndarray, rows: np.ndarray | None = None, count: int = 0) -> pa.Array:
         """The tokens' texts; or `count` cells, with those texts in the given rows."""
         bounds = [self.tokens.starts[tokens], self.tokens.ends[tokens]]
-        if rows is not None:
+        if rows is not None and not np.array_equal(rows, np.arange(count)):
             for number, places in enumerate(bounds):
                 bounds[number] = np.zeros(count, np.int32)
                 bounds[number][rows] = places
@@ -259,10 +257,8 @@ class DocumentCutter:
         tree, tokens = self.tree, block.tokens
         # Objects with the same members have the same sum of weights, so each such shape is looked at once.
         owned = np.append(np.array(tree.owners) == path, False)
-        sums = np.append(np.uint64(0), np.cumsum((_WEIGHTS[: len(owned)] * owned)[tokens.paths]))
-        shapes, examples, shape_of = np.unique(
-            sums[objects.past] - sums[objects.first], return_index=True, return_inverse=True
-        )
+        sums = tokens.sums(_WEIGHTS[: len(owned)] * owned, objects.first, objects.past)
+        shapes, examples, shape_of = np.unique(sums, return_index=True, return_inverse=True)
         groups: list[Place | None] = [None]
         group_of = []
         for shape, example in zip(shapes.tolist(), examples, strict=True):

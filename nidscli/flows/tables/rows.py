@@ -190,10 +190,11 @@ class Rows:
             np.isnan(values[-1]) and not np.isnan(values[:-1]).any() for values in fields.values()
         ):
             return True
-        ending = (field for field, names in self.layout.columns.items() if batch.open_cell in map(key, names))
+        cell = batch.open_cell or ""
+        ending = (field for field, names in self.layout.columns.items() if cell in map(key, names))
         if not (read := set(ending) - {"kind", *TEXT_COLUMNS, *kinds.DETAIL_FIELDS, *kinds.VERDICT_FIELDS}):
             return False
-        texts, index = distinct(_single(batch.columns[batch.open_cell or ""], ""))
+        texts, index = distinct(_single(batch.columns[cell], ""))
         last = texts[index[-1]]
         if not last[-1:].isdigit() or read <= set(kinds.LABEL_FIELDS):
             return bool(last) and any(text != last and text.startswith(last) for text in texts)

@@ -70,8 +70,20 @@ class Tokens:
     ends: np.ndarray  # of one that is never closed: minus the place at which it broke off
 
     def before(self, place: int) -> "Tokens":
-        count = np.searchsorted(self.starts, place)
+        count = np.searchsorted(self.starts, np.int32(place))  # a Python int would widen them all
         return Tokens(self.text, self.paths[:count], self.starts[:count], self.ends[:count])
+
+    def by_path(self, path_count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The tokens in the order of their paths, and where those of each path begin, from OTHER_TEXT on."""
+        order, bounds = np.empty(len(self.paths), np.int64), np.zeros(path_count + 3, np.int64)
+        _counting_sort(self.paths, order, bounds)
+        return order, bounds
+
+    def sums(self, weights: np.ndarray, first: np.ndarray, past: np.ndarray) -> np.ndarray:
+        """For each run of tokens, the sum of their paths' weights."""
+        sums = np.zeros(len(first), np.uint64)
+        _add_weights(self.paths, weights, first, past, sums)
+        return sums
 
 
 def json_tokens(text: bytes, paths: Paths, last: bool) -> tuple[Tokens, int]:
@@ -89,6 +101,24 @@ def pair_tokens(text: bytes, paths: Paths) -> Tokens:
     count = _scan_pairs(np.frombuffer(text, np.uint8), paths.table, paths.slots, tokens)
     paths.learn(text)
     return Tokens(text, *tokens[:, :count])
+
+
+@lean_kernel
+def _counting_sort(paths: np.ndarray, order: np.ndarray, bounds: np.ndarray) -> None:
+    for path in paths:
+        bounds[path + 3] += 1
+    for place in range(1, len(bounds)):
+        bounds[place] += bounds[place - 1]
+    for token, path in enumerate(paths):
+        order[bounds[path + 2]] = token
+        bounds[path + 2] += 1
+
+
+@lean_kernel
+def _add_weights(paths: np.ndarray, weights: np.ndarray, first: np.ndarray, past: np.ndarray, sums: np.ndarray) -> None:
+    for run in range(len(first)):
+        for token in range(first[run], past[run]):
+            sums[run] += weights[paths[token]]
 
 
 @subroutine
@@ -141,7 +171,7 @@ def _string_end(text: np.ndarray, at: int) -> int:
         if not found:
             at += 8
             continue
-        at += int64(trailing_zeros(found)) >> 3
+        at += int64(trailing_zeros(found)) >> 3  # type: ignore[call-arg]
         if _byte(text, at) != _BACKSLASH:
             return at
         at += 1 + (_byte(text, at + 1) != _NEWLINE)
