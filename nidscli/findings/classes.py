@@ -9,9 +9,16 @@ from nidscli.features.services import SERVICE_PORTS
 from nidscli.findings import techniques
 from nidscli.findings.finding import Severity
 from nidscli.findings.techniques import Circumstances
-from nidscli.scoring.decision import LeastEvidence
 
 NO_PORT = 0  # as for ICMP
+
+
+@dataclass(frozen=True, kw_only=True)
+class LeastEvidence:
+    """An incident needs this many flows, or else this many packets from its sources. See also `shown_by_one_flow`."""
+
+    flows: int = 1
+    packets: int | None = None  # None: no number of packets will do
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +33,7 @@ class AttackClass:
 
     # How its flows are grouped
     pattern: Literal["pair", "probe", "flood", "infection"] = "pair"  # see grouping.py
-    least_evidence: LeastEvidence = LeastEvidence()  # noqa: RUF009 - it is frozen. A model may save its own
+    least_evidence: LeastEvidence = LeastEvidence()
     unfit_ports: tuple[int, ...] = ()  # services that this cannot be done to
     udp_ports: tuple[int, ...] | None = None  # the only ones that it can be done to over UDP
 
@@ -149,6 +156,7 @@ _ROWS = [
         techniques=techniques.of_exfiltration,
         deeds=("sent data out", "received stolen data"),
         eve_category="Large Scale Information Leak",
+        least_evidence=LeastEvidence(flows=8, packets=25),
         calls_out=True,
     ),
     AttackClass(

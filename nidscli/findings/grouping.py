@@ -24,7 +24,7 @@ from nidscli.findings.suspects import (
     weigh,
 )
 from nidscli.flows.table import FIRST_SEEN, LAST_SEEN
-from nidscli.scoring.decision import Decision, Infection
+from nidscli.scoring.decision import Decision
 from nidscli.scoring.scores import Scores
 from nidscli.store.memory import Store
 
@@ -56,7 +56,7 @@ def group_flows(store: Store, scores: Scores, class_names: Sequence[str], decisi
     suspect_from = min(SUSPECT, thresholds.min())
     if not (scores.score >= suspect_from).any():
         return []
-    least_score = min(_BYSTANDER, suspect_from, decision.infection.gather_from or 1)
+    least_score = min(_BYSTANDER, suspect_from, decision.gather_from or 1)
     nearby = select_suspects(store, np.flatnonzero(scores.score >= least_score))
 
     weighed = weigh(store, nearby.take(scores.score[nearby.flow] >= suspect_from), scores, classes)
@@ -64,8 +64,8 @@ def group_flows(store: Store, scores: Scores, class_names: Sequence[str], decisi
     if not len(standing):
         return []
     joined = _join_and_absorb(store, standing, nearby, classes)
-    groups = [group for group in joined if _has_least_evidence(store, group, classes, decision)]
-    groups = _gather_controllers(store, groups, nearby, scores, classes, decision.infection)
+    groups = [group for group in joined if _has_least_evidence(store, group, scores, classes, decision)]
+    groups = _gather_controllers(store, groups, nearby, scores, classes, decision.gather_from)
     return [describe(store, group, classes, decision) for group in groups]
 
 
@@ -120,8 +120,10 @@ def _largest_between_the_same_hosts(nearby: Suspects, incident: np.ndarray, size
     return by_size.astype(np.int32)[highest_rank][pair]
 
 
-def _has_least_evidence(store: Store, group: Group, classes: ModelClasses, decision: Decision) -> bool:
-    least = decision.least_evidence.get(classes.names[group.kind], classes.rows[group.kind].least_evidence)
+def _has_least_evidence(store: Store, group: Group, scores: Scores, classes: ModelClasses, decision: Decision) -> bool:
+    if classes.names[group.kind] in decision.shown_by_one_flow and scores.is_read[group.founders].any():
+        return True
+    least = classes.rows[group.kind].least_evidence
     if len(group.founders) >= least.flows or least.packets is None:
         return len(group.founders) >= least.flows
     # One sampled packet stands for thousands, but is the evidence of one.
@@ -131,13 +133,18 @@ def _has_least_evidence(store: Store, group: Group, classes: ModelClasses, decis
 
 
 def _gather_controllers(
-    store: Store, groups: list[Group], nearby: Suspects, scores: Scores, classes: ModelClasses, settings: Infection
+    store: Store,
+    groups: list[Group],
+    nearby: Suspects,
+    scores: Scores,
+    classes: ModelClasses,
+    least_score: float | None,
 ) -> list[Group]:
     """Once a host is known to be infected, less evidence will do for its other servers."""
-    if settings.gather_from is None or not any(classes.infection[group.kind] for group in groups):
+    if least_score is None or not any(classes.infection[group.kind] for group in groups):
         return groups
     infection_of_host = np.full(nearby.client.max() + 1, _NONE)
-    free = scores.score[nearby.flow] >= settings.gather_from
+    free = scores.score[nearby.flow] >= least_score
     for number, group in sorted(enumerate(groups), key=lambda pair: pair[1].evidence):
         free[np.searchsorted(nearby.flow, group.members)] = False
         if classes.infection[group.kind]:
@@ -145,7 +152,7 @@ def _gather_controllers(
     if not len(others := nearby.take(free & (infection_of_host[nearby.client] != _NONE))):
         return groups
     weighed = weigh(store, others, scores, classes)
-    joins = classes.infection[weighed.kind] & (weighed.evidence >= logit(np.array(settings.gather_from)))
+    joins = classes.infection[weighed.kind] & (weighed.evidence >= logit(np.array(least_score)))
     gathered = list(groups)
     for number, rows in rows_by_group(np.where(joins, infection_of_host[others.client], _NONE)):
         gathered[number] = replace(groups[number], members=np.union1d(groups[number].members, others.flow[rows]))

@@ -13,24 +13,12 @@ class Calibration(BaseModel, frozen=True):
     intercept: float = 0.0
 
 
-class LeastEvidence(BaseModel, frozen=True):
-    """An incident needs this many flows, or else this many packets from its sources."""
-
-    flows: int = 1
-    packets: int | None = None  # None: no number of packets will do
-
-
-class Infection(BaseModel, frozen=True):
-    """Once a host is known to be infected, its other servers join the finding from this score on."""
-
-    gather_from: float | None = Field(default=None, gt=0, lt=1)
-
-
 class Decision(BaseModel, frozen=True):
     thresholds: dict[str, float]  # by class: the score that an incident's evidence must reach
     calibration: dict[str, Calibration] = {}
-    least_evidence: dict[str, LeastEvidence] = {}  # a class that is left out has that of findings/classes.py
-    infection: Infection = Infection()
+    shown_by_one_flow: tuple[str, ...] = ()  # classes that need no more, if the model saw what the flow carried
+    # Once a host is known to be infected, its other servers join the finding from this score on.
+    gather_from: float | None = Field(default=None, gt=0, lt=1)
 
     @classmethod
     def plain(cls, classes: Sequence[str], threshold: float = 0.5) -> "Decision":

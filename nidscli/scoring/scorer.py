@@ -85,6 +85,7 @@ def score_table(
         rows = slice(batch[0].start, batch[-1].stop)
         flows = inputs.arrays(features, rows)
         scores.put(rows, run(window_inputs(in_parts(flows, list(map(length, batch))) if batch[1:] else flows, graph)))
+        scores.is_read[rows] = features.protocol[rows].any(axis=1)
         return rows.stop
 
     batches = batched(windows(features.table, graph), length, max(batch_flows, graph.window_flows))

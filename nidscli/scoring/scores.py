@@ -13,6 +13,7 @@ class Scores:
     attack_class: np.ndarray  # int8: the likeliest attack class, if it is one
     class_probability: np.ndarray  # float16 [flows, attack classes], if it is one
     attention: np.ndarray  # float32; 1 is an even share among the flow's neighbours
+    is_read: np.ndarray  # bool: the model saw what the flow carried
 
     @classmethod
     def empty(cls, flows: int, classes: int) -> "Scores":
@@ -21,6 +22,7 @@ class Scores:
             attack_class=np.zeros(flows, np.int8),
             class_probability=np.zeros((flows, classes), np.float16),
             attention=np.zeros(flows, np.float32),
+            is_read=np.zeros(flows, bool),
         )
 
     def __len__(self) -> int:

@@ -6,7 +6,7 @@ from nidscli.findings import classes
 from nidscli.findings.grouping import find_incidents
 from nidscli.findings.leads import find_leads
 from nidscli.flows.table import ACK, SYN, UDP
-from nidscli.scoring.decision import Calibration, Decision, Infection, LeastEvidence
+from nidscli.scoring.decision import Calibration, Decision
 from nidscli.store.memory import Store
 from tests.findings.builders import PROBE, flow, port_scan, scores_from_labels, sessions, table_of
 
@@ -121,12 +121,15 @@ def test_a_threshold_below_a_half_is_honoured():
     assert summary(port_scan(label="scan 0.06"), Decision.plain(CLASSES, 0.05)) == [("scan", 200, 1, 1)]
 
 
-def test_a_model_may_save_its_own_least_evidence():
-    one = [flow(ATTACKER, stranger(0), 443, 0, "botnet")]
-    assert summary(one) == []
-    assert summary(one, DECISION.model_copy(update={"least_evidence": {"botnet": LeastEvidence()}})) == [
-        ("botnet", 1, 1, 1)
-    ]
+def test_one_flow_is_enough_only_for_some_classes_and_only_if_it_was_read():
+    table = table_of([flow(ATTACKER, stranger(0), 443, 0, "botnet")])
+    features, scores = extract_features(table), scores_from_labels(table, CLASSES)
+    lenient = DECISION.model_copy(update={"shown_by_one_flow": ("botnet",)})
+    assert not find_incidents(features, scores, CLASSES, lenient)
+    scores.is_read[:] = True
+    assert find_incidents(features, scores, CLASSES, lenient) and not find_incidents(
+        features, scores, CLASSES, DECISION
+    )
 
 
 def test_a_flood_on_a_subnet_is_one_incident_but_floods_on_different_days_are_not():
@@ -167,14 +170,10 @@ def infected(*scores, host=VICTIM):
     return [one for n, score in enumerate(scores) for one in sessions(host, stranger(n), 443, f"botnet {score}", at=n)]
 
 
-def with_infection(**settings):
-    return DECISION.model_copy(update={"infection": Infection(**settings)})
-
-
 def test_an_infected_hosts_weaker_controllers_are_gathered():
     flows = infected(0.99, 0.7, 0.35, 0.2) + infected(0.7, host="10.0.0.6")
     assert summary(flows) == [("botnet", 20, 1, 1)]
-    assert summary(flows, with_infection(gather_from=0.3)) == [("botnet", 60, 1, 3)]
+    assert summary(flows, DECISION.model_copy(update={"gather_from": 0.3})) == [("botnet", 60, 1, 3)]
 
 
 def test_leads_come_best_first_and_need_no_least_evidence():
