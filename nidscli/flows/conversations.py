@@ -133,7 +133,7 @@ def turned(rows: FlowTable, chosen: np.ndarray) -> FlowTable:
     """The same rows, with source and destination exchanged in the `chosen` ones."""
     if not chosen.any():
         return rows
-    swapped = {}
+    swapped: dict[str, np.ndarray] = {}
     for one, other in (("src_", "dst_"), DIRECTIONS):
         for name in sorted({name[len(one) :] for name in rows.columns if name.startswith((one, other))}):
             ours, theirs = rows[one + name], rows[other + name]

@@ -50,6 +50,7 @@ TRANSLATED = "destinations replaced by their address after NAT"
 _WITH_PORTS = (TCP, UDP, 33, 132, 136, MISSING)  # with DCCP, SCTP and UDP-Lite
 _HIGHEST_ICMP_CODE = 15
 _ECHO_REQUESTS = ((ICMP, 0, 8), (ICMPV6, 129, 128))  # protocol, reply, request
+_LINK_MULTICAST = 0xFF02
 _LONGEST_TCP_HEADERS = 100
 _SHORTEST_ACTIVE_TIMEOUT_MS = 120_000  # CICFlowMeter's
 
@@ -62,6 +63,7 @@ def repair_pieces(rows: FlowTable, origins: Origins) -> tuple[FlowTable, Repaire
     if exported.any():
         rows = _with_unsent_counts_missing(_with_firewall_events_read(rows, exported), exported)
         rows = _without_unreported_flags(_without_mirrored_answers(rows, exported), exported)
+        rows = _with_listener_reports_as_icmp(rows, exported)
     first, last = rows[FIRST_SEEN], rows[LAST_SEEN]
     backwards = (last < first) & (last != MISSING)
     if FIRST_SEEN in rows:
@@ -108,7 +110,7 @@ def _with_firewall_events_read(rows: FlowTable, exported: np.ndarray) -> FlowTab
     flags, stated = rows["src2dst_tcp_flags"], detail(rows, "is_payload")
     is_event = exported & (stated == MISSING) & (flags <= 0) & ((end == 0) | ((end == event) & (end > 0)))
     is_payload = (stated == 1) | (is_event & ((start > 0) | (event > 0)))
-    repaired = {}
+    repaired: dict[str, np.ndarray] = {}
     if (exported & ((start == 0) | (end == 0))).any():
         choices = (end, event, start, detail(rows, "received_ms"))
         end = np.where(exported, np.select([time > 0 for time in choices], choices, end), end)
@@ -127,12 +129,20 @@ def _with_firewall_events_read(rows: FlowTable, exported: np.ndarray) -> FlowTab
 
 def _with_unsent_counts_missing(rows: FlowTable, exported: np.ndarray) -> FlowTable:
     """No flow has no packets or no bytes: zero both ways stands for a count that was not sent."""
-    repaired = {}
+    repaired: dict[str, np.ndarray] = {}
     for count in ("packets", "bytes"):
         names = [f"{direction}_{count}" for direction in DIRECTIONS]
         if (unsent := exported & (np.maximum(rows[names[0]], rows[names[1]]) == 0)).any():
             repaired |= {name: np.where(unsent, MISSING, rows[name]) for name in names}
     return rows.with_columns(**repaired)
+
+
+def _with_listener_reports_as_icmp(rows: FlowTable, exported: np.ndarray) -> FlowTable:
+    """Some exporters stop at IPv6's hop-by-hop header, protocol 0. To a link's multicast group, MLD follows it."""
+    if not (stopped := exported & (rows["protocol"] == 0)).any():
+        return rows
+    is_group = np.append(rows.hosts[:, 0] >> np.uint64(48) == _LINK_MULTICAST, False)
+    return rows.with_columns(protocol=np.where(stopped & is_group[rows["dst_ip"]], ICMPV6, rows["protocol"]))
 
 
 def _exporters(rows: FlowTable) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The flows and events that match a list."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 import numpy as np
@@ -43,8 +43,8 @@ class Hits:
     events: EventSet | None = None
 
     def take(self, rows: np.ndarray) -> "Hits":
-        columns = (column[rows] for column in (self.entries, self.clients, self.servers, self.flows))
-        return Hits(self.sighting, *columns, events=self.events[rows] if self.events else None)
+        columns = {name: getattr(self, name)[rows] for name in ("entries", "clients", "servers", "flows")}
+        return replace(self, **columns, events=self.events[rows] if self.events else None)
 
     def without_relays(self) -> "Hits":
         """A resolver or proxy that passes a client's request on is no client."""
@@ -130,8 +130,8 @@ def _of_events(store: Store, sighting: Sighting, events: EventSet, entries: np.n
     flows, ends = events.numbers("flow"), []
     for end in ("src_ip", "dst_ip"):
         coded = events.column(end).dictionary_encode()
-        known = store.host_ids(address_texts(coded.dictionary).to_pylist()) if len(coded.dictionary) else []
-        hosts = np.append(np.array(known, np.int64), MISSING)[to_numpy(coded.indices, np.int64, MISSING)]
+        known = store.host_ids(address_texts(coded.dictionary).to_pylist()) if len(coded.dictionary) else flows[:0]
+        hosts = np.append(known.astype(np.int64), MISSING)[to_numpy(coded.indices, np.int64, MISSING)]
         only_flow = (hosts == MISSING) & (flows != MISSING)
         hosts[only_flow] = store.column(end, flows[only_flow])
         ends.append(hosts)

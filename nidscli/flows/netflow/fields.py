@@ -130,6 +130,8 @@ def details(values: Values) -> Columns:
     found = {name: values.below(name, limit) for name, limit in limits.items() if values.has(name)}
     if values.has("event_s", "event_ms", "event_ntp"):
         found["event_ms"] = _clock_time(values, "event")
+    if values.has("observer"):
+        found["exporter"] = values["observer"]
     return found | {"in_interface": values["interface"]}
 
 

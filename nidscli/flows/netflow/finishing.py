@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from nidscli.flows.accounting import InputAccount
-from nidscli.flows.conversations import concatenate_records, has_sent, with_own_hosts
+from nidscli.flows.conversations import concatenate_records, detail, has_sent, with_own_hosts
 from nidscli.flows.netflow import clocks
 from nidscli.flows.netflow.fields import Columns
 from nidscli.flows.netflow.sets import BOOT, EVERYTHING, SetDecoder, Source
@@ -33,7 +33,7 @@ def finish_records(decoder: SetDecoder, sources: Sequence[Source]) -> dict[Sourc
     _set_rates(columns, decoder)
     exporters = np.array([zlib.crc32(repr(session.family).encode()) for session in decoder.sessions])
     streams = headers.session << 7 | np.minimum(headers.repeats, _MOST_REPEATS)
-    columns["exporter"] = exporters.astype(np.int32)[headers.session][columns["header"]]
+    columns["exporter"] = exporters.astype(np.int32)[headers.session][columns["header"]] ^ detail(table, "exporter")
     columns["stream"] = streams.astype(np.int32)[columns["header"]]
 
     found, ends = {}, np.cumsum(lengths)

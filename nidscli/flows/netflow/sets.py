@@ -113,7 +113,7 @@ class SetDecoder:
         for kind, reason in HARMLESS.items():
             account.skip(reason, found[kinds == kind, 0].sum())
         account.lose(ADDRESSLESS_TRAFFIC, found[kinds == Kind.ADDRESSLESS_TRAFFIC, 0].sum())
-        self._source.lose(MISFIT, np.count_nonzero(found[:, 1] > _MAX_PADDING))
+        self._source.lose(MISFIT, (found[:, 1] > _MAX_PADDING).sum())
         self.counts.append(np.stack([found[:, 0] * (kinds != Kind.OPTIONS), found[:, 0], found[:, 1] <= _MAX_PADDING]))
 
         in_set = np.repeat(np.arange(len(sets)), found[:, 0])

@@ -84,9 +84,9 @@ class SflowCollector:
             sflow_samples.UNKNOWN
         )
         account.units += len(samples)
-        account.skip(COUNTER_SAMPLES, np.count_nonzero(holds == sflow_samples.COUNTERS))
-        account.lose(UNKNOWN_SAMPLES, np.count_nonzero(holds == sflow_samples.UNKNOWN))
-        self._source.lose(CUT_SAMPLES, np.count_nonzero(missing))
+        account.skip(COUNTER_SAMPLES, (holds == sflow_samples.COUNTERS).sum())
+        account.lose(UNKNOWN_SAMPLES, (holds == sflow_samples.UNKNOWN).sum())
+        self._source.lose(CUT_SAMPLES, int(np.count_nonzero(missing)))
         arrivals[:, -1] = np.bincount(samples["datagram"][holds != sflow_samples.COUNTERS], minlength=len(batch))
         found = (
             self._from_headers(data, samples[holds == sflow_samples.HEADER]),

@@ -90,6 +90,7 @@ ELEMENTS: dict[str, tuple[Element, ...]] = {
     "interface": (10,),
     "out_interface": (14,),
     "egress": (61,),
+    "observer": (130, 403, 138),  # a mediator names the first exporter, and a probe its observation point
     "template": (145,),
 }
 ELEMENTS |= {

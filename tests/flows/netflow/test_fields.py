@@ -129,6 +129,18 @@ def test_the_destination_is_the_one_after_nat(fields, expected):
     assert flows(fields, "dst_ip", "dst_port") == [expected]
 
 
+@pytest.mark.parametrize("element", [130, 138, 10, 61])
+def test_a_record_may_say_where_its_packets_were_counted(element):
+    seen = [changed([*PLAIN, (element, 4, number)], {152: NOW - 5000 + number}) for number in (0, 1)]
+    table, account = read_messages(ipfix(template(seen[0]), data(*seen)))
+    assert rows(table, *COUNTERS) == [(3, 180, 0, 0)] and account.duplicates == 1
+
+
+def test_protocol_0_to_a_multicast_group_is_mld():
+    assert flows([*V6, *changed(PLAIN[2:], {4: 0})], "protocol") == [(58,)]
+    assert flows(changed(PLAIN, {4: 0}), "protocol") == [(0,)]
+
+
 def test_running_totals_are_not_counted_twice():
     fields = [*ENDS, *TIMES, (86, 4, 3), (85, 4, 180)]
     later = changed(fields, {153: NOW - 2000, 86: 5, 85: 300})
