@@ -7,11 +7,8 @@ from contextlib import suppress
 import numpy as np
 
 from nidscli.errors import NidsError
-from nidscli.files import scratch_folder
 from nidscli.findings.facts.calling_out import files_to_hash
 from nidscli.findings.traffic import Traffic
-from nidscli.flows.accounting import ReadOptions
-from nidscli.flows.read import read_inputs
 from nidscli.flows.streams import Source
 from nidscli.progress import Progress
 from nidscli.store.events import EventSet
@@ -33,7 +30,7 @@ def add_digests(traffics: Sequence[Traffic], captures: Sequence[Source], progres
     flows, sizes = flows[sizes <= _MOST_BYTES], sizes[sizes <= _MOST_BYTES]
     if not len(flows := np.sort(flows[sizes.cumsum() <= _MOST_BYTES])):
         return
-    with suppress(NidsError, OSError):
+    with suppress(NidsError):
         hashed, files = _read_again(store, flows, captures, progress), store.events("file", flow=flows)
         found = dict(zip(_keys(hashed), hashed.records(*_FOUND_BY_HASHING), strict=True))
         matches = [found.get(key, {}) for key in _keys(files)]
@@ -53,14 +50,11 @@ def _carriers(store: Store, files: EventSet) -> np.ndarray:
 
 
 def _read_again(store: Store, flows: np.ndarray, captures: Sequence[Source], progress: Progress) -> EventSet:
-    from nidscli.flows.captures.evidence import write_evidence
+    from nidscli.flows.dissection.second_pass import hashed_files
 
-    again = Store()
-    with scratch_folder() as folder:
-        path = folder / "flows.pcapng"
-        write_evidence(captures, store.flows_as_read(flows), np.zeros(len(flows), np.int64), [path], progress)
-        reading = read_inputs([str(path)], ReadOptions(meter="compiled", hash_files=True))
-    again.add(reading.table, reading.events)
+    table, again = store.flows_as_read(flows), Store()
+    if files := hashed_files(captures, table, np.arange(len(flows)), progress):
+        again.add(table, {"file": files})
     return again.events("file")
 
 

@@ -40,6 +40,7 @@ def test_a_scan_opens_no_socket_leaves_no_file_and_needs_no_torch(rule_model, tm
     control = subprocess.run([sys.executable, "-c", "import socket; socket.socket()"], preexec_fn=forbid_sockets)
     assert control.returncode == -signal.SIGSYS
     environment = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "TMPDIR": str(tmp_path)}
+    environment["PYTHONPATH"] = os.environ.get("PYTHONPATH", "")
     command = [sys.executable, "-X", "importtime", *NIDS[1:], "scan", "--model", rule_model, "--format", "json"]
     ordinary, attacks, interface = (
         subprocess.run(
@@ -49,7 +50,7 @@ def test_a_scan_opens_no_socket_leaves_no_file_and_needs_no_torch(rule_model, tm
     )
     # These two show that nfstream's process lived too.
     assert json.loads(ordinary.stdout)["inputs"][0]["meter"] == "nfstream"
-    assert json.loads(attacks.stdout)["findings"][1]["top_edges"][0]["application"] == "DNS"
+    assert json.loads(attacks.stdout)["findings"][0]["top_edges"][0]["application"] == "DNS"
     assert interface.returncode == 2 and "nids: eth0: no such file" in interface.stderr
     assert list(tmp_path.iterdir()) == []
     assert "onnxruntime" in imported(attacks.stderr)

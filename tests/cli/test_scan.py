@@ -83,7 +83,7 @@ def test_unreadable_input_gets_one_line(scan, tmp_path, content):
     path = tmp_path / "odd\n\x1b[2J.pcap"
     if content is not None:
         path.write_bytes(content)
-    result = scan(path)
+    result = scan(path, "--quiet")  # or else a first run also says that it compiles
     assert (result.exit_code, result.stdout) == (2, "")
     (line,) = result.stderr.splitlines()
     assert line.startswith(f"nids: {tmp_path}/odd\\n\\x1b[2J.pcap: ")
