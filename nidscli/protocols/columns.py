@@ -9,6 +9,8 @@ from nidscli.arrow import from_numpy, from_texts, take, to_numpy
 from nidscli.octets import gather_bytes
 from nidscli.protocols.events import ADDRESS
 
+MAX_TEXT_BYTES = 3 << 29  # that one parser keeps; an Arrow column holds 2 GiB
+
 
 def _validity(present: np.ndarray | None) -> pa.Buffer | None:
     return None if present is None or present.all() else pa.py_buffer(np.packbits(present, bitorder="little"))
@@ -43,13 +45,13 @@ def texts(data: np.ndarray, spans: np.ndarray) -> pa.Array:
         _, offsets, content = cells.buffers()
         not_ascii = np.flatnonzero(np.frombuffer(content, np.uint8) > 127)
         doubtful = np.unique(np.searchsorted(np.frombuffer(offsets, np.int32), not_ascii, side="right") - 1)
-        values, places = distinct_values(take(cells, doubtful))
+        values, places = dictionary_encoded(take(cells, doubtful))
         escaped, rows = from_texts(list(map(decoded, values))).cast(pa.binary()), np.arange(len(cells))
         rows[doubtful] = len(cells) + places
         return take(pa.concat_arrays([cells, escaped]), rows).cast(pa.string())
 
 
-def distinct_values(cells: pa.Array) -> tuple[list, np.ndarray]:
+def dictionary_encoded(cells: pa.Array) -> tuple[list, np.ndarray]:
     """The distinct values, and each cell's index among them, or -1 for null."""
     encoded = cells.dictionary_encode()
     return encoded.dictionary.to_pylist(), to_numpy(encoded.indices, np.int32, -1)

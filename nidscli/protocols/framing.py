@@ -1,10 +1,11 @@
 """The first half of a protocol: two subroutines that recognise it and cut a stream into messages.
 
-`probe(data, stream)` is shown what was captured of a segment or datagram, and gives a service and who is speaking, or
-`(UNKNOWN, EITHER)`. It is tried on a direction's first segments and at each change of speaker, for as long as no
-framer follows the stream. So a weak sign must also ask for `stream.position == 0` or a port.
+`probe(data, stream)` is shown what was captured of a segment or datagram, and gives a service and who is speaking,
+or `(UNKNOWN, EITHER)`. It is tried on a direction's first segments and at each change of speaker, for as long as no
+framer follows the stream. So a probe with a weak signature must also require `stream.position == 0` or a port.
 
-`frame(data, stream, peer)` is shown the bytes in hand from a message's start, perhaps none, and gives:
+`frame(data, stream, peer)` is shown the bytes in hand from a message's start, perhaps none. `peer` is the other
+direction, and is left out where it is not needed. It gives:
 
 - `(length, keep)`: the message's length in the stream, and how many of its first bytes the parser wants, or SKIP for
   no message. The rest is passed over by arithmetic. The kept bytes stop early where the capture lacks some.

@@ -1,4 +1,7 @@
-"""The second half of a protocol: a parser that turns its messages into events."""
+"""The second half of a protocol: a parser that turns its messages into events.
+
+For a rare protocol, conversations.py has an easier base in plain Python.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -77,4 +80,4 @@ class Parser(Protocol):
     def add(self, messages: Messages) -> None: ...
 
     def finish(self, connections: np.ndarray) -> Iterable[Transactions]:
-        """It may name further connections, by writing their `service`."""
+        """`connections` is CONNECTION. It may set their `service`, as FTP does for its data connections."""

@@ -1,4 +1,7 @@
-"""Every protocol's probe, framer and parser."""
+"""Every protocol's probe, framer and parser.
+
+A new protocol goes in PARSERS, `probe` and `frame`, here or in enterprise.py. Probes are asked in order.
+"""
 
 import numpy as np
 

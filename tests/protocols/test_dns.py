@@ -91,6 +91,19 @@ def test_loops_and_overlong_names_are_counted_and_give_no_event(name):
     assert dissector.unparsed == {"dns": 1}
 
 
+def test_pointers_cannot_multiply_a_message_into_text():
+    name = ".".join(["a" * 60] * 4)
+    message = words(0, 0, 64, 0, 0, 0) + dns_name(name) + words(1, 1) + words(0xC00C, 1, 1) * 63
+    assert len(name) < len("".join(cells(dissect([udp(5353, 5353, message)]), "dns", "query"))) < 9 * len(message)
+
+
+def test_past_the_cap_on_text_messages_are_counted(monkeypatch):
+    monkeypatch.setattr("nidscli.protocols.dns.parser.MAX_TEXT_BYTES", 1)
+    monkeypatch.setattr("nidscli.flows.dissection.messages._OUTPUT_MESSAGES", 5)
+    dissector = dissector_of([udp(payload=dns("a.org"))] * 9)
+    assert (len(dissector.finish()["dns"]), dissector.unparsed) == (2, {"dns": 7})
+
+
 def test_answers_are_capped():
     reply = dns("a" * 60 + ".org", answers=[(5, b"\xc0\x0c")] * 4000)
     assert [len(answers) for answers in cells(dissect([udp(53, 40000, reply)] * 50), "dns", "answers")] == [64] * 50

@@ -9,6 +9,7 @@ import pyarrow as pa
 from nidscli.flows.captures.decode import Batch
 from nidscli.flows.dissection.digests import StreamDigests
 from nidscli.flows.dissection.growing import grown, padded
+from nidscli.flows.dissection.late_fragments import has_late_segments, interleaved
 from nidscli.flows.dissection.messages import Framing
 from nidscli.flows.dissection.neighbours import Neighbours
 from nidscli.flows.dissection.reassembly import Reassembly
@@ -38,6 +39,7 @@ class Dissector:
         self.unparsed: Counter[str] = Counter()  # messages by service; filled in by `finish`
         self._reassembly, self._framing = Reassembly(), Framing(self._parse, hash_files)
         self._neighbours, self._digests = Neighbours(), StreamDigests() if hash_files else None
+        self._latest: Batch | None = None  # waits for its fragments
         self._parsers: dict[str, Parser] = {}
         self._handshakes, self._tracks = np.zeros(0, HANDSHAKE), np.zeros(0, TRACK)
         self._free_slots = np.zeros(0, np.int32)
@@ -46,6 +48,15 @@ class Dissector:
 
     def add(self, batch: Batch) -> None:
         self._neighbours.add(batch)
+        if not len(batch.packets):
+            return
+        if self._latest and has_late_segments(batch):
+            batch = interleaved(self._latest, batch)
+        elif self._latest:
+            self._track(self._latest)
+        self._latest = batch
+
+    def _track(self, batch: Batch) -> None:
         headers = read_headers(batch.data, batch.packets)
         if not (packets := len(headers)):
             return
@@ -67,6 +78,9 @@ class Dissector:
             self._frame(batch.data, segments[:count])
 
     def finish(self) -> Events:
+        if self._latest:
+            self._track(self._latest)
+            self._latest = None
         self._close(np.flatnonzero(self._tracks["live"]))
         self._framing.flush()
         connections, tables = self._connections[: self._connection_count], defaultdict(list)

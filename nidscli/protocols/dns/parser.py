@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from nidscli.arrow import take
 from nidscli.compiled import int64, lean_kernel
-from nidscli.protocols.columns import joined, lists, named, numbers, texts
+from nidscli.protocols.columns import MAX_TEXT_BYTES, joined, lists, named, numbers, texts
 from nidscli.protocols.dns.records import ENTRY, MAX_ANSWERS, MAX_QUESTIONS, ROOM_FOR_MESSAGE, read_messages
 from nidscli.protocols.parser import Messages, Transactions
 from nidscli.protocols.services import SERVICE_NAMES
@@ -17,14 +17,14 @@ _SEARCHED_QUERIES = 32  # of those with a reply's id, the latest
 
 class DnsParser:
     def __init__(self) -> None:
-        self.unparsed = 0
+        self.unparsed = self._text_bytes = 0
         self._entries: list[np.ndarray] = []
         self._names: list[pa.Array] = []
         self._answers: list[pa.Array] = []
 
     def add(self, messages: Messages) -> None:
         rows = messages.rows
-        while len(rows):
+        while len(rows) and self._text_bytes < MAX_TEXT_BYTES:
             entries = np.empty(2 * len(rows) + MAX_QUESTIONS, ENTRY)
             names, answers = (np.empty((size, 2), np.int32) for size in (len(entries), 4 * len(rows) + MAX_ANSWERS))
             text = np.empty(128 * len(rows) + 2 * ROOM_FOR_MESSAGE, np.uint8)
@@ -33,6 +33,8 @@ class DnsParser:
             self._entries.append(joined([entries[:count]]))
             self._names.append(texts(text, names[:count]))
             self._answers.append(texts(text, answers[:answer_count]))
+            self._text_bytes += self._names[-1].nbytes + self._answers[-1].nbytes
+        self.unparsed += len(rows)
 
     def finish(self, connections: np.ndarray) -> Iterator[Transactions]:
         entries = joined(self._entries)

@@ -10,6 +10,7 @@ from nidscli.protocols.services import MDNS, NBNS
 
 MAX_QUESTIONS, MAX_ANSWERS = 64, 64  # of one message
 MAX_NAME, MAX_POINTERS, MAX_TXT = 255, 32, 2048
+MAX_EXPANSION = 8  # of a message into text, through its pointers
 ROOM_FOR_MESSAGE = (MAX_QUESTIONS + MAX_ANSWERS) * (MAX_TXT + 512)  # of text
 
 _A, _NS, _CNAME, _SOA, _PTR, _MX, _TXT, _AAAA, _NB, _SRV, _DNAME = 1, 2, 5, 6, 12, 15, 16, 28, 32, 33, 39
@@ -157,14 +158,14 @@ def read_messages(
         message, first = data[row.start + row.kind : row.start + row.size], count
         is_reply, questions, netbios = u8(message, 2) >= 0x80, u16(message, 4), row.service == NBNS
         is_bare = (questions | u16(message, 6) == 0) & (message.size >= HEADER)  # as many refusals are
-        at = int64(HEADER)
+        at, most = int64(HEADER), end + MAX_EXPANSION * message.size
         # Without a question, as in mDNS and NBNS, the first answer names the subject.
         for _ in range(min(max(questions, 1), MAX_QUESTIONS)):
             start, after = end, name_end(message, at)
             stop = start if is_bare else _write_name(message, at, text, start)
             if stop < -1 and row.size < row.length:  # the start of a name still shows a tunnel
                 stop = -stop
-            if stop < 0 or (is_bare and not is_reply):
+            if stop < 0 or end > most or (is_bare and not is_reply):
                 break
             end = _decode_netbios(text, start, stop) if netbios else stop
             entry, name_hash = entries[count], int64(1)
@@ -185,7 +186,7 @@ def read_messages(
         for _ in range(min(u16(message, 6), MAX_ANSWERS) if is_reply else int64(registers)):
             at = name_end(message, at) + 10
             size = u16(message, at - 2)
-            if at < HEADER or at + size > message.size:
+            if at < HEADER or at + size > message.size or end > most:
                 break
             if netbios & (size >= 6) & (u16(message, at - 10) == _NB) & (u8(message, at) >= _GROUP_NAME):
                 break  # a workgroup is nobody's own name

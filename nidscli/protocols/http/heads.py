@@ -171,14 +171,14 @@ def pair(marks: np.ndarray, requests: np.ndarray, responses: np.ndarray, answere
         found = False
         while place < requests.size:
             request = marks[requests[place]]
-            own = 2 * int64(request.connection) + (not request.from_client)
-            if own > stream:
+            request_stream = 2 * int64(request.connection) + (not request.from_client)
+            if request_stream > stream:
                 break
             following = marks[requests[min(place + 1, requests.size - 1)]]
             overtaken = (following.connection == request.connection) & (
                 request.time_ns < following.time_ns < response.time_ns
             )
-            if own == stream and not (unsure and overtaken):
+            if request_stream == stream and not (unsure and overtaken):
                 found = True
                 break
             place += 1

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nidscli.arrow import from_numpy, is_true, take
-from nidscli.protocols.columns import decoded, distinct_values, named, numbers, optional_texts
+from nidscli.protocols.columns import decoded, dictionary_encoded, named, numbers, optional_texts
 
 _REFUSALS = (401, 403, 407)
 _LONGEST_USER = 256
@@ -37,13 +37,13 @@ def logins(
     authorizations: pa.Array, http: dict[str, pa.Array], status: np.ndarray, connections: np.ndarray
 ) -> tuple[np.ndarray, dict[str, pa.Array]]:
     """Which of these exchanges are attempts to log in, and their columns."""
-    headers, chosen = distinct_values(authorizations)
+    headers, chosen = dictionary_encoded(authorizations)
     attempts = [_from_header(header) for header in headers]
     chosen[~np.array([*map(bool, attempts), False])[chosen]] = -1
     by_header = chosen >= 0
     for column in ("uri", "request_body"):
         rows = np.flatnonzero(is_true(pc.match_substring_regex(http[column], _PASSWORD)) & ~by_header)
-        forms, indices = distinct_values(take(http[column], rows))
+        forms, indices = dictionary_encoded(take(http[column], rows))
         chosen[rows] = len(attempts) + indices
         attempts += map(_from_form, forms)
     # A form's answer is a page, whose status seldom tells.

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nidscli.arrow import from_numpy, is_present, take
-from nidscli.protocols.columns import joined, named, numbers, texts
+from nidscli.protocols.columns import MAX_TEXT_BYTES, joined, named, numbers, texts
 from nidscli.protocols.file_kinds import BINARY, FILE_KINDS
 from nidscli.protocols.http.files import BodyHasher, file_names
 from nidscli.protocols.http.framer import MORE_BODY, REQUEST, RESPONSE, UNSIZED
@@ -22,12 +22,15 @@ _REQUEST_FIELDS = ("method", "host", "uri", "user_agent", "referrer")
 
 class HttpParser:
     def __init__(self) -> None:
-        self.unparsed = 0
+        self.unparsed = self._text_bytes = 0
         self._marks: list[np.ndarray] = []
         self._fields: dict[str, list[pa.Array]] = defaultdict(list)
         self._hasher = BodyHasher()
 
     def add(self, messages: Messages) -> None:
+        if self._text_bytes >= MAX_TEXT_BYTES:
+            self.unparsed += len(messages.rows)
+            return
         rows = messages.rows.compress(messages.rows["kind"] != MORE_BODY)
         marks, spans = np.zeros(len(rows), MARK), np.zeros((len(rows), len(FIELDS), 2), np.int32)
         names = np.empty(rows["size"].sum(), np.uint8)
@@ -35,6 +38,7 @@ class HttpParser:
         self._marks.append(marks)
         for number, field in enumerate(FIELDS):
             self._fields[field].append(texts(names if number == HEADER_NAMES else messages.data, spans[:, number]))
+            self._text_bytes += self._fields[field][-1].nbytes
         self._hasher.add(messages, self._fields["content_encoding"][-1])
 
     def finish(self, connections: np.ndarray) -> Iterator[Transactions]:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from nidscli.arrow import from_numpy, take
-from nidscli.protocols.columns import binaries, distinct_values, joined, named, numbers, optional_texts, texts
+from nidscli.protocols.columns import binaries, dictionary_encoded, joined, named, numbers, optional_texts, texts
 from nidscli.protocols.parser import Messages, Transactions
 from nidscli.protocols.services import QUIC, SERVICE_NAMES
 from nidscli.protocols.tls.framer import CERTIFICATE, CLIENT_HELLO, INITIAL, SERVER_HELLO, SSL2_HELLO
@@ -30,7 +30,7 @@ class _Distinct:
         self._parts: list[np.ndarray] = []
 
     def add(self, cells: pa.Array) -> None:
-        values, rows = distinct_values(cells)
+        values, rows = dictionary_encoded(cells)
         known = [self.values.setdefault(value, len(self.values)) for value in values]
         self._parts.append(np.array([*known, -1], np.int32)[rows])
 
@@ -126,7 +126,7 @@ class TlsParser:
             "not_valid_before_ms": from_numpy(np.array([each.not_valid_before_ms for each in certificates], np.int64)),
             "not_valid_after_ms": from_numpy(np.array([each.not_valid_after_ms for each in certificates], np.int64)),
         }
-        names, name_rows = distinct_values(server_names)
+        names, name_rows = dictionary_encoded(server_names)
         both = np.where((rows >= 0) & (name_rows >= 0), rows.astype(np.int64) << 32 | name_rows, -1)
         pairs, pair_rows = np.unique(both, return_inverse=True)
         covered = [pair >= 0 and certificates[pair >> 32].covers(names[pair & 0xFFFFFFFF]) for pair in pairs.tolist()]

@@ -4,7 +4,7 @@ from random import Random
 import pytest
 
 from nidscli.flows.dissection import dissector as limits
-from tests.flows.captures.builders import SECOND, tcp
+from tests.flows.captures.builders import SECOND, fragments, pcap, read, tcp
 from tests.protocols.builders import ACK, SYN, Connection, cells, dissect, dissector_of, request, response
 
 BODY = Random(0).randbytes(3000)
@@ -57,6 +57,12 @@ def test_ports_that_are_used_again_start_a_new_connection():
     for handshake, first_sequence in ((True, 500), (False, 1 << 30)):
         second = Connection(80, 40000, handshake, first_sequence=first_sequence, time_ns=SECOND).send(request("/b"))
         assert cells(dissect(first.packets + second.packets), "http", "uri") == ["/a", "/b"]
+
+
+def test_a_fragmented_segment_keeps_its_place(tmp_path):
+    packets = [packet for _, packet in Connection().talk(request("/a", cookie="c" * 2000), response()).packets]
+    packets[2:3] = fragments(packets[2], 800)
+    assert exchanges(read(tmp_path, pcap(packets)).events) == WHOLE[:1]
 
 
 def test_half_open_connections_take_no_state():
