@@ -208,10 +208,10 @@ def _covered_rows(
         best = left[run_starts(left, [views.stretch])]
         best_of[views.stretch[best]] = best
         waiting = waiting[view[waiting] != best_of[stretch[waiting]]]
-        own, better = view[waiting], best_of[stretch[waiting]]
-        covered = _covers(views, better, own, first[waiting], last[waiting])
+        worse, better = view[waiting], best_of[stretch[waiting]]
+        covered = _covers(views, better, worse, first[waiting], last[waiting])
         covered &= directions[waiting] & ~views.directions[better] == 0
-        in_step = np.minimum(starts[better] + waiting - starts[own], ends[better] - 1)
+        in_step = np.minimum(starts[better] + waiting - starts[worse], ends[better] - 1)
         keeper[waiting[covered]], waiting = in_step[covered], waiting[~covered]
         if not len(waiting):
             break
@@ -232,17 +232,17 @@ def _best_first(views: _Views, count_factor: np.ndarray, is_captured: np.ndarray
     return np.lexsort((-views.packets, views.is_sampled, ~is_captured, is_partial, views.stretch))
 
 
-def _covers(views: _Views, better: np.ndarray, own: np.ndarray, first: np.ndarray, last: np.ndarray) -> np.ndarray:
-    """Whether the `better` views counted the packets of rows with these times, from the views `own`."""
-    slack = np.maximum(views.slack_ms[own], views.slack_ms[better])
+def _covers(views: _Views, better: np.ndarray, worse: np.ndarray, first: np.ndarray, last: np.ndarray) -> np.ndarray:
+    """Whether the `better` views counted the packets of rows with these times, from the views `worse`."""
+    slack = np.maximum(views.slack_ms[worse], views.slack_ms[better])
     start, end = views.first[better] - slack, views.last[better] + slack
     overlaps = 2 * (np.minimum(last, end) - np.maximum(first, start)) >= np.minimum(last - first, end - start)
-    packets, most = views.packets[own], views.packets[better]
-    is_skewed = (packets == most) & (packets > 0) & (np.abs(views.first[own] - views.first[better]) <= _SKEW_MS)
+    packets, most = views.packets[worse], views.packets[better]
+    is_skewed = (packets == most) & (packets > 0) & (np.abs(views.first[worse] - views.first[better]) <= _SKEW_MS)
     # A device that reroutes a flow splits it between interfaces, and two samplers pick different packets.
     covers = np.where(
-        views.device[own] == views.device[better],
+        views.device[worse] == views.device[better],
         overlaps & (2 * packets >= most) & (packets > 0),
         overlaps | is_skewed,
     )
-    return covers & ~(views.is_sampled[own] & views.is_sampled[better])
+    return covers & ~(views.is_sampled[worse] & views.is_sampled[better])

@@ -39,8 +39,8 @@ def join_pieces(records: FlowTable, origins: Origins) -> FlowTable:
         if f"src2dst_{name}" not in records:
             continue
         sent, received = records[f"src2dst_{name}"][order], records[f"dst2src_{name}"][order]
-        for direction, own, other in (("src2dst", sent, received), ("dst2src", received, sent)):
-            values = np.where(is_answer, other, own)
+        for direction, same_way, other_way in (("src2dst", sent, received), ("dst2src", received, sent)):
+            values = np.where(is_answer, other_way, same_way)
             known = np.logical_or.reduceat(values != MISSING, starts)
             joined[f"{direction}_{name}"] = np.where(known, combine.reduceat(np.maximum(values, 0), starts), MISSING)
     flows = _with_silence_as_zero(records.take(order[starts]).with_columns(**joined))

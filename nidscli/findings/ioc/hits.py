@@ -77,24 +77,24 @@ def _in_events(store: Store, matcher: Matcher) -> Iterator[Hits]:
         yield _of_events(
             store, Sighting.REQUEST, http, matcher.urls(hosts, http.column("uri"), http.numbers("dst_port"))
         )
-        yield _of_events(store, Sighting.SERVER, http, _each_distinct(hosts, matcher.hosts))
+        yield _of_events(store, Sighting.SERVER, http, _match_distinct(hosts, matcher.hosts))
         tunnels = http.where("method", ["CONNECT"])
         yield _of_events(store, Sighting.URL_HOST, tunnels, _url_hosts(tunnels.column("uri"), matcher))
     if tls := store.events("tls"):
         hosts = _named_or_dialled(tls, "server_name")
-        yield _of_events(store, Sighting.SERVER, tls, _each_distinct(hosts, matcher.hosts))
+        yield _of_events(store, Sighting.SERVER, tls, _match_distinct(hosts, matcher.hosts))
         yield _of_events(store, Sighting.FINGERPRINT, tls, matcher.exactly(Kind.JA4, tls.column("ja4")))
         yield _of_events(store, Sighting.URL_HOST, tls, _url_hosts(hosts, matcher))
     if dns := store.events("dns"):
-        asked, answers = _each_distinct(dns.column("query"), matcher.hosts), dns.column("answers")
+        asked, answers = _match_distinct(dns.column("query"), matcher.hosts), dns.column("answers")
         yield _of_events(store, Sighting.LOOKUP, dns, asked)
-        matches, answered = _each_distinct(answers.flatten(), matcher.hosts), np.full(len(dns), MISSING)
+        matches, answered = _match_distinct(answers.flatten(), matcher.hosts), np.full(len(dns), MISSING)
         lookups = np.repeat(np.arange(len(dns)), to_numpy(pc.list_value_length(answers), np.int64, 0))
         answered[lookups[matches != MISSING]] = matches[matches != MISSING]
         yield _of_events(store, Sighting.ANSWER, dns, np.where(asked == MISSING, answered, MISSING))
 
 
-def _each_distinct(texts: pa.Array, match: Callable[[pa.Array], np.ndarray]) -> np.ndarray:
+def _match_distinct(texts: pa.Array, match: Callable[[pa.Array], np.ndarray]) -> np.ndarray:
     coded = texts.dictionary_encode()
     return np.append(match(coded.dictionary), MISSING)[to_numpy(coded.indices, np.int64, MISSING)]
 
@@ -116,7 +116,7 @@ def _url_hosts(hosts: pa.Array, matcher: Matcher) -> np.ndarray:
                 found[row] = MISSING
         return found
 
-    return _each_distinct(hosts, match)
+    return _match_distinct(hosts, match)
 
 
 def _of_flows(store: Store, sighting: Sighting, entries: np.ndarray) -> Hits:

@@ -1,4 +1,4 @@
-"""The reader of NetFlow, IPFIX, sFlow and nfcapd files."""
+"""The reader of NetFlow, IPFIX, sFlow and nfcapd files. This module is a `Reader`; see flows/readers.py."""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -13,18 +13,20 @@ if TYPE_CHECKING:
 
 FORMATS = ("netflow", "ipfix", "sflow", "nfcapd")
 CARRIES = ()
+_SHORTEST_HEADER = 16  # IPFIX's
 _NFCAPD_MAGIC = (b"\x0c\xa5\x01\x00", b"\x0c\xa5\x02\x00", b"\xa5\x0c\x00\x01", b"\xa5\x0c\x00\x02")
 
 
 def detect(head: bytes) -> str | None:
     if head.startswith(_NFCAPD_MAGIC):
         return "nfcapd"
-    if len(head) < 16 or head[0] != 0:
+    if len(head) < _SHORTEST_HEADER or head[0] != 0:
         return None
     from nidscli.flows.netflow.messages import CUT_SHORT, IPFIX, message_length
 
     data = np.frombuffer(head, np.uint8)
     if (length := message_length(data, 0, len(data))) > 0 or length == CUT_SHORT:
+        # sFlow's version takes four bytes, so its second is 0.
         return {0: "sflow", IPFIX: "ipfix"}.get(head[1], "netflow")
     return None
 
