@@ -74,9 +74,9 @@ def _findings(survey: Survey, hosts: np.ndarray, top: int, leads: bool) -> Secti
         return bool(np.isin(others, hosts).any())
 
     found = survey.leads if leads else survey.findings
-    own = [one for one in found if has_part(one.traffic.sources) or has_part(one.traffic.targets)]
+    involving = [one for one in found if has_part(one.traffic.sources) or has_part(one.traffic.targets)]
     entries = []
-    for assessed in own[:top]:
+    for assessed in involving[:top]:
         finding = plain_finding(assessed, unproven=leads)
         entry = Entry(
             time=finding.first_seen,
@@ -88,7 +88,7 @@ def _findings(survey: Survey, hosts: np.ndarray, top: int, leads: bool) -> Secti
             finding=finding.id,
         )
         entries.append(entry)
-    return Section(entries, len(own))
+    return Section(entries, len(involving))
 
 
 def _best_groups(groups: np.ndarray, merits: np.ndarray, top: int) -> Iterator[np.ndarray]:

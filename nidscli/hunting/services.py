@@ -8,7 +8,7 @@ from nidscli.flows.table import MISSING
 from nidscli.store.memory import Store
 
 
-def service_keys(store: Store, flows: np.ndarray) -> np.ndarray:
+def _port_and_service_keys(store: Store, flows: np.ndarray) -> np.ndarray:
     protocol, port = (
         store.column("protocol", flows).astype(np.int64) + 1,
         np.maximum(store.column("dst_port", flows), 0),
@@ -18,7 +18,7 @@ def service_keys(store: Store, flows: np.ndarray) -> np.ndarray:
 
 def services_of(store: Store, flows: np.ndarray, most: int) -> tuple[list[str], int]:
     """The commonest, such as `445/tcp smb` or `4444/tcp`, and how many ports there are."""
-    names, keys = store.coded("service", flows[:0])[0], tally(service_keys(store, flows))[0]
+    names, keys = store.coded("service", flows[:0])[0], tally(_port_and_service_keys(store, flows))[0]
     ports = keys >> 16
     found = []
     for port in ports[np.sort(np.unique(ports, return_index=True)[1])][:most].tolist():

@@ -54,7 +54,10 @@ class Dask:
         self.address = self.client.scheduler.address
 
     def start(self, *arguments, stack=None, path=""):
-        environment = os.environ | {"PYTHONPATH": str(path), "DASK_TEMPORARY_DIRECTORY": str(self.folder)}
+        environment = os.environ | {
+            "PYTHONPATH": f"{path}{os.pathsep}{Path(nidscli.__file__).parents[1]}",
+            "DASK_TEMPORARY_DIRECTORY": str(self.folder),
+        }
         command = [*DASK, *arguments, *ON_LOOPBACK]
         process = subprocess.Popen(command, cwd=self.folder, env=environment, stderr=subprocess.DEVNULL)
         (stack or self.stack).callback(process.wait)

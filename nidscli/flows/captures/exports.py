@@ -50,9 +50,9 @@ class ExportTraffic:
         lengths, (kinds, lost) = packets["end"] - starts, np.zeros((2, len(packets)), np.int64)
         _export_kinds(batch.data, starts, lengths, kinds, lost)
         for number in np.unique(frames["input"][kinds != NOT_EXPORT]):
-            own = (frames["input"] == number) & (kinds != NOT_EXPORT)
-            self._exports[number] += np.count_nonzero(own)
-            rows = np.flatnonzero(own & (lengths > 0))
+            in_input = (frames["input"] == number) & (kinds != NOT_EXPORT)
+            self._exports[number] += np.count_nonzero(in_input)
+            rows = np.flatnonzero(in_input & (lengths > 0))
             time_ms = frames["time_ns"][rows] // MILLISECOND_NS
             exporters, ports = batch.addresses[rows, 0], packets["src_port"][rows]
             datagrams = Datagrams(batch.data, starts[rows], lengths[rows], exporters, ports, time_ms, lost[rows])

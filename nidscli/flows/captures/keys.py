@@ -67,7 +67,7 @@ class _Timeline:
         return found
 
 
-class FlowFinder:
+class PacketMatcher:
     """Tells which of some rows of a table a packet belongs to."""
 
     def __init__(self, table: FlowTable, rows: np.ndarray) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from nidscli.flows.addresses import pack_address, unique_hosts
 from nidscli.flows.captures.decode import Batch
-from nidscli.flows.captures.keys import FlowFinder, as_packets
+from nidscli.flows.captures.keys import PacketMatcher, as_packets
 from nidscli.flows.captures.layers import ETHERNET, IPV4, IPV6, LINK, VLAN
 from nidscli.flows.captures.nfstream_process import NAMES, NUMBERS, TCP_FLAGS, NfstreamProcess
 from nidscli.flows.captures.pcapng_writer import PcapngWriter
@@ -34,7 +34,7 @@ def meter_with_nfstream(
     with closing(_as_one_capture(sources, first_pass, progress)) as capture:
         table = _table(nfstream.meter(capture, patience_s))
     rows = np.arange(len(table))
-    matches = FlowFinder(first_pass, np.arange(len(first_pass))).find(*as_packets(table, rows), table[FIRST_SEEN])
+    matches = PacketMatcher(first_pass, np.arange(len(first_pass))).find(*as_packets(table, rows), table[FIRST_SEEN])
     table = _turned_like(table, first_pass, matches)
     # nfstream does not keep ICMP's type and code.
     icmp = {name: np.append(first_pass[name], MISSING)[matches] for name in ("icmp_type", "icmp_code")}

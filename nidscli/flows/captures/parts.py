@@ -18,14 +18,14 @@ MAX_PART_BYTES = 1 << 30  # a part is held whole, so a capture that unpacks to m
 
 
 @dataclass(frozen=True)
-class Part:
+class PreparedCapture:
     account: InputAccount
     pieces: list[Piece]
 
 
-def prepare_part(capture: tuple[Source, str]) -> Part | None:
+def prepare_part(capture: tuple[Source, str]) -> PreparedCapture | None:
     source, container = capture
-    part, held_bytes = Part(InputAccount(path=source.path, format=container), []), 0
+    part, held_bytes = PreparedCapture(InputAccount(path=source.path, format=container), []), 0
     with closing(read_pieces(source, part.account)) as pieces:
         for piece in pieces:
             part.pieces.append(replace(piece, frames=piece.frames.copy()))

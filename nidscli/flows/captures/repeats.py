@@ -86,9 +86,9 @@ def _find(
                     distances[row], found = distance, found + 1
                     break
             distance, tried = position - int64(other.chain) & 0xFFFFFFFF, tried + 1
-        own = seen[position & seen.size - 1]
-        own.fingerprint, own.time_ns, own.chain = packet.fingerprint, frame.time_ns, buckets[bucket]
-        own.vlan_id, own.ttl, buckets[bucket] = packet.vlan_id, packet.ttl, position
+        slot = seen[position & seen.size - 1]
+        slot.fingerprint, slot.time_ns, slot.chain = packet.fingerprint, frame.time_ns, buckets[bucket]
+        slot.vlan_id, slot.ttl, buckets[bucket] = packet.vlan_id, packet.ttl, position
     return found
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from nidscli.errors import InputError
 from nidscli.flows.accounting import InputAccount
 from nidscli.flows.captures.decode import Batch, decode_with_subframes
-from nidscli.flows.captures.keys import FlowFinder
+from nidscli.flows.captures.keys import PacketMatcher
 from nidscli.flows.captures.merging import Frames, Pieces, merge, read_pieces, schedule
 from nidscli.flows.captures.meter import MILLISECOND_NS
 from nidscli.flows.captures.packets import reassembled
@@ -30,7 +30,7 @@ def select_packets(
     rows = rows[(table["src_ip"][rows] != MISSING) & (table["dst_ip"][rows] != MISSING)]
     if not len(rows) or not captures:
         return
-    finder = FlowFinder(table, rows)
+    finder = PacketMatcher(table, rows)
     ports = np.zeros(1 << 16, bool)  # a quick test that most other packets fail, whichever way they go
     ports[table["src_port"][rows] ^ table["dst_port"][rows]] = True
     edges = _edges(table[FIRST_SEEN][rows], table[LAST_SEEN][rows])
