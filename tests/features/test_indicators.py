@@ -57,5 +57,5 @@ def test_an_indicator_goes_with_a_feature_that_is_left_out():
     def features(**settings):
         return untrained(labelled_graph(), "ah-eat", **settings).encoder.features
 
-    assert "sign_repeats" in features(signs=True)
-    assert "sign_repeats" not in {*features(), *features(signs=True, without=["similarity"])}
+    assert "sign_repeats" in features(indicators=True)
+    assert "sign_repeats" not in {*features(), *features(indicators=True, without=["similarity"])}

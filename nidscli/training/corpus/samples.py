@@ -212,11 +212,10 @@ class Composer:
                 sample = seen if len(seen) else sample
         if self.chance(0.04):
             return augmentations.totals_only(unpin(sample))
-        view = self.rng.choice(list(augmentations.LACKING), p=[0.55, 0.38, 0.07])
-        if view == "counts" or self.chance(self.settings.hide_protocols * (1.5 if view == "netflow" else 0.5)):
-            sample = unpin(sample)
-        elif view == "netflow":
-            sample = augmentations.as_logged(sample)
+        hidden = self.chance(self.settings.hide_protocols)
+        view = self.rng.choice(list(augmentations.LACKING), p=[0.2, 0.62, 0.18] if hidden else [0.78, 0.22, 0])
+        if hidden or view == "netflow":
+            sample = unpin(sample) if hidden else augmentations.as_logged(sample)
         return augmentations.reduce_fields(sample, view)
 
     def _graph_of(self, sample: FlowTable) -> LabelledGraph:

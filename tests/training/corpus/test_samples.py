@@ -55,9 +55,10 @@ def test_protocol_features_stay_with_their_flows_or_are_hidden_for_a_whole_sampl
     composer, seen = composer_of(hide_protocols=hidden), set()
     composer.classes = ["marked"]
     for graph in (composer.graph(piece) for _ in range(12)):
-        codes = graph.flows.context[:, -len(PROTOCOL_FEATURES) :]
-        seen.add(is_shown := bool(codes.any()))
-        assert np.array_equal((codes == 201).all(1), (graph.labels == 1) & is_shown)
+        codes = graph.flows.context[:, CONTEXT_INPUT.index(PROTOCOL_FEATURES[0])]  # a log gives it too
+        seen.add(is_shown := bool((codes == 201).any()))
+        assert np.array_equal(codes == 201, (graph.labels == 1) & is_shown)
+        assert is_shown or not graph.flows.context[:, -len(PROTOCOL_FEATURES) :].any()
     assert seen == shown
 
 
