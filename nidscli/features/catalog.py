@@ -39,6 +39,7 @@ TOPICS = {
     "dialogue": "the sizes, order and pauses of the messages",
     "other_peers": "the client's other servers",
 }
+TELLING_TOPICS = ("injection", "remote_calls", "logins", "uploads", "certificate")
 
 
 @dataclass(frozen=True)

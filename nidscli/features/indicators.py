@@ -34,6 +34,10 @@ def _any_of(*booleans: str) -> Ramp:
     return Ramp(dict.fromkeys(booleans, 1), 0, 1)
 
 
+def _all_of(*booleans: str) -> Ramp:
+    return Ramp(dict.fromkeys(booleans, 1), len(booleans) - 1, len(booleans))
+
+
 def _none_of(*booleans: str) -> Ramp:
     return Ramp(dict.fromkeys(booleans, 1), 1, 0)
 
@@ -67,6 +71,11 @@ _MANY_PACKETS = _ratio("channel_packets_1h", "channel_flows_1h", 4, 64)
 _LASTING = _count("channel_duration_1h", 3_000, 60_000)
 _RPC = _count("pair_rpc_1m", 0, 1)
 _NOT_BULK = _count("channel_sent_size_1m", 1000, 250)
+_PUBLIC = _none_of("server_private", "to_group")
+_NO_STANDING = _none_of("server_private", "to_group", "name_known", "name_hosted")
+_NAMELESS = _none_of("server_private", "to_group", "has_name")
+_NO_BROWSER = _any_of("http_false_browser", "http_no_agent", "http_old_version", "http_short_browser_agent")
+_NOT_PEERING = _count("client_ports_1m", 40, 8)
 
 INDICATORS = tuple(
     Indicator(f"sign_{name}", meaning, tuple(ramps))
@@ -140,6 +149,97 @@ INDICATORS = tuple(
             "many clients use the service, and are answered",
             _count("service_clients_1h", 2, 32),
             _share("service_failed_1m", 1, 0),
+        ),
+        # From here on, they need protocol features.
+        ("false_browser", "a false browser calls a server of no standing", _any_of("http_false_browser"), _NO_STANDING),
+        (
+            "reports",
+            "a program posts to a server of no standing, in no usual format",
+            _all_of("http_post", "http_unreferred"),
+            _NO_STANDING,
+            _none_of("http_structured_post"),
+        ),
+        (
+            "gate",
+            "a program calls a script on a server that is not popular",
+            _all_of("http_script_path", "http_unreferred"),
+            _NO_BROWSER,
+            _none_of("server_private", "name_popular"),
+        ),
+        (
+            "dropped_program",
+            "a program comes from a server of no standing, with no page that links to it",
+            _any_of("http_gets_program", "http_mislabelled"),
+            _NO_STANDING,
+            _none_of("http_referred"),
+        ),
+        (
+            "untrusted_tls",
+            "TLS to the internet meets a self-signed certificate",
+            _any_of("certificate_self_signed"),
+            _none_of("server_private", "name_known"),
+            _NOT_PEERING,
+        ),
+        ("nameless_tls", "TLS goes to a bare public address", _any_of("tls_no_name"), _NAMELESS, _NOT_PEERING),
+        (
+            "opaque_channel",
+            "an unknown protocol goes to a server of no standing",
+            _all_of("says_unknown", "tcp"),
+            _NO_STANDING,
+            _NOT_PEERING,
+        ),
+        ("dynamic_server", "a connection goes to a name from dynamic DNS", _all_of("name_dynamic", "tcp"), _PUBLIC),
+        (
+            "odd_tunnelled_port",
+            "a connection to a hosted or unlisted name uses an odd port",
+            _any_of("name_unlisted", "name_hosted"),
+            _any_of("to_registered_port", "to_dynamic_port", "to_system_port"),
+            _any_of("tcp"),
+        ),
+        (
+            "driven_shell",
+            "the server types, and the client answers",
+            _any_of("server_opens_with_text", "client_opens_with_text"),
+            _ratio("server_after_pause", "client_after_pause", 1, 4),
+            _any_of("tcp"),
+        ),
+        (
+            "located_itself",
+            "a host that asked for its public address calls a server of no standing",
+            _count("client_address_check_flows_1h", 0, 1),
+            _NO_STANDING,
+            _none_of("says_dns", "name_address_check", "udp"),
+        ),
+        (
+            "sent_away",
+            "a file is mailed or stored on a server of no standing",
+            _any_of("uploads_by_mail", "uploads_by_ftp"),
+            _NO_STANDING,
+        ),
+        (
+            "data_in_names",
+            "many long names are asked for under one domain that is not popular",
+            _count("dns_domain_names", 4, 40),
+            _count("dns_subdomain_odd", 1, 10),
+            _none_of("dns_popular", "dns_local"),
+        ),
+        ("generated_names", "many unlisted domains do not exist", _count("dns_failed_domains", 3, 40)),
+        (
+            "injection",
+            "requests between the two hosts hold code",
+            _count("pair_injection_flows_1h", 0, 1),
+            _any_of("says_http"),
+        ),
+        (
+            "remote_start",
+            "one of the two hosts starts or drops something on the other",
+            Ramp({"pair_execution_flows_1h": 1, "pair_admin_write_flows_1h": 1}, 0, 8),
+            _any_of("says_windows", "http_winrm", "to_rpc", "to_smb", "to_dynamic_port"),
+        ),
+        (
+            "refusals",
+            "logins are refused again and again, and hardly any succeeds",
+            _ratio("outreach_refused_login_flows_1h", "outreach_login_flows_1h", 2, 10),
         ),
     )
 )

@@ -16,6 +16,7 @@ from nidscli.features.catalog import (
     FLOW_FIELDS,
     PROTOCOL_CONTEXT,
     PROTOCOL_FEATURES,
+    TELLING_TOPICS,
 )
 from nidscli.features.derived import derive
 from nidscli.features.indicators import INDICATORS, ramp_matrix
@@ -25,6 +26,9 @@ from nidscli.networks.inputs import Inputs, Scaler
 
 _WIDEST_RANGE = 16  # in standardised units; a rare boolean would otherwise lie hundreds of deviations out
 _MOSTLY_ZERO = [feature.name for feature in (*BOOLEAN_FEATURES, *PROTOCOL_CONTEXT, *PROTOCOL_FEATURES)]
+# These are rare, and say much. A smaller scale lets them stand out of the noise, and costs less in weight decay.
+_TELLING = [feature.name for feature in (*PROTOCOL_CONTEXT, *PROTOCOL_FEATURES) if feature.topic in TELLING_TOPICS]
+_TELLING_GAIN = 3
 
 
 class Indicators(nn.Module):
@@ -110,7 +114,8 @@ def fit_scaler(
         raise NidsError("no feature varies among the training flows, so there is nothing to learn from")
     mean = sums / total
     scale = np.maximum(np.sqrt(np.maximum(squares / total - mean**2, 0)), (high - low) / _WIDEST_RANGE)
-    scale = np.maximum(scale, boolean_scale * np.isin(names, _MOSTLY_ZERO) * (high - low))
+    least = boolean_scale * np.isin(names, _MOSTLY_ZERO) / np.where(np.isin(names, _TELLING), _TELLING_GAIN, 1)
+    scale = np.maximum(scale, least * (high - low))
     return Scaler(features=tuple(names[i] for i in kept), mean=mean[kept].tolist(), scale=scale[kept].tolist())
 
 

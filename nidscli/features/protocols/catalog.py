@@ -23,7 +23,7 @@ PROTOCOL_PLAN = {
         "name_local": "the name is the site's own",
         "name_popular": "the domain is among the most used",
         "name_known": "the domain is among the first million",
-        "name_unlisted": "the domain is on no such list",
+        "name_unlisted": "the domain is on no such list, and is no hosting service's",
         "name_dynamic": "the name is from dynamic DNS",
         "name_hosted": "the name is under a domain where anybody can publish",
         "name_address_check": "the site tells a host its public address",

@@ -38,7 +38,7 @@ class Names:
         has_owner_above = np.array(["." in parent for parent in parents])[self.domain]
         self.hosted = listed("hosting", own, above) | (has_owner_above & listed("popular", above) & ~self.known)
         self.address_check = listed("address_check", own) | is_listed("address_check", hashes(names))[texts.index]
-        self.unlisted = self.present & ~self.local & ~self.known
+        self.unlisted = self.present & ~self.local & ~self.known & (self.dynamic | ~self.hosted)
         endings = [domain.rpartition(".")[2] for domain in domains]
         novel = np.array([len(ending) > 2 and ending not in _LASTING_ENDINGS for ending in endings])
         self.novel_ending = self.unlisted & novel[self.domain]

@@ -42,7 +42,7 @@ def name_codes(table: FlowTable, clients: np.ndarray, is_question: np.ndarray) -
         "name_surprise": np.minimum(label["cost"], 255) * unlisted,
         "name_length": log_code(label["length"]) * unlisted,
         "name_digits": log_code(label["digits"]) * unlisted,
-        "name_is_domain": names.present & ~names.local & ~names.subdomain.present,
+        "name_is_domain": names.present & ~names.local & ~names.hosted & ~names.subdomain.present,
         "name_clients": less_one(users) * names.present,
     }
 

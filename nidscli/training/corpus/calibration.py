@@ -1,59 +1,88 @@
 """Confidences and thresholds, from captures whose sources the network did not see."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from nidscli.findings.grouping import SUSPECT, find_incidents, logit
+from nidscli.findings.grouping import SUSPECT, find_incidents
 from nidscli.flows.table import BENIGN, UNKNOWN
-from nidscli.scoring.decision import Calibration, Decision
+from nidscli.scoring.decision import Calibration, Decision, Infection, LeastEvidence
 from nidscli.training.corpus.judging import Scored
 
-ALARM_BUDGET = 0.016  # the share of benign captures that may give a finding
-_LEAST_CONFIDENCE = 0.3  # of a finding, however much of that budget is left
-_HIGHEST_THRESHOLD = 0.999
+ALARM_BUDGET = 0.01  # false findings for each benign capture
+# How many attacks a false finding may have to find, to be worth it. Beyond the last, missed attacks are the worse fault.
+_ALARM_COSTS = (3, 4, 6, 8)
+_THRESHOLDS = np.arange(2.0, 6.95, 0.05)  # as logits: scores from 0.88 to 0.999
+_BLUR = 0.4  # in logits: another run would have scored each capture a little differently
 _FEWEST_OF_A_KIND = 5  # true and false incidents, below which a fit would be noise
 _UNCALIBRATED_THRESHOLD = 0.9
-_CLASS_FREEDOM = 0.3  # holds the classes' intercepts together: a class has few sources to speak for it
+_CLASS_FREEDOM = 1.0  # how far the classes' intercepts may part, though a class has few sources to speak for it
+_WHOLE_NETWORK_FLOWS = 4000  # from this size on, every false finding counts, and not only the worst
+_SHOWN_BY_ONE_FLOW = ("botnet", "exfiltration", "lateral", "webattack")  # once its protocol is read
+_GATHER_FROM = 0.9
+
+# An incident at the lowest threshold.
+_CANDIDATE = np.dtype(
+    [
+        ("kind", int),
+        ("evidence", float),
+        ("is_true", bool),
+        ("weight", float),
+        ("finds", bool),  # it is the best true one of its class in its capture
+        ("alarms", bool),  # it would count against the budget
+    ]
+)
 
 
 def calibrate(scored: Sequence[Scored], classes: Sequence[str]) -> Decision:
-    """One slope for all classes and an intercept for each; then the one confidence that keeps to the alarm budget."""
-    lenient = Decision.plain(classes, SUSPECT)
+    least_evidence = {name: LeastEvidence() for name in classes if name in _SHOWN_BY_ONE_FLOW}
+    lenient = Decision(thresholds=dict.fromkeys(classes, SUSPECT), least_evidence=least_evidence)
+    candidates = np.array([*_candidates(scored, classes, lenient)], _CANDIDATE)
+    if min(candidates["is_true"].sum(), (~candidates["is_true"]).sum()) < _FEWEST_OF_A_KIND:
+        return Decision.plain(classes, _UNCALIBRATED_THRESHOLD)
+    allowed = ALARM_BUDGET * sum(item.capture.is_benign for item in scored)
+    thresholds = expit(_thresholds(candidates, len(classes), allowed)).round(4)
+    return Decision(
+        thresholds=dict(zip(classes, thresholds.tolist(), strict=True)),
+        calibration=dict(zip(classes, _confidences(candidates, len(classes)), strict=True)),
+        least_evidence=least_evidence,
+        infection=Infection(gather_from=_GATHER_FROM),
+    )
+
+
+def _candidates(scored: Sequence[Scored], classes: Sequence[str], lenient: Decision) -> Iterator[tuple[object, ...]]:
     files = Counter((item.capture.source, item.capture.attack_class) for item in scored)
-    rows = []
-    for number, item in enumerate(scored):
+    for item in scored:
         capture, incidents = item.capture, find_incidents(item.features, item.scores, classes, lenient)
-        for incident in incidents:
+        weight, seen = (files[capture.source, capture.attack_class] * max(len(incidents), 1)) ** -0.5, set()
+        for incident in sorted(incidents, key=lambda incident: -incident.evidence):
             labels = item.labels_of(incident)
             if len(known := labels[labels != UNKNOWN]):
-                weight = (files[capture.source, capture.attack_class] if capture.attack_class else 1) ** -0.5
-                kind, true = classes.index(incident.attack_class), (known != BENIGN).mean() >= 0.5
-                rows.append((number, kind, incident.evidence, true, weight / len(incidents) ** 0.5))
-    numbers, kinds, evidence, truth, weights = np.array(rows).reshape(-1, 5).T
-    if min(truth.sum(), (1 - truth).sum()) < _FEWEST_OF_A_KIND:
-        return Decision.plain(classes, _UNCALIBRATED_THRESHOLD)
+                kind, is_true = classes.index(incident.attack_class), bool((known != BENIGN).mean() >= 0.5)
+                is_best = (kind, is_true) not in seen
+                alarms = capture.is_benign and (is_best or len(item.features) >= _WHOLE_NETWORK_FLOWS)
+                seen.add((kind, is_true))
+                yield kind, incident.evidence, is_true, weight, is_true and is_best, alarms
 
-    design = np.column_stack([evidence, _CLASS_FREEDOM * np.eye(len(classes))[kinds.astype(int)]])
-    fitted = LogisticRegression(max_iter=1000).fit(design, truth, weights)
-    slope, intercepts = (
-        max(float(fitted.coef_[0, 0]), 0.05),
-        fitted.intercept_[0] + _CLASS_FREEDOM * fitted.coef_[0, 1:],
-    )
 
-    worst = np.full(len(scored), -np.inf)
-    np.maximum.at(worst, numbers.astype(int), slope * evidence + intercepts[kinds.astype(int)])
-    alarms = np.sort(worst[[item.capture.is_benign for item in scored]])[::-1]
-    allowed = int(ALARM_BUDGET * len(alarms))
-    cut = max(alarms[allowed] + 1e-3 if len(alarms) else 0, float(logit(np.array(_LEAST_CONFIDENCE))))
-    thresholds = expit((cut - intercepts) / slope).clip(SUSPECT, _HIGHEST_THRESHOLD)
-    return Decision(
-        thresholds=dict(zip(classes, (np.ceil(thresholds * 1e4) / 1e4).tolist(), strict=True)),
-        calibration={
-            name: Calibration(slope=slope, intercept=intercept)
-            for name, intercept in zip(classes, intercepts.tolist(), strict=True)
-        },
-    )
+def _thresholds(candidates: np.ndarray, classes: int, allowed: float) -> np.ndarray:
+    """Each class's best trade of attacks found against false alarms, at the lowest cost that keeps to the budget."""
+    passes = expit((candidates["evidence"][:, None] - _THRESHOLDS) / _BLUR)
+    of_class = np.eye(classes)[candidates["kind"]].T
+    found, alarms = ((of_class * candidates[name]) @ passes for name in ("finds", "alarms"))
+    for cost in _ALARM_COSTS:
+        thresholds = _THRESHOLDS[(found - cost * alarms).argmax(axis=1)]
+        if (candidates["alarms"] & (candidates["evidence"] >= thresholds[candidates["kind"]])).sum() <= allowed:
+            break
+    return thresholds
+
+
+def _confidences(candidates: np.ndarray, classes: int) -> list[Calibration]:
+    """Platt scaling, with one slope for all classes and an intercept for each."""
+    design = np.column_stack([candidates["evidence"], _CLASS_FREEDOM * np.eye(classes)[candidates["kind"]]])
+    fitted = LogisticRegression(max_iter=1000).fit(design, candidates["is_true"], candidates["weight"])
+    slope, intercepts = max(fitted.coef_[0, 0], 0.05), fitted.intercept_[0] + _CLASS_FREEDOM * fitted.coef_[0, 1:]
+    return [Calibration(slope=slope, intercept=intercept) for intercept in intercepts.tolist()]

@@ -44,7 +44,7 @@ _GOES_OUT = {
     "webattack": 0.25,
 }  # of those that cross the border
 _SCAN_PIECE, _COVER_PIECE = 8, 9
-_REAL_WEIGHT = 10  # of a sample around a real capture, against a simulated one
+_REAL_WEIGHT = 3  # of a sample around a real capture, against a simulated one
 _ATTACK_WEIGHT, _BACKGROUND_WEIGHT = 2.5, 0.5  # of a piece, against the benign piece that a sample is built around
 _NEW_COMPANY = 100  # once so many stories have been told as company, every second one is new
 _PIECE = "piece"  # the column that tells, through every change, where a flow came from

@@ -57,7 +57,7 @@ class Payload:
     service: str | None
     said: Sequence[Said] = ()
     name: Callable[["Stage"], str | None] | None = None  # makes up a server's name, which the client looks up
-    claimed: Sequence[str] = ()  # the names that the client gives in place of that, taken in turn
+    claimed: Sequence[str | None] = ()  # the names that the client gives in place of that, taken in turn
     handshake: Sequence[float] = ()  # sizes of messages in place of the first act; negative from the server
     server_first: bool = False
     first_bytes: dict[str, float] = field(default_factory=dict)  # of an unknown protocol

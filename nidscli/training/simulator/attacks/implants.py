@@ -194,7 +194,7 @@ def dns_tunnel(s: Stage) -> None:
 def icmp_tunnel(s: Stage) -> None:
     beat = Act(1, s.between(1, 900), s.between(1, 2500), s.between(0.3, 1.5), s.between(10, 2000), s.between(0.05, 2))
     s.hold(
-        s.between(30, 3000) * float(beat.pause) % (2 * HOUR),
+        s.between(15, 3000) * float(beat.pause) % (2 * HOUR),
         s.host,
         s.peer(0.4),
         0,

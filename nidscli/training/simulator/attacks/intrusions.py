@@ -3,7 +3,7 @@
 import numpy as np
 
 from nidscli.flows.table import TCP, UNKNOWN
-from nidscli.training.simulator.conversation import CLOSED, IGNORED, LEFT_OPEN, REFUSED, RESET
+from nidscli.training.simulator.conversation import ANSWERED, CLOSED, IGNORED, LEFT_OPEN, MIDSTREAM, REFUSED, RESET
 from nidscli.training.simulator.payloads import services, web_attacks
 from nidscli.training.simulator.stage import HOUR, SECOND, Act, Stage, Values
 
@@ -110,6 +110,7 @@ def remote_execution(s: Stage) -> None:
         s.pick("service", "service", "service", "wmi", "wmi", "wmi", "winrm", "listing"),
         s.pick(CLOSED, RESET, LEFT_OPEN),
     )
+    opening = s.pick(*[ANSWERED] * 5, MIDSTREAM)
     login = Act(3, s.between(180, 1200), s.between(200, 350), 0.6)
 
     def connect(count: int, port: int, *acts: Act) -> None:
@@ -121,12 +122,17 @@ def remote_execution(s: Stage) -> None:
             port,
             *acts,
             label="lateral",
+            opening=opening,
             says=services.remote_start(way),
             closing=closing,
             linger=s.pick(0, s.between(100, 30 * SECOND)),
         )
 
-    if way in ("service", "listing") or (way == "wmi" and s.chance(0.5)):
+    if way == "listing" and s.chance(0.4):
+        connect(s.whole(1, 3), 389, login, Act(s.whole(1, 30), 150, s.between(3000, 100_000), 0.7))
+    elif way == "service" and s.chance(0.2):  # the program is only copied, to be started some other way
+        connect(1, 445, login, Act(1, s.between(5000, 900_000), 100))
+    elif way in ("service", "listing") or (way == "wmi" and s.chance(0.5)):
         upload = Act(way == "service" and s.chance(0.7), s.between(5000, 900_000), 100)
         pipes = Act(s.whole(12, 400), s.between(130, 320), s.between(110, 220), 0.5, s.between(1, 150), 2)
         connect(1, 445, login, upload, pipes)

@@ -221,6 +221,27 @@ def any_application(s: Stage) -> None:
     )
 
 
+def intranet_scripts(s: Stage) -> None:
+    n = s.whole(1, 60)
+    pages = Act(s.pick(1, s.whole(1, 8)), s.around(600, 0.4, n), s.around(3000, 1.2, n), 0.5, 3000, 1)
+    start = s.at_random(s.between(300, 20 * SECOND), n, 1.5)
+    s.talk(start, s.host, s.peer(0.1), s.pick(80, 80, 8080), pages, says=web.intranet_application)
+
+
+def phone_app(s: Stage) -> None:
+    for _ in range(s.whole(1, 5)):
+        n = s.whole(1, 20)
+        content = Act(
+            np.ceil(s.around(3, 1.2, n)), s.between(150, 700), s.around(9000, 1.5, n), 1, s.between(50, 5000), 1.5
+        )
+        s.talk(s.at_random(2000, n, 2), s.host, s.peer(1), 80, content, says=web.app_content)
+    if s.chance(0.6):
+        beat = Act(1, s.between(10, 500), s.between(10, 500), 0.8, s.between(1, 60) * SECOND, 1)
+        s.hold(s.between(10, 600) * SECOND, s.host, s.peer(1), s.whole(80, 15_000), beat, says=services.vendor_protocol)
+    if s.chance(0.7):
+        _fetches(s, s.at_random(3000, n := s.whole(2, 40), 2), s.host, s.popular(s.outside(n), n), 443)
+
+
 def software_download(s: Stage) -> None:
     n = s.pick(1, 1, s.whole(2, 30))
     package = Act(1, s.between(150, 600), s.around(s.between(1e5, 1e7), 1, n))

@@ -207,3 +207,19 @@ def windows_monitoring(s: Stage) -> None:
     s.talk(start, s.host, targets, 135, Act(3, 700, 500, 0.4), says=services.inventory)
     queries = Act(s.whole(8, 80), 300, s.between(500, 8000), 0.8, 5)
     s.talk(start + 20, s.host, targets, s.whole(49_152, 65_000), queries, says=services.inventory)
+
+
+def gadget_setup(s: Stage) -> None:
+    """A device joins the network, asks the time, registers with its cloud and looks for firmware."""
+    for port in (67, 1900, 5353):
+        group = (1 << 32) - 1 if port == 67 else (239 << 24) + 250
+        s.talk(s.at_random(3000, s.whole(1, 4)), s.host, group, port, Act(3, 300, 0, 0.1, 500), protocol=UDP)
+    s.talk(s.at_random(3000, s.whole(1, 6)), s.host, s.peer(1), 123, Act(1, 48, 48), protocol=UDP)
+    for _ in range(s.whole(1, 4)):
+        port, n = s.pick(80, 443, 443, 8443, s.whole(1024, 10_000)), s.whole(1, 6)
+        report = Act(s.whole(1, 12), s.around(s.between(100, 3000), 0.5, n), s.around(400, 0.8, n), 0.5, 2000, 1.5)
+        says = web.device if port in (80, 443, 8443) or s.chance(0.3) else services.vendor_protocol
+        start, closing = 8000 + s.at_random(4000, n), s.pick(CLOSED, RESET)
+        s.talk(start, s.host, s.peer(1), port, *((s.tls(),) if port != 80 else ()), report, closing=closing, says=says)
+    if s.chance(0.3):
+        s.talk(20_000, s.host, s.peer(1), 80, Act(1, 200, s.between(1e5, 1e7)), says=web.installer)

@@ -148,3 +148,20 @@ def troubleshooting(s: Stage) -> None:
             lookups(s, start - 30, s.host, s.resolver)
         servers = s.rng.choice(s.outside(s.whole(1, 16)), len(start)) if cloud else s.peer(0)
         s.talk(start, s.host, servers, port, opening=s.pick(IGNORED, REFUSED), tries=s.whole(2, 6))
+
+
+def printing(s: Stage) -> None:
+    pages = Act(s.whole(1, 200), s.between(1000, 100_000), s.pick(0, 60), 0.7, s.between(5, 2000), 1.5)
+    s.talk(
+        s.at_random(MINUTE, s.whole(1, 6)), s.host, s.peer(0), s.pick(9100, 9100, 515), pages, says=services.print_job
+    )
+
+
+def lone_remote_calls(s: Stage) -> None:
+    """Outlook, a printer's driver or an old application talks RPC with one server."""
+    server, n = s.peer(0), s.whole(1, 10)
+    start = s.at_random(s.between(100, 30 * SECOND), n)
+    s.talk(start, s.host, server, 135, Act(s.whole(2, 5), s.between(100, 1500), s.between(100, 1000), 0.4))
+    if s.chance(0.7):
+        calls = Act(np.ceil(s.around(15, 1.3, n)), s.between(100, 1000), s.between(100, 2000), 0.8, 50, 2)
+        _windows_sessions(s, start + 10, s.host, server, s.pick(s.whole(1025, 5000), s.whole(49_152, 65_000)), calls)

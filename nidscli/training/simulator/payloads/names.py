@@ -30,7 +30,15 @@ KNOWN = _list(
     "netdata.cloud"
 )
 _DYNAMIC = ("duckdns.org", "ddns.net", "hopto.org", "no-ip.org", "zapto.org")
-_HOSTS = ("herokuapp.com", "azurewebsites.net", "cloudfront.net", "workers.dev", "ngrok.io", "web.app")
+_HOSTS = (
+    "herokuapp.com",
+    "azurewebsites.net",
+    "cloudfront.net",
+    "workers.dev",
+    "ngrok.io",
+    "web.app",
+    "s3.amazonaws.com",
+)
 ADDRESS_CHECKS = ("api.ipify.org", "icanhazip.com", "checkip.dyndns.org", "ipinfo.io")
 _LASTING_ENDINGS = ("com", "com", "com", "net", "org", "de", "ru", "co.uk", "io", "com.br", "cn", "fr")
 _CHEAP_ENDINGS = ("top", "xyz", "info", "biz", "site", "online", "club", "pw", "tk", "su")
@@ -79,6 +87,11 @@ def hosted(s: Stage) -> str:
     return f"{s.pick(_two_words(s), noise(s, 13, BASE32))}.{s.pick(*_HOSTS)}"
 
 
+def rented(s: Stage) -> str:
+    """A cloud's own name for a machine or a bucket."""
+    return f"{word(s)}-{s.whole(1, 10**6)}.{s.pick('compute-1.amazonaws.com', 's3.amazonaws.com', 'cloudapp.net')}"
+
+
 def local(s: Stage) -> str:
     return f"{word(s)}{s.whole(1, 20)}.{s.pick('corp.local', 'lan', 'office.internal')}"
 
@@ -104,10 +117,10 @@ def vendor(s: Stage, inside: bool) -> Namer:
     """How an application's own servers are named."""
     if inside:
         return _drawn(s, {local: 4, bare: 5, unlisted: 1})
-    return _drawn(s, {popular: 22, known: 9, unlisted: 4, hosted: 2, bare: 3})
+    return _drawn(s, {popular: 18, known: 10, unlisted: 4, hosted: 5, bare: 3})
 
 
 def controller(s: Stage, inside: bool) -> Namer:
     if inside:
         return bare
-    return _drawn(s, {throwaway: 14, bare: 14, generated: 4, dynamic: 4, hosted: 3, known: 1})
+    return _drawn(s, {throwaway: 14, bare: 14, generated: 4, dynamic: 4, hosted: 3, known: 3})

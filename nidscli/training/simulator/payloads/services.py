@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from nidscli.training.simulator.payloads import names
+from nidscli.flows.table import TCP
+from nidscli.training.simulator.payloads import names, web
 from nidscli.training.simulator.payloads.names import noise, word
 from nidscli.training.simulator.stage import Part, Payload, Said, Speaker, Stage
 
@@ -38,7 +39,20 @@ def unknown(s: Stage, part: Part) -> Payload:
 
 
 def peers(s: Stage, part: Part) -> Payload:
-    return replace(s.pick(Payload("bittorrent"), Payload("stun"), unknown(s, part), unknown(s, part)), name=None)
+    spoken = [Payload("bittorrent"), Payload("stun"), unknown(s, part), unknown(s, part)]
+    if part.columns["protocol"][0] == TCP:
+        spoken += [web.secure(s, part, s.between(100, 300), "00", "self-signed")]
+    return replace(s.pick(*spoken), name=None)
+
+
+def vendor_protocol(s: Stage, part: Part) -> Payload:
+    """Of a gadget, a game or a messenger, with its maker's servers."""
+    name = s.pick(names.known, names.popular, names.rented, names.rented, names.unlisted)
+    return replace(unknown(s, part), name=name)
+
+
+def print_job(s: Stage, part: Part) -> Payload:
+    return Payload(None, first_bytes=_first_bytes(s.pick(_TEXT, _STRUCTURED), _TEXT))
 
 
 def typed_shell(s: Stage, part: Part) -> Payload:
@@ -93,7 +107,13 @@ def _windows_login(s: Stage, ntlm: float) -> list[Said]:
 def windows_routine(s: Stage, part: Part) -> Payload:
     """A desk with its domain controller, a file server or a printer."""
     if part.port == 135:
-        return Payload("dcerpc", [_calls(("epmapper", "ept_map"))])
+        return Payload(
+            "dcerpc",
+            [
+                _calls(s.pick(*[("epmapper", "ept_map")] * 3, ("IObjectExporter", "ServerAlive2"))),
+                *_windows_login(s, 0.2),
+            ],
+        )
     routine = s.pick(("drsuapi", "DRSCrackNames"), ("netlogon", "NetrLogonGetDomainInfo"), ("lsarpc", "LsarLookupSids"))
     if part.port != 445:
         return Payload("dcerpc", [_calls(s.pick(routine, routine, ("spoolss", "RpcOpenPrinter")))])
@@ -125,7 +145,7 @@ def remote_start(way: str) -> Speaker:
     """`way` is "service", "wmi", "winrm" or "listing"."""
 
     def says(s: Stage, part: Part) -> Payload:
-        login = _windows_login(s, 0.7)
+        login, name = _windows_login(s, 0.6), s.pick(names.bare, names.local)
         if part.port == 5985:
             row: Row = {"method": "POST", "uri": "/wsman", "version": "1.1", "user_agent": "Microsoft WinRM Client"}
             row |= {"client_header_names": "connection,content-type,user-agent,content-length,host", "status_code": 200}
@@ -140,14 +160,17 @@ def remote_start(way: str) -> Speaker:
             "wmi": s.pick(("IWbemServices", "ExecMethod"), ("IWbemServices", "ExecMethod"), ("IDispatch", "Invoke")),
             "listing": s.pick(("samr", "SamrEnumerateUsersInDomain"), ("drsuapi", "DRSGetNCChanges")),
         }[way]
+        if part.port == 389:
+            search = {"service": "ldap", "operation": "search", "detail": "(objectClass=user)"}
+            return Payload("ldap", [Said("rpc", [search]), *login], name=name)
         if part.port != 445:
-            return Payload("dcerpc", [_calls(call), *login])
+            return Payload("dcerpc", [_calls(call), *login], name=name)
         program = way == "service" and bool(part.script[:, 1, 0].any())
         dropped = ("SMB::FILE_WRITE", f"{noise(s, 8)}.exe") if program else ("SMB::FILE_READ", "__output")
         said = [_files(s.pick("ADMIN$", "C$"), dropped)] * (program or way == "wmi" or s.chance(0.3))
         if way != "wmi" and (not program or s.chance(0.8)):
             said += [_files("IPC$", ("SMB::PIPE_OPEN", call[0])), _calls(call)]
-        return Payload("smb", [*said, *login])
+        return Payload("smb", [*said, *login], name=name)
 
     return says
 

@@ -62,7 +62,7 @@ def page_request(s: Stage) -> Row:
 def browser(s: Stage, part: Part) -> Payload:
     name = names.vendor(s, inside=True) if part.is_inside else names.site
     if part.port in TLS_PORTS:
-        return replace(_secure(s, part, hello=s.pick(517, 517, 1800), alpn="h2"), name=name)
+        return replace(secure(s, part, hello=s.pick(517, 517, 1800), alpn="h2"), name=name)
     return replace(requests(part, [page_request(s) for _ in range(min(3 * len(part), 40))]), name=name)
 
 
@@ -71,7 +71,7 @@ def application(s: Stage, part: Part) -> Payload:
     name = names.vendor(s, part.is_inside)
     if part.port in TLS_PORTS:
         certificate = "self-signed" if s.chance(0.5 if part.is_inside else 0.02) else s.pick(*["chain"] * 15, "private")
-        return replace(_secure(s, part, s.between(150, 600), s.pick("h2", "h1", "00"), certificate), name=name)
+        return replace(secure(s, part, s.between(150, 600), s.pick("h2", "h1", "00"), certificate), name=name)
     own = f"{word(s).title()}/{s.whole(1, 20)}.{s.whole(1, 9)}"
     agent = s.pick(own, own, own, own, own, own, None, None, BROWSER, f"Mozilla/5.0 (compatible; {own})")
     extras = ("accept", "accept-encoding", "connection", "x-device", "if-modified-since", "cache-control")
@@ -89,17 +89,57 @@ def application(s: Stage, part: Part) -> Payload:
     return replace(requests(part, rows), name=name)
 
 
+def device(s: Stage, part: Part) -> Payload:
+    """A gadget's small client, which names no server in its hello and trusts its maker's own certificates."""
+    name = s.pick(names.known, names.known, names.popular, names.rented, names.unlisted)
+    if part.port not in (80, 8080):
+        secured = secure(
+            s, part, s.between(50, 300), "00", s.pick("private", "private", "chain", "chain", "self-signed")
+        )
+        return replace(secured, name=name, claimed=[None] * s.chance(0.7))
+    return replace(application(s, part), name=name)
+
+
+def app_content(s: Stage, part: Part) -> Payload:
+    """A phone's app fetches pictures and lists, often from addresses that its own servers gave it."""
+    agent, headers = s.pick((None, "host,connection,x-client"), ("App/3.1", "host,user-agent,accept-encoding,range"))
+    rows = [page_request(s) | {"user_agent": agent, "client_header_names": headers, "referrer": None} for _ in range(9)]
+    rows = [row for row in rows if row["method"] == "GET" and ".php" not in str(row["uri"])] or rows[:1]
+    return replace(requests(part, rows), name=s.pick(names.bare, names.bare, names.known, names.unlisted))
+
+
 def installer(s: Stage, part: Part) -> Payload:
     """A program that a person or an updater fetches."""
     by_hand, ending = s.chance(0.5), s.pick("exe", "exe", "msi", "zip", "cab", "deb", "bin")
     kind = {"exe": "pe", "msi": "ole", "deb": "archive", "bin": "binary"}.get(ending, ending)
     agent, headers = (
-        (BROWSER, BROWSER_HEADERS + ",referer") if by_hand else ("Updater/2.1", "host,user-agent,accept,range")
+        (BROWSER, BROWSER_HEADERS + ",referer")
+        if by_hand
+        else ("Updater/2.1", s.pick("host,user-agent,accept,range", "host,user-agent,accept"))
     )
     row = exchange(f"{path(s, 6)}-{s.whole(1, 99)}.{ending}", agent, headers, kind)
     row |= {"referrer": "http://www.example.com/" if by_hand else None, "server_header_names": _SERVED + ",etag"}
-    name = names.local if part.is_inside else s.pick(*[names.popular] * 7, *[names.known] * 4, names.unlisted)
+    name = (
+        names.local
+        if part.is_inside
+        else s.pick(*[names.popular] * 7, *[names.known] * 4, names.rented, names.rented, names.unlisted)
+    )
     return replace(requests(part, [row | {"response_content_type": "application/octet-stream"}]), name=name)
+
+
+def intranet_application(s: Stage, part: Part) -> Payload:
+    """A browser at a site's own scripts, with forms, logins and errors, and nothing hostile in them."""
+    rows = []
+    for _ in range(12):
+        referred, uri = s.chance(0.6), path(s) + s.pick(".php", ".aspx", ".jsp", "/") + query(s, 3) * s.chance(0.5)
+        headers = BROWSER_HEADERS + ",referer" * referred + s.pick("", ",cookie", ",cookie", ",authorization")
+        row = exchange(uri, BROWSER, headers, "html", s.pick(*[200] * 6, 302, 401, 404, 500))
+        row["referrer"] = "http://www.example.com/" if referred else None
+        form = s.pick(query(s)[1:], f"user={word(s)}&password={noise(s, 9)}")
+        rows.append(
+            posted(row, "text", form, "application/x-www-form-urlencoded") if s.chance(0.25 * referred) else row
+        )
+    return replace(requests(part, rows), name=s.pick(names.bare, names.local))
 
 
 def _implant_client(s: Stage) -> tuple[str | None, str]:
@@ -114,9 +154,9 @@ def implant(s: Stage, part: Part) -> Payload:
     name = names.controller(s, part.is_inside)
     claimed = [names.popular(s)] if name is names.bare and s.chance(0.12) else []
     if part.port in TLS_PORTS or (part.port not in (80, 8080) and s.chance(0.5)):
-        certificate = "self-signed" if s.chance(0.9 if name is names.bare else 0.3) else "fresh"
-        secure = _secure(s, part, s.between(90, 520), s.pick("00", "00", "00", "00", "h1", "h2"), certificate)
-        return replace(secure, name=name, claimed=claimed)
+        certificate = "self-signed" if s.chance(0.9 if name is names.bare else 0.45) else "chain"
+        secured = secure(s, part, s.between(90, 520), s.pick("00", "00", "00", "00", "h1", "h2"), certificate)
+        return replace(secured, name=name, claimed=claimed)
     (agent, headers), posts = _implant_client(s), s.pick(0, 0.1, 1, 1)
     script, ending = path(s, 2) + ".php", s.pick("", "/", ".js", ".gif", ".php")
     uris: tuple[Callable[[], str], ...] = (
@@ -162,13 +202,13 @@ def through_proxy(s: Stage, part: Part) -> Payload:
         return replace(plain, name=None, claimed=[s.pick(names.throwaway, names.generated, names.dynamic)(s)])
     row = exchange("", BROWSER, "host,proxy-connection,user-agent", None, method="CONNECT")
     sites = [names.site(s) or "" for _ in range(min(len(part), 60))]
-    return Payload("http", [Said("http", [row]), *_secure(s, part, 517, "h2").said], claimed=sites)
+    return Payload("http", [Said("http", [row]), *secure(s, part, 517, "h2").said], claimed=sites)
 
 
-def _secure(s: Stage, part: Part, hello: float, alpn: str, certificate: str = "chain") -> Payload:
+def secure(s: Stage, part: Part, hello: float, alpn: str, certificate: str = "chain") -> Payload:
     row: Row = {"service": "tls", "ja4": f"t13d1516{alpn}_{noise(s, 12, HEX)}"}
     flight = s.between(800, 1600) if certificate == "self-signed" else s.between(2500, 6000)
-    if s.chance(0.5):  # before TLS 1.3, the certificate can be read
+    if s.chance(0.5 if certificate == "chain" else 0.75):  # before TLS 1.3, the certificate can be read
         odd = s.pick(f"CN={noise(s, 9)},O={noise(s, 12)}", f"CN={word(s)}", f"O={word(s)}", f"CN={names.throwaway(s)}")
         age = s.between(0.1, 40) if part.label == "botnet" and s.chance(0.7) else s.between(2, 700)
         row |= {
