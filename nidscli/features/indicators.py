@@ -223,6 +223,12 @@ INDICATORS = tuple(
             _count("dns_subdomain_odd", 1, 10),
             _none_of("dns_popular", "dns_local"),
         ),
+        (
+            "busy_resolver",
+            "a stream of messages goes to a resolver over HTTPS",
+            _all_of("name_resolver", "says_tls"),
+            _ratio("channel_packets_1h", "channel_flows_1h", 100, 1500),
+        ),
         ("generated_names", "many unlisted domains do not exist", _count("dns_failed_domains", 3, 40)),
         (
             "injection",

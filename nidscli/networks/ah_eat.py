@@ -32,6 +32,7 @@ class EdgeAttention(nn.Module):
         self.heads = settings.heads if settings.attention else 1
         if self.message_width % self.heads:
             raise NidsError(f"heads ({settings.heads}) must divide half of width ({settings.width})")
+        self.passes_messages = settings.message_passing
         self.message = nn.Linear(width, self.message_width)
         self.score = nn.Linear(width, 2 * self.heads) if settings.attention else None
         self.host = nn.Linear(2 * self.message_width + len(DEGREES), self.message_width)
@@ -50,7 +51,7 @@ class EdgeAttention(nn.Module):
             shares.append(softmax(at_end, node, num_nodes=nodes))
             received.append(scatter((message * shares[-1].unsqueeze(2)).flatten(1), node, dim_size=nodes))
         h = self.host_dropout(self.host(torch.cat([*received, log_degree], dim=1)).relu_())
-        update = self.flow(z)
+        h, update = h if self.passes_messages else torch.zeros_like(h), self.flow(z)
         for of_host, node in zip((self.as_source(h), self.as_target(h)), edge_index, strict=True):
             # A GPU would add up a busy host's gradient in bfloat16, which stalls after a few hundred terms.
             update += (of_host.float() if of_host.is_cuda else of_host).index_select(0, node)

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from torch_geometric.nn import SAGEConv
 
 from nidscli.errors import NidsError
@@ -147,8 +148,11 @@ class SageTransformer(FlowNetwork):
         return {"gate": self._fuse(x, batch)[1].float().mean(1)}
 
     def _fuse(self, x: Tensor, batch: GraphBatch) -> tuple[Tensor, Tensor, Tensor]:
-        local = self.graph(self.embed(x), batch.graph)
+        local = self.graph(alone := self.embed(x), batch.graph)
         wide, attention = self.transformer(local, batch.graph)
         both = torch.cat([local, wide], dim=1)
         gate = torch.full_like(local, 0.5) if self.gate is None else self.gate(both).sigmoid()
-        return wide + gate * (local - wide), gate, attention
+        fused = wide + gate * (local - wide)
+        if self.training and self.settings.host_dropout:  # stochastic depth: a scan's graphs are denser than training's
+            fused = alone + functional.dropout1d(fused - alone, self.settings.host_dropout)
+        return fused, gate, attention

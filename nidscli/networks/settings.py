@@ -27,7 +27,8 @@ class NetworkSettings(GraphSettings, frozen=True, allow_inf_nan=False):
 
     # AH-EAT
     attention: bool = True  # False: a plain mean of the messages
-    host_dropout: float = Field(0.0, ge=0, lt=1)  # the share of hosts that send no message in a training step
+    message_passing: bool = True  # False: no host sends a message, so each flow is judged by its features alone
+    host_dropout: float = Field(0.0, ge=0, lt=1)  # in training, the share of hosts (or the hybrid's flows) cut off
     most_degree: int = Field(4096, ge=1)  # degrees are clipped here; for training on samples of large graphs
 
     # AH-EAT as published

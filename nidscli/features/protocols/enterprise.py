@@ -13,7 +13,8 @@ REMOTE_CALLS = {
     "rpc_service": ("svcctl", "CreateService|ChangeServiceConfig|StartService"),
     "rpc_task": ("atsvc|ITaskScheduler", "JobAdd|RegisterTask|Run"),
     "rpc_wmi": ("IWbemServices", "ExecMethod|PutInstance|PutClass"),
-    "rpc_dcom": ("IRemoteSCMActivator|ISystemActivator|IRemoteActivation|IActivation|IDispatch", "."),
+    "rpc_dcom": ("IRemoteSCMActivator|ISystemActivator|IRemoteActivation|IActivation", "."),
+    "rpc_dispatch": ("IDispatch", "Invoke"),
     "rpc_registry": ("winreg", "."),
     "rpc_replication": ("drsuapi", "GetNCChanges"),
     "rpc_enumeration": ("samr|wkssvc|srvsvc", "EnumerateUsers|EnumerateGroups|QueryDisplay|SessionEnum|UserEnum"),
@@ -36,6 +37,7 @@ def smb_codes(smb: Transactions) -> Codes:
         "smb_writes": smb.any(writes),
         "smb_writes_program": smb.any(writes & smb.text("path").matches(_PROGRAM_FILE)),
         "smb_admin_write": smb.any(writes & admin),
+        "smb_admin_program": smb.any(admin & smb.text("path").matches(_PROGRAM_FILE)),
         "smb_errors": smb.most(smb.text("status").present & ~smb.text("status").matches("(?i)success")),
     }
 

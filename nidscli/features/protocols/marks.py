@@ -38,7 +38,7 @@ def flow_marks(booleans: np.ndarray, protocol: np.ndarray) -> dict[str, np.ndarr
         "script_upload": has("http_uploads_script"),
         "untrusted": has("certificate_self_signed") & public,
         "opaque": has("says_unknown") & public & tcp,
-        "execution": has("rpc_service", "rpc_task", "rpc_wmi", "rpc_dcom", "http_winrm"),
+        "execution": has("rpc_service", "rpc_task", "rpc_wmi", "rpc_dispatch", "http_winrm"),
         "admin_write": has("smb_admin_write"),
         "enumeration": has("rpc_enumeration", "rpc_replication"),
         "domain_routine": has("rpc_routine", "smb_policy_share"),

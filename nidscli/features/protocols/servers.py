@@ -24,8 +24,8 @@ def service_codes(table: FlowTable) -> Codes:
 
 def name_codes(table: FlowTable, clients: np.ndarray, is_question: np.ndarray) -> Codes:
     """The name in a DNS question is not that of the server which is asked."""
-    texts = Texts.of(table.text("server_name"))
-    names = Names(texts.without(is_question))
+    texts = Texts.of(table.text("server_name")).without(is_question)
+    names = Names(texts)
     label, unlisted = names.label, names.unlisted
     users = distinct_near(names.domain, table[FIRST_SEEN], clients, "12h")
     return {
@@ -37,6 +37,7 @@ def name_codes(table: FlowTable, clients: np.ndarray, is_question: np.ndarray) -
         "name_dynamic": names.dynamic,
         "name_hosted": names.hosted,
         "name_address_check": names.address_check,
+        "name_resolver": texts.matches(r"(^|[.-])(dns|doh)\d*[.-]") & names.known,
         "name_novel_ending": names.novel_ending,
         "name_random": names.random,
         "name_surprise": np.minimum(label["cost"], 255) * unlisted,

@@ -20,7 +20,7 @@ _BLUR = 0.4  # in logits: another run would have scored each capture a little di
 _FEWEST_OF_A_KIND = 5  # true and false incidents, below which a fit would be noise
 _UNCALIBRATED_THRESHOLD = 0.9
 _CLASS_FREEDOM = 1.0  # how far the classes' intercepts may part, though a class has few sources to speak for it
-_WHOLE_NETWORK_FLOWS = 4000  # from this size on, every false finding counts, and not only the worst
+WHOLE_NETWORK_FLOWS = 4000  # from this size on, every false finding counts, and not only the worst
 _SHOWN_BY_ONE_FLOW = ("botnet", "exfiltration", "lateral", "webattack")  # once its protocol is read
 _GATHER_FROM = 0.9
 
@@ -63,7 +63,7 @@ def _candidates(scored: Sequence[Scored], classes: Sequence[str], lenient: Decis
             if len(known := labels[labels != UNKNOWN]):
                 kind, is_true = classes.index(incident.attack_class), bool((known != BENIGN).mean() >= 0.5)
                 is_best = (kind, is_true) not in seen
-                alarms = capture.is_benign and (is_best or len(item.features) >= _WHOLE_NETWORK_FLOWS)
+                alarms = capture.is_benign and (is_best or len(item.features) >= WHOLE_NETWORK_FLOWS)
                 seen.add((kind, is_true))
                 yield kind, incident.evidence, is_true, weight, is_true and is_best, alarms
 

@@ -29,7 +29,7 @@ Folds = dict[int, list[LabelledCapture]]
 class Verdicts:
     decision: Decision  # from all the folds that were tested
     by_fold: dict[int, Decision]  # each from the others
-    outcomes: dict[str, list[Outcome]]  # by view: each of augmentations.LACKING, and "merged"
+    outcomes: dict[str, list[Outcome]]  # by view: each of augmentations.LACKING, "merged" and "rules"
 
 
 def make_folds(captures: Sequence[LabelledCapture], recipe: Recipe) -> Folds:
@@ -59,6 +59,7 @@ def judge_folds(
         by_fold[fold] = decision = calibrate(others, classes)
         alone = [judge(item, classes, decision) for item in scored[fold]]
         outcomes["capture"] += alone
+        outcomes["rules"] += [judge(item, classes, decision, with_rules=True) for item in scored[fold] if every_view]
         for view, capture, table in _views(folds[fold], alone, recipe.rng(_MERGING, abs(fold))) if every_view else ():
             outcomes[view].append(judge(score_capture(detector, capture, table), classes, decision))
     decision = calibrate([item for items in scored.values() for item in items], classes)

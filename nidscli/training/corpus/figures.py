@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 
 from nidscli.scoring.card import Table
+from nidscli.training.corpus.calibration import WHOLE_NETWORK_FLOWS
 from nidscli.training.corpus.crossvalidation import Verdicts
 from nidscli.training.corpus.judging import Outcome, Tally, tally
 
 _WEAK_BELOW = 0.6  # of a class's captures found and named
 _VIEWS = {
+    "rules": "Captures, with the protocol rules",
     "capture": "Captures",
     "netflow": "As NetFlow",
     "counts": "Without TCP flags",
@@ -15,11 +17,11 @@ _VIEWS = {
 }
 _COLUMNS = ["Found", "Right class", "Benign with a finding", "Benign flows flagged"]
 LIMITS = [
-    "It sees sizes, counts and times, never content: an attack that looks like ordinary use of its service, such as "
-    "one crafted request or one file copied over SMB, gives no finding.",
-    "Programs that poll one server in a steady rhythm can be taken for beacons, and remote administration for lateral "
-    "movement. Use --allow, or adapt the model with `nids train --from MODEL --benign CAPTURE`.",
-    "Besides the data listed, it was trained on simulated flow tables. No figure here is measured on them.",
+    "It sees what protocols say in the clear, and of encrypted traffic only its sizes and times. A few calls over TLS "
+    "to an ordinary-looking name give no finding. NetFlow shows no protocols at all, so far less is found in it.",
+    "Peer-to-peer programs and gadgets that call bare addresses can be taken for infections, and remote administration "
+    "for lateral movement. Use --allow, or adapt the model with `nids train --from MODEL --benign CAPTURE`.",
+    "Besides the data listed, it was trained on simulated flows and events. No figure here is measured on them.",
 ]
 
 
@@ -58,16 +60,24 @@ def by_source(title: str, outcomes: Sequence[Outcome]) -> Table:
     return Table(title=title, columns=["Source", *_COLUMNS], rows=[*rows, ["all", *_cells(tally(outcomes))]])
 
 
+def whole_networks(outcomes: Sequence[Outcome]) -> Table:
+    large = [each for each in outcomes if each.is_benign and each.benign_flows >= WHOLE_NETWORK_FLOWS]
+    rows = [[each.name, f"{each.benign_flows:,}", ", ".join(each.findings) or "none"] for each in large]
+    return Table(title="False findings on whole networks, with the rules", columns=["Input", "Flows", "Findings"], rows=rows)
+
+
 def cross_validated(network: Verdicts, trees: Verdicts | None) -> list[Table]:
-    outcomes, of_trees = network.outcomes["capture"], trees.outcomes["capture"] if trees else []
+    outcomes, of_trees = network.outcomes["rules"], trees.outcomes["capture"] if trees else []
     views = [[title, *_cells(tally(network.outcomes[view]))] for view, title in _VIEWS.items()]
     views += [["Trees, on captures", *_cells(tally(of_trees))]] if trees else []
     folds = [[str(fold), *_cells(tally([each for each in outcomes if each.fold == fold]))] for fold in network.by_fold]
     return [
         Table(title="Cross-validation on left-out sources", columns=["Input", *_COLUMNS], rows=views),
-        by_class("Cross-validation by class", outcomes, of_trees),
-        Table(title="Cross-validation by fold", columns=["Fold", *_COLUMNS], rows=folds),
-        by_source("Cross-validation by source", outcomes),
+        by_class("Cross-validation by class, with the rules", outcomes),
+        by_class("Cross-validation by class, the model alone", network.outcomes["capture"], of_trees),
+        whole_networks(outcomes),
+        Table(title="Cross-validation by fold, with the rules", columns=["Fold", *_COLUMNS], rows=folds),
+        by_source("Cross-validation by source, with the rules", outcomes),
     ]
 
 

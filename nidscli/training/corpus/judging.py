@@ -9,6 +9,9 @@ from pydantic import BaseModel
 
 from nidscli.features.extraction import Features, protocol_features
 from nidscli.findings.grouping import Incident, find_incidents
+from nidscli.findings.rules import RULES
+from nidscli.findings.statements import join_statements
+from nidscli.store.memory import Store
 from nidscli.flows.labelled import WITHOUT_FLOWS, LabelledCapture
 from nidscli.flows.table import BENIGN, FlowTable
 from nidscli.robustness.pinned import pin, pinned_features
@@ -77,9 +80,13 @@ def score_capture(detector: Detector, capture: LabelledCapture, view: FlowTable 
     return Scored(capture, features, detector(features))
 
 
-def judge(scored: Scored, classes: Sequence[str], decision: Decision) -> Outcome:
+def judge(scored: Scored, classes: Sequence[str], decision: Decision, with_rules: bool = False) -> Outcome:
+    """`with_rules` is for a capture as it is, since the rules read its events."""
     capture, table = scored.capture, scored.features.table
     incidents = find_incidents(scored.features, scored.scores, classes, decision)
+    if with_rules:
+        (store := Store()).add(capture.table, capture.events)
+        incidents = join_statements(store, incidents, [statement for rule in RULES for statement in rule(store)])
     flagged, benign = np.zeros(len(table), bool), table.labels == BENIGN
     for incident in incidents:
         flagged[incident.rows] = True

@@ -76,7 +76,7 @@ class CrossValidationPlan:
         card = plain_card(request, self.recipe.network)
         card.data = data_sources([each for fold, members in self.folds.items() if fold != without for each in members])
         card.tables = cross_validated(verdicts, trees)
-        card.limits = [*unread(self.accounts), *weak_classes(verdicts.outcomes["capture"]), *LIMITS]
+        card.limits = [*unread(self.accounts), *weak_classes(verdicts.outcomes["rules"]), *LIMITS]
         left_out = [str(fold) for fold in (without, request.reader.sealed_fold) if fold is not None]
         card.limits[:0] = [f"It was trained without fold {listing(left_out)}."] if left_out else []
         results = [Result(folder=request.out, trained=trained[_name(without)], decision=verdicts.decision, card=card)]

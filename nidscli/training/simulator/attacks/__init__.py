@@ -13,7 +13,7 @@ _HOW_OFTEN = {
     floods.spoofed_flood: 2,
     floods.botnet_flood: 1,
     floods.reflection: 1,
-    intrusions.password_guessing: 3,
+    intrusions.password_guessing: 4,
     intrusions.guessing_in_one_connection: 1,
     intrusions.web_scanner: 2,
     intrusions.remote_execution: 4,

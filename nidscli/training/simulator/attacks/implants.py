@@ -106,6 +106,8 @@ def stealer(s: Stage) -> None:
     """What was found on a desk is mailed away or stored by FTP."""
     server, n = s.peer(1), s.whole(1, 8)
     start, loot = 3000 + s.every(s.between(SECOND, 20 * MINUTE), n, 0.3), Act(1, s.around(s.between(600, 1e5), 1, n), 0)
+    if s.chance(0.35):
+        s.talk(-9000, s.host, s.peer(1), 80, Act(1, 300, 500_000), label=UNKNOWN, says=web.malware_download)
     if s.chance(0.7):
         s.talk(0, s.host, s.peer(1), 80, Act(1, 150, 250), label=UNKNOWN, says=web.address_check)
     if s.chance(0.6):
@@ -209,4 +211,13 @@ def https_dns_tunnel(s: Stage) -> None:
     n = s.whole(1, 40)
     rounds = s.around(s.between(300, 2000), 0.3, n)
     start = np.cumsum(rounds * beat.pause)
-    s.talk(start, s.host, server, 443, s.tls(), Act(rounds, beat.up, beat.down, 0.2, beat.pause), label="tunnel")
+    s.talk(
+        start,
+        s.host,
+        server,
+        443,
+        s.tls(),
+        Act(rounds, beat.up, beat.down, 0.2, beat.pause),
+        label="tunnel",
+        says=web.secure_resolver,
+    )

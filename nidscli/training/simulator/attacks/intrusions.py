@@ -27,7 +27,7 @@ def _failed_login(s: Stage) -> tuple[int, tuple[Act, ...]]:
         * 3,
         (21, (Act(2 * tries, 14, s.between(25, 45), 0.15, wait, 0.1),)),
         (23, (Act(4, 12, 15), Act(tries * s.pick(2, 14), 5, 14, 0.3, wait / 3))),
-        (3389, (Act(3, s.between(150, 350), s.between(300, 500)), Act(2, s.between(100, 500), 150))),
+        *[(3389, (Act(3, s.between(150, 350), s.between(300, 500)), Act(2, s.between(100, 500), 150)))] * 2,
         (445, (Act(s.whole(2, 5), s.between(130, 280), s.between(130, 260), 0.02),)),
         *[
             (
@@ -44,7 +44,7 @@ def _failed_login(s: Stage) -> tuple[int, tuple[Act, ...]]:
 def password_guessing(s: Stage) -> None:
     port, acts = _failed_login(s)
     tasks, web = s.pick(1, 1, 4, 16), port in (80, 8080)
-    n, gap = s.whole(40 if web else 6, 1000), s.between(3, 900 if web else 40_000)
+    n, gap = s.whole(40 if web else 6, 1000), s.between(3, 900 if web else 300_000 if port == 3389 else 40_000)
     start = np.repeat(s.every(gap, n, s.pick(0.03, 0.3, 0.9)), tasks)[:n] + s.rng.uniform(0, s.pick(5, gap), n)
     source, target = _attacker_and_target(s)
     if s.chance(0.15):  # others are at it too
@@ -132,6 +132,8 @@ def remote_execution(s: Stage) -> None:
         connect(s.whole(1, 3), 389, login, Act(s.whole(1, 30), 150, s.between(3000, 100_000), 0.7))
     elif way == "service" and s.chance(0.2):  # the program is only copied, to be started some other way
         connect(1, 445, login, Act(1, s.between(5000, 900_000), 100))
+    elif way == "listing" and s.chance(0.5):
+        connect(1, s.whole(49_152, 65_000), login, Act(s.whole(4, 100), 250, s.between(500, 20_000), 0.8))
     elif way in ("service", "listing") or (way == "wmi" and s.chance(0.5)):
         upload = Act(way == "service" and s.chance(0.7), s.between(5000, 900_000), 100)
         pipes = Act(s.whole(12, 400), s.between(130, 320), s.between(110, 220), 0.5, s.between(1, 150), 2)

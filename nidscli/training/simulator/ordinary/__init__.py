@@ -27,6 +27,8 @@ _HOW_OFTEN = {
     machines.windows_monitoring: 1,
     office.domain_logons: 2,
     office.file_server: 1,
+    machines.mirror: 1,
+    internet.private_browsing: 2,
     office.printing: 1,
     office.lone_remote_calls: 1,
     internet.intranet_scripts: 2,

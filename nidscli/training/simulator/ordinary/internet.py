@@ -309,3 +309,17 @@ def speed_test(s: Stage) -> None:
     port = s.pick(443, 8080, 5201)
     s.talk(start, s.host, server, port, Act(300, 60, size, 0.1, 1))
     s.talk(start + 15 * SECOND, s.host, server, port, Act(300, size, 60, 0.1, 1))
+
+
+def private_browsing(s: Stage) -> None:
+    """The names go to a resolver over HTTPS, or everything goes through one tunnel."""
+    duration = s.between(20 * SECOND, HOUR)
+    if s.chance(0.5):
+        beat = Act(1, s.between(300, 1500), s.between(500, 9000), 1, s.between(200, 5000), 1.8)
+        port = s.pick(443, 9001, 1194, s.whole(1024, 20_000))
+        s.hold(duration, s.host, s.peer(1), port, beat, s.tls(), says=web.overlay)
+        return
+    questions = Act(1, s.between(130, 300), s.between(200, 700), 0.3, s.between(SECOND, 20 * SECOND), 2)
+    s.hold(duration, s.host, s.peer(1), 443, questions, s.tls(), says=web.secure_resolver)
+    n = s.whole(5, 300)
+    _fetches(s, s.rng.uniform(0, duration, n), s.host, s.popular(s.outside(n), n), 443)

@@ -223,3 +223,11 @@ def gadget_setup(s: Stage) -> None:
         s.talk(start, s.host, s.peer(1), port, *((s.tls(),) if port != 80 else ()), report, closing=closing, says=says)
     if s.chance(0.3):
         s.talk(20_000, s.host, s.peer(1), 80, Act(1, 200, s.between(1e5, 1e7)), says=web.installer)
+
+
+def mirror(s: Stage) -> None:
+    """A script that logs in again for each thing that it fetches, or walks a whole tree in one session."""
+    port, n = s.pick(21, 21, 21, 110, 143, 3306), s.pick(1, s.whole(5, 300), s.whole(5, 300))
+    commands = Act(s.whole(200, 4000) if n == 1 else s.whole(5, 20), 16, s.between(30, 300), 0.5, s.between(1, 200))
+    start = s.at_random(s.between(300, 30 * SECOND), n, s.between(0.1, 1.5))
+    s.talk(start, s.host, s.peer(0.6), port, commands, closing=s.pick(CLOSED, RESET))

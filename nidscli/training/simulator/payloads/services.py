@@ -20,6 +20,7 @@ SERVICE_OF_PORT = {
     **{123: "ntp", 161: "snmp", 162: "snmp", 514: "syslog", 137: "nbns", 1900: "ssdp", 5353: "mdns", 5355: "llmnr"},
     **{3478: "stun", 1194: "openvpn", 4500: "ike", 51820: "wireguard", 6881: "bittorrent", 6667: "irc"},
 }
+_ACTIVATION = ("IRemoteSCMActivator", "RemoteCreateInstance")
 _TEXT = {"printable": 1.0, "entropy": 0.7}
 _STRUCTURED, _RANDOM = {"printable": 0.3, "entropy": 0.55}, {"printable": 0.38, "entropy": 0.96}
 
@@ -74,9 +75,15 @@ def _served(s: Stage, part: Part, service: str, *said: Said) -> Payload:
     return Payload(service, said, name, handshake=handshake * (service == "ssh"), server_first=service in _GREETING)
 
 
+def _remote_desktop(s: Stage, part: Part, *logins: Row) -> Payload:
+    return _served(s, part, "rdp", Said("login", logins, 1), *web.secure(s, part, 150, "00", "self-signed").said)
+
+
 def admitted(s: Stage, part: Part) -> Payload:
     """What is usual on the port; a person now and then mistypes a password first."""
     service = SERVICE_OF_PORT[part.port]
+    if service == "rdp":
+        return _remote_desktop(s, part, _login(service, "user", None))
     if service not in _READ_LOGINS or part.script[:, :, 0].sum(axis=1).max() < 2 - (service == "kerberos"):
         return _served(s, part, service)
     rows = [_login(service, word(s), False)] * (len(part) < 4 and s.chance(0.15)) + [_login(service, "user", True)]
@@ -88,6 +95,10 @@ def refused(s: Stage, part: Part) -> Payload:
         return replace(unknown(s, part), name=None)
     users = [noise(s, 6) for _ in range(s.pick(1, 1, 5, 80))]
     rows = [_login(service, user, False if service in _READ_LOGINS else None) for user in users]
+    if service == "rdp":
+        return replace(_remote_desktop(s, part, *rows), name=None)
+    if s.chance(0.3):  # a guess is right, or somebody else logs in meanwhile
+        rows = [*rows * s.whole(4, 200), _login(service, users[0], True)]
     tries = np.minimum(part.rounds, 200) if service in ("ssh", "ftp", "pop3") or part.rounds.max() > 50 else 1
     return replace(_served(s, part, service, Said("login", rows, tries)), name=None)
 
@@ -101,7 +112,8 @@ def _files(share: str, *actions: tuple[str, str], status: str = "SUCCESS") -> Sa
 
 
 def _windows_login(s: Stage, ntlm: float) -> list[Said]:
-    return [Said("login", [_login("smb", "user", True)])] * s.chance(ntlm)
+    """With NTLM, with a ticket, or before the capture began."""
+    return [Said("login", [_login("smb" if s.chance(ntlm) else "kerberos", "user", True)])] * s.chance(0.8)
 
 
 def windows_routine(s: Stage, part: Part) -> Payload:
@@ -110,7 +122,7 @@ def windows_routine(s: Stage, part: Part) -> Payload:
         return Payload(
             "dcerpc",
             [
-                _calls(s.pick(*[("epmapper", "ept_map")] * 3, ("IObjectExporter", "ServerAlive2"))),
+                _calls(s.pick(*[("epmapper", "ept_map")] * 3, ("IObjectExporter", "ServerAlive2"), _ACTIVATION)),
                 *_windows_login(s, 0.2),
             ],
         )
@@ -136,7 +148,7 @@ def windows_routine(s: Stage, part: Part) -> Payload:
 def inventory(s: Stage, part: Part) -> Payload:
     """Monitoring reads through WMI or the service manager, and starts nothing."""
     if part.port == 135:
-        return Payload("dcerpc", [_calls(("IRemoteSCMActivator", "RemoteCreateInstance")), *_windows_login(s, 0.5)])
+        return Payload("dcerpc", [_calls(_ACTIVATION), *_windows_login(s, 0.5)])
     calls = s.pick(("IWbemServices", "ExecQuery"), ("IWbemServices", "ExecQuery"), ("svcctl", "EnumServicesStatusW"))
     return Payload("dcerpc", [_calls(calls), *_windows_login(s, 0.5)])
 
@@ -153,7 +165,7 @@ def remote_start(way: str) -> Speaker:
                 "http", [Said("http", [row], np.minimum(part.rounds, 12))], name=names.vendor(s, inside=True)
             )
         if part.port == 135:
-            asked = ("IRemoteSCMActivator", "RemoteCreateInstance") if way == "wmi" else ("epmapper", "ept_map")
+            asked = _ACTIVATION if way == "wmi" else ("epmapper", "ept_map")
             return Payload("dcerpc", [_calls(asked), *login * (way == "wmi")])
         call = {
             "service": s.pick(("svcctl", "CreateServiceW"), ("svcctl", "StartServiceW"), ("atsvc", "NetrJobAdd")),
@@ -164,7 +176,8 @@ def remote_start(way: str) -> Speaker:
             search = {"service": "ldap", "operation": "search", "detail": "(objectClass=user)"}
             return Payload("ldap", [Said("rpc", [search]), *login], name=name)
         if part.port != 445:
-            return Payload("dcerpc", [_calls(call), *login], name=name)
+            beside = [("drsuapi", "DRSCrackNames")] * (call[0] == "drsuapi")
+            return Payload("dcerpc", [_calls(*beside, call), *login], name=name)
         program = way == "service" and bool(part.script[:, 1, 0].any())
         dropped = ("SMB::FILE_WRITE", f"{noise(s, 8)}.exe") if program else ("SMB::FILE_READ", "__output")
         said = [_files(s.pick("ADMIN$", "C$"), dropped)] * (program or way == "wmi" or s.chance(0.3))
@@ -185,6 +198,8 @@ def sent_file(s: Stage, part: Part) -> Payload:
     )
     said = [Said("file", [{"service": service[:4].rstrip("-"), "kind": "text", "upload": True}])] * (service != "ftp")
     said += [Said("login", [_login(service, "user", True)])] * (part.port in (21, 587))
+    if part.port == 587 and s.chance(0.4):  # STARTTLS hides the rest
+        said = [*web.secure(s, part, 150, "00").said]
     return Payload(service, said, name, server_first=service in _GREETING)
 
 

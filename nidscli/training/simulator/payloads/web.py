@@ -108,6 +108,17 @@ def app_content(s: Stage, part: Part) -> Payload:
     return replace(requests(part, rows), name=s.pick(names.bare, names.bare, names.known, names.unlisted))
 
 
+def secure_resolver(s: Stage, part: Part) -> Payload:
+    name = s.pick("dns.google", "mozilla.cloudflare-dns.com", "dns.quad9.net", None)
+    return replace(secure(s, part, 517, s.pick("h2", "h2", "h1")), name=lambda s: name)
+
+
+def overlay(s: Stage, part: Part) -> Payload:
+    """A VPN, Tor or a remote desktop, to an address that came with its settings."""
+    secured = secure(s, part, s.between(200, 520), "00", s.pick("private", "chain"))
+    return replace(secured, name=s.pick(names.bare, names.known, names.popular))
+
+
 def installer(s: Stage, part: Part) -> Payload:
     """A program that a person or an updater fetches."""
     by_hand, ending = s.chance(0.5), s.pick("exe", "exe", "msi", "zip", "cab", "deb", "bin")
@@ -144,8 +155,8 @@ def intranet_application(s: Stage, part: Part) -> Payload:
 
 def _implant_client(s: Stage) -> tuple[str | None, str]:
     agent = s.pick(BROWSER, BROWSER, _OLD_BROWSER, _OLD_BROWSER, "Mozilla/5.0", None, None, word(s), noise(s, 12))
-    if agent == BROWSER and s.chance(0.3):  # its author copied a browser's request
-        return agent, BROWSER_HEADERS + s.pick("", ",cookie", ",referer,cookie")
+    if agent == BROWSER and s.chance(0.4):  # its author copied a browser's request
+        return agent, BROWSER_HEADERS + s.pick("", ",cookie", ",referer,cookie", ",referer,x-requested-with")
     extras = {"accept": 0.5, "connection": 0.8, "cache-control": 0.5, "cookie": 0.25, "accept-encoding": 0.15}
     return agent, ",".join(["host", *["user-agent"] * bool(agent), *(n for n, p in extras.items() if s.chance(p))])
 
