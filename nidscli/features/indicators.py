@@ -188,6 +188,13 @@ INDICATORS = tuple(
             _NO_STANDING,
             _NOT_PEERING,
         ),
+        (
+            "slow_rhythm",
+            "calls to a server of no standing keep a rhythm for hours",
+            _count("channel_flows_12h", 5, 25),
+            Ramp({"channel_jitter_12h": 1}, 110, 30),
+            Ramp({"says_http": 1, "says_tls": 1, "server_private": -1, "name_known": -1, "name_hosted": -1}, 0, 1),
+        ),
         ("dynamic_server", "a connection goes to a name from dynamic DNS", _all_of("name_dynamic", "tcp"), _PUBLIC),
         (
             "odd_tunnelled_port",
@@ -201,7 +208,7 @@ INDICATORS = tuple(
             "the server types, and the client answers",
             _any_of("server_opens_with_text", "client_opens_with_text"),
             _ratio("server_after_pause", "client_after_pause", 1, 4),
-            _any_of("tcp"),
+            _NOT_PEERING,
         ),
         (
             "located_itself",

@@ -63,7 +63,9 @@ def by_source(title: str, outcomes: Sequence[Outcome]) -> Table:
 def whole_networks(outcomes: Sequence[Outcome]) -> Table:
     large = [each for each in outcomes if each.is_benign and each.benign_flows >= WHOLE_NETWORK_FLOWS]
     rows = [[each.name, f"{each.benign_flows:,}", ", ".join(each.findings) or "none"] for each in large]
-    return Table(title="False findings on whole networks, with the rules", columns=["Input", "Flows", "Findings"], rows=rows)
+    return Table(
+        title="False findings on whole networks, with the rules", columns=["Input", "Flows", "Findings"], rows=rows
+    )
 
 
 def cross_validated(network: Verdicts, trees: Verdicts | None) -> list[Table]:

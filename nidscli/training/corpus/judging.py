@@ -11,12 +11,12 @@ from nidscli.features.extraction import Features, protocol_features
 from nidscli.findings.grouping import Incident, find_incidents
 from nidscli.findings.rules import RULES
 from nidscli.findings.statements import join_statements
-from nidscli.store.memory import Store
 from nidscli.flows.labelled import WITHOUT_FLOWS, LabelledCapture
 from nidscli.flows.table import BENIGN, FlowTable
 from nidscli.robustness.pinned import pin, pinned_features
 from nidscli.scoring.decision import Decision
 from nidscli.scoring.scores import Scores
+from nidscli.store.memory import Store
 from nidscli.training.corpus.lookups import attacker_lookups
 from nidscli.training.detectors import Detector
 

@@ -21,15 +21,15 @@ _HOW_OFTEN = {
     implants.infection: 5,
     implants.stealer: 2,
     implants.reverse_shell: 1,
-    implants.beacon: 4,
+    implants.beacon: 5,
     implants.polling_implant: 2,
     implants.remote_shell: 3,
     implants.dead_controller: 1,
     implants.controller_list: 1,
     implants.generated_domains: 1,
     implants.spam: 1,
-    implants.dns_tunnel: 3,
-    implants.icmp_tunnel: 2,
+    implants.dns_tunnel: 4,
+    implants.icmp_tunnel: 3,
     implants.https_dns_tunnel: 1,
 }
 STORIES = tuple(story for story, times in _HOW_OFTEN.items() for _ in range(times))

@@ -16,7 +16,7 @@ def _controller(s: Stage) -> tuple[int, int]:
 def beacon(s: Stage) -> None:
     """A new connection for each check-in, and now and then a task."""
     (server, port), n = _controller(s), s.whole(8, 1000)
-    gap = s.pick(2, 3, 5, 5, 10, 15, 30, 30, 60, 60, s.between(1, 180), s.between(60, 2000))
+    gap = s.pick(2, 3, 5, 5, 10, 15, 30, 30, 60, 60, s.between(1, 180), s.between(60, 2000), s.between(600, 3600))
     if s.chance(0.1):  # an operator is typing; towards a neighbour, such a rate is a dashboard's
         server, gap = s.peer(1), s.between(0.03, 1)
     start = s.every(gap * SECOND, n, s.pick(0.005, 0.05, 0.2, 0.5))
@@ -182,21 +182,22 @@ def dns_tunnel(s: Stage) -> None:
         beat = Act(1, question, answer, spread, gap, s.pick(0.05, 1.5))
         s.hold(min(s.between(12, 10_000) * gap, 2 * HOUR), s.host, server, 53, beat, label="tunnel", protocol=UDP)
         return
-    n = s.whole(10, 2000)
+    n = s.whole(10, 3000)
     size, start = np.minimum(s.around(question, spread, n), 290), s.at_random(gap, n, s.pick(0.1, 1))
     size = np.where(s.some(s.pick(0, 0, 0.3, 0.6), n), s.between(40, 70), size)  # polls with nothing to send
     fate = s.pick(*[ANSWERED] * 7, IGNORED)
     s.talk(
         start, s.host, server, 53, Act(1, size, size + answer - question), label="tunnel", protocol=UDP, opening=fate
     )
-    if s.chance(0.3):
-        lookups(s, s.rng.uniform(0, start[-1], n // s.whole(3, 30) + 1), s.host, server)
+    if s.chance(0.5):  # the resolver serves the whole office
+        n = n // s.whole(1, 30) + 1
+        lookups(s, s.rng.uniform(0, start[-1], n), s.rng.choice([s.host, *s.inside(s.whole(1, 30) - 1)], n), server)
 
 
 def icmp_tunnel(s: Stage) -> None:
-    beat = Act(1, s.between(1, 900), s.between(1, 2500), s.between(0.3, 1.5), s.between(10, 2000), s.between(0.05, 2))
+    beat = Act(1, s.between(1, 900), s.between(1, 2500), s.between(0.3, 1.5), s.between(6, 2000), s.between(0.05, 2))
     s.hold(
-        s.between(15, 3000) * float(beat.pause) % (2 * HOUR),
+        s.between(15, 40_000) * float(beat.pause) % (2 * HOUR),
         s.host,
         s.peer(0.4),
         0,

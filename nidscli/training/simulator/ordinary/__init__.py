@@ -29,6 +29,7 @@ _HOW_OFTEN = {
     office.file_server: 1,
     machines.mirror: 1,
     internet.private_browsing: 2,
+    machines.metrics_scraping: 1,
     office.printing: 1,
     office.lone_remote_calls: 1,
     internet.intranet_scripts: 2,

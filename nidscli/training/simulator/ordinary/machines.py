@@ -26,7 +26,16 @@ def health_checks(s: Stage) -> None:
     down = np.where(
         (targets == targets[0]) & (targets[0] != targets[-1]) & s.chance(0.3), s.pick(IGNORED, REFUSED), ANSWERED
     )
-    s.talk(start, s.host, targets, port, request, opening=down, closing=s.pick(CLOSED, RESET))
+    s.talk(
+        start,
+        s.host,
+        targets,
+        port,
+        request,
+        opening=down,
+        closing=s.pick(CLOSED, RESET),
+        says=web.monitor if port in (80, 8080) or port > 6379 else None,
+    )
 
 
 def monitoring(s: Stage) -> None:
@@ -231,3 +240,11 @@ def mirror(s: Stage) -> None:
     commands = Act(s.whole(200, 4000) if n == 1 else s.whole(5, 20), 16, s.between(30, 300), 0.5, s.between(1, 200))
     start = s.at_random(s.between(300, 30 * SECOND), n, s.between(0.1, 1.5))
     s.talk(start, s.host, s.peer(0.6), port, commands, closing=s.pick(CLOSED, RESET))
+
+
+def metrics_scraping(s: Stage) -> None:
+    """One connection to each target, kept open, with the same request at each interval."""
+    scrape = Act(1, s.between(80, 300), s.between(300, 60_000), 0.02, s.pick(5, 10, 15, 30, 60) * SECOND, 0.01)
+    port, duration = s.pick(80, 8080, 9090, 9100, s.whole(1024, 20_000)), s.between(5 * MINUTE, 2 * HOUR)
+    for target in s.inside(s.whole(1, 15)):
+        s.hold(duration, s.host, target, port, scrape, says=web.monitor)

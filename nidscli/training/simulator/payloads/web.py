@@ -119,6 +119,15 @@ def overlay(s: Stage, part: Part) -> Payload:
     return replace(secured, name=s.pick(names.bare, names.known, names.popular))
 
 
+def monitor(s: Stage, part: Part) -> Payload:
+    headers = s.pick("host,user-agent,accept,accept-encoding,x-timeout", "host,user-agent,accept", "host,user-agent")
+    row = exchange(
+        s.pick("/metrics", "/healthz", "/", path(s, 2)), "Monitor/2.4", headers, s.pick("text", "json", None)
+    )
+    row["server_header_names"] = s.pick(_SERVED, "content-type,content-length")
+    return replace(requests(part, [row], most=120), name=s.pick(names.bare, names.bare, names.local))
+
+
 def installer(s: Stage, part: Part) -> Payload:
     """A program that a person or an updater fetches."""
     by_hand, ending = s.chance(0.5), s.pick("exe", "exe", "msi", "zip", "cab", "deb", "bin")
