@@ -29,7 +29,8 @@ models: models/default models/sage-transformer models/ccnn-bilstm
 
 .PHONY: models/default models/sage-transformer models/ccnn-bilstm
 models/default models/sage-transformer models/ccnn-bilstm: $(INSTALLED)
-	$(BIN)/nids train $(NIDS_DATA)/corpus/manifest.csv --config $@/recipe.toml --cross-validate --out $@ --force
+	$(BIN)/nids train $(NIDS_DATA)/corpus/manifest.csv $(NIDS_DATA)/networks/manifest.csv --seal-fold 4 \
+		--config $@/recipe.toml --cross-validate $(if $(findstring default,$@),,--no-trees) --cache .cache/training --out $@ --force
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -9,9 +9,10 @@ _CORPUS = {
     "hide_packets": 0.0,  # the augmented samples already do
     "balance": "none",  # and they are weighted
     # Heavy noise leaves no narrow cue worth learning, and only the broad ones carry over to other networks.
-    "noise": 0.9,
+    "simulated": 2.5,
+    "noise": 0.75,
     "boolean_noise": 0.63,
-    "mixup": 0.3,
+    "mixup": 0.25,
     "indicators": True,
     "boolean_scale": 0.35,
     "label_smoothing": 0.005,
@@ -29,7 +30,8 @@ _CORPUS = {
     "checks": 5,
 }
 _CORPUS_BY_ARCH: dict[str, dict[str, Any]] = {
-    "ah-eat": {"layers": 1, "width": 96, "host_dropout": 0.5, "eps": 2.0, "pgd_steps": 1, "adversarial_share": 0.25}
+    "ah-eat": {"layers": 1, "width": 96, "host_dropout": 0.5, "eps": 0.5, "pgd_steps": 1, "adversarial_share": 0.25},
+    "sage-transformer": {"layers": 1, "width": 96, "host_dropout": 0.5, "degree_encoding": False},
 }
 
 

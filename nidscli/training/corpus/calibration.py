@@ -9,20 +9,20 @@ from sklearn.linear_model import LogisticRegression
 
 from nidscli.findings.grouping import SUSPECT, find_incidents
 from nidscli.flows.table import BENIGN, UNKNOWN
-from nidscli.scoring.decision import Calibration, Decision, Infection, LeastEvidence
+from nidscli.scoring.decision import Calibration, Decision
 from nidscli.training.corpus.judging import Scored
 
 ALARM_BUDGET = 0.01  # false findings for each benign capture
-# How many attacks a false finding may have to find, to be worth it. Beyond the last, missed attacks are the worse fault.
-_ALARM_COSTS = (3, 4, 6, 8)
+# What a false finding costs, in attacks found. It never costs more than the last, since a miss is the worse fault.
+_ALARM_COSTS = (3, 4, 6)
 _THRESHOLDS = np.arange(2.0, 6.95, 0.05)  # as logits: scores from 0.88 to 0.999
-_BLUR = 0.4  # in logits: another run would have scored each capture a little differently
+_BLUR = 0.25  # in logits: another run would have scored each capture a little differently
 _FEWEST_OF_A_KIND = 5  # true and false incidents, below which a fit would be noise
 _UNCALIBRATED_THRESHOLD = 0.9
 _CLASS_FREEDOM = 1.0  # how far the classes' intercepts may part, though a class has few sources to speak for it
 WHOLE_NETWORK_FLOWS = 4000  # from this size on, every false finding counts, and not only the worst
 _SHOWN_BY_ONE_FLOW = ("botnet", "exfiltration", "lateral", "webattack")  # once its protocol is read
-_GATHER_FROM = 0.9
+_GATHER_FROM = 0.6
 
 # An incident at the lowest threshold.
 _CANDIDATE = np.dtype(
@@ -38,8 +38,8 @@ _CANDIDATE = np.dtype(
 
 
 def calibrate(scored: Sequence[Scored], classes: Sequence[str]) -> Decision:
-    least_evidence = {name: LeastEvidence() for name in classes if name in _SHOWN_BY_ONE_FLOW}
-    lenient = Decision(thresholds=dict.fromkeys(classes, SUSPECT), least_evidence=least_evidence)
+    shown = tuple(name for name in classes if name in _SHOWN_BY_ONE_FLOW)
+    lenient = Decision(thresholds=dict.fromkeys(classes, SUSPECT), shown_by_one_flow=shown)
     candidates = np.array([*_candidates(scored, classes, lenient)], _CANDIDATE)
     if min(candidates["is_true"].sum(), (~candidates["is_true"]).sum()) < _FEWEST_OF_A_KIND:
         return Decision.plain(classes, _UNCALIBRATED_THRESHOLD)
@@ -48,8 +48,8 @@ def calibrate(scored: Sequence[Scored], classes: Sequence[str]) -> Decision:
     return Decision(
         thresholds=dict(zip(classes, thresholds.tolist(), strict=True)),
         calibration=dict(zip(classes, _confidences(candidates, len(classes)), strict=True)),
-        least_evidence=least_evidence,
-        infection=Infection(gather_from=_GATHER_FROM),
+        shown_by_one_flow=shown,
+        gather_from=_GATHER_FROM,
     )
 
 
