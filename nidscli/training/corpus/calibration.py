@@ -13,8 +13,7 @@ from nidscli.scoring.decision import Calibration, Decision
 from nidscli.training.corpus.judging import Scored
 
 ALARM_BUDGET = 0.01  # false findings for each benign capture
-# What a false finding costs, in attacks found. It never costs more than the last, since a miss is the worse fault.
-_ALARM_COSTS = (3, 4, 6)
+_ALARM_COSTS = 3 * 1.4 ** np.arange(30)  # what a false finding may be held to cost, in attacks found
 _THRESHOLDS = np.arange(2.0, 6.95, 0.05)  # as logits: scores from 0.88 to 0.999
 _BLUR = 0.25  # in logits: another run would have scored each capture a little differently
 _FEWEST_OF_A_KIND = 5  # true and false incidents, below which a fit would be noise

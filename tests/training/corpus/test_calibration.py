@@ -32,20 +32,17 @@ def test_the_threshold_spends_the_alarm_budget_and_no_more(seed):
     assert 0 <= int(ALARM_BUDGET * BENIGN_CAPTURES) - counts.alarmed <= 1 and counts.found > 40
 
 
-@pytest.mark.parametrize(("quiet_captures", "confidence", "least_logit"), [(20, 0.3, 2.5), (0, 0.5, 3)])
-def test_an_unspent_budget_lowers_no_threshold_below_the_least_confidence(quiet_captures, confidence, least_logit):
+def test_one_class_with_false_alarms_does_not_raise_the_thresholds_of_the_others():
     rng = np.random.default_rng(0)
-    alarms_beside_attacks = [
-        replace(item, capture=replace(item.capture, attack_classes=("scan",)))
-        for item in beacons(rng.normal(2, 1, 50), None)
-    ]
-    quiet = beacons([-5] * quiet_captures, None)
-    decision = calibrate(alarms_beside_attacks + quiet + beacons(rng.normal(5, 1, 50), "botnet"), CLASSES)
-    line, threshold = decision.calibration["botnet"], decision.thresholds["botnet"]
-    assert expit(line.slope * np.log(threshold / (1 - threshold)) + line.intercept) == pytest.approx(
-        confidence, abs=0.01
-    )
-    assert expit(least_logit) < threshold < expit(4)
+    decision = calibrate(beacons(rng.normal(3, 1, 50), None) + beacons(rng.normal(7, 1, 50), "botnet"), CLASSES)
+    assert decision.thresholds["botnet"] > expit(4.5) and decision.thresholds["scan"] == pytest.approx(expit(2), 1e-4)
+    assert decision.confidence("botnet", 3) < 0.1 and decision.confidence("botnet", 7) > 0.9
+
+
+def test_an_unspent_budget_lowers_no_threshold_below_the_least():
+    rng = np.random.default_rng(0)
+    items = beacons([0.2] * 20, None) + beacons(rng.normal(2, 1, 50), "botnet")
+    assert calibrate(items, CLASSES).thresholds["botnet"] == pytest.approx(expit(2), 1e-4)
 
 
 @pytest.mark.parametrize("false_alarms", [0, 2])
