@@ -16,6 +16,7 @@ import numpy as np
 from nidscli.features.context import channel_keys
 from nidscli.features.extraction import protocol_features
 from nidscli.features.orientation import began_at_server, turn
+from nidscli.findings.classes import CLASSES
 from nidscli.flows.content_order import hashed, row_hashes
 from nidscli.flows.labelled import LabelledCapture, is_attack
 from nidscli.flows.table import BENIGN, FIRST_SEEN, UNKNOWN, FlowTable, concatenate
@@ -34,7 +35,9 @@ from nidscli.training.splits import labels_of
 
 _MOST_FLOWS = 4000  # of one piece
 _SAMPLED_ATTACKS, _SAMPLED_OTHERS = 10, 20  # flows of one piece in the graph
-_COUNTED = {"scan", "dos", "ddos"}  # still plain to see in one direction, or in sampled packets
+_COUNTED = {
+    name for name, row in CLASSES.items() if row.pattern in ("probe", "flood")
+}  # still plain to see in one direction, or in sampled packets
 _FOLLOW_A_SCAN = {"bruteforce", "webattack", "lateral", "dos", "botnet"}
 _GOES_OUT = {
     "botnet": 1,

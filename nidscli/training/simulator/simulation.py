@@ -18,7 +18,7 @@ from nidscli.protocols.events import Events, schema
 from nidscli.training.simulator.conversation import ANSWERED, IGNORED, MIDSTREAM, SETTINGS
 from nidscli.training.simulator.payloads import dns
 from nidscli.training.simulator.payloads.usual import usual_speaker
-from nidscli.training.simulator.stage import EPOCH_MS, HOUR, SECOND, Act, Part, Payload, Said, Stage
+from nidscli.training.simulator.stage import EPOCH_MS, HOUR, SECOND, Act, FlowGroup, Payload, Said, Stage
 
 Story = Callable[[Stage], None]
 _MESSAGES = 8
@@ -108,7 +108,7 @@ def _played(
             return stage, payloads, names, table, places
 
 
-def _look_up(stage: Stage, part: Part, rows: np.ndarray, names: dict[int, str | None]) -> Payload:
+def _look_up(stage: Stage, part: FlowGroup, rows: np.ndarray, names: dict[int, str | None]) -> Payload:
     """Add the questions that lead to these flows of `part`."""
     start, client, server = (part.columns[name][rows] for name in (FIRST_SEEN, "src_ip", "dst_ip"))
     resolver, label = stage.resolver + (client == stage.resolver), BENIGN if part.label == BENIGN else UNKNOWN
@@ -124,7 +124,7 @@ def _look_up(stage: Stage, part: Part, rows: np.ndarray, names: dict[int, str | 
 
 def _transcribe(
     stage: Stage,
-    part: Part,
+    part: FlowGroup,
     payload: Payload,
     rows: np.ndarray,
     names: dict[int, str | None],
@@ -151,7 +151,7 @@ def _transcribe(
         transcripts[said.event_type].add(said.rows, np.arange(len(flows)) % len(said.rows), **columns)
 
 
-def _called(part: Part, payload: Payload, names: dict[int, str | None], by_address: bool) -> np.ndarray:
+def _called(part: FlowGroup, payload: Payload, names: dict[int, str | None], by_address: bool) -> np.ndarray:
     if payload.claimed:
         return np.resize(np.array(payload.claimed, object), len(part))
     servers, index = np.unique_inverse(part.columns["dst_ip"])
@@ -159,7 +159,7 @@ def _called(part: Part, payload: Payload, names: dict[int, str | None], by_addre
     return np.array(called, object)[index]
 
 
-def _body_sizes(part: Part, said: Said, flows: np.ndarray) -> dict[str, np.ndarray]:
+def _body_sizes(part: FlowGroup, said: Said, flows: np.ndarray) -> dict[str, np.ndarray]:
     last = np.flatnonzero(part.script[:, :, 0].any(axis=0))[-1]
     sent, received = part.script[flows, last, 1], part.script[flows, last, 2]
     has_body = {
@@ -172,7 +172,7 @@ def _body_sizes(part: Part, said: Said, flows: np.ndarray) -> dict[str, np.ndarr
     }
 
 
-def _dialogues(stage: Stage, part: Part, payload: Payload, opening: np.ndarray) -> dict[str, np.ndarray]:
+def _dialogues(stage: Stage, part: FlowGroup, payload: Payload, opening: np.ndarray) -> dict[str, np.ndarray]:
     """The first messages, and who speaks after a pause, as the script has them."""
     rounds, up, down, spread, pause = np.moveaxis(part.script[:, :, :5], 2, 0)
     act = (np.arange(_MESSAGES // 2)[:, None] >= rounds.astype(int).cumsum(axis=1)[:, None, :]).sum(axis=2)

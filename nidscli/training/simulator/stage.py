@@ -64,7 +64,7 @@ class Payload:
 
 
 @dataclass(frozen=True)
-class Part:
+class FlowGroup:
     """The flows of one call to `talk`."""
 
     columns: dict[str, np.ndarray]
@@ -91,7 +91,7 @@ class Part:
         return self.script[:, played[-1] if len(played) else 0, 0]
 
 
-Speaker = Callable[["Stage", Part], Payload]
+Speaker = Callable[["Stage", FlowGroup], Payload]
 
 
 class Stage:
@@ -107,7 +107,7 @@ class Stage:
         self._segment = self.pick(1460, 1460, 1448, 1380, self.between(3000, 30_000))  # the last: offloaded
         self._acking = rng.uniform(0.1, 1)
         self._rtt = self.between(0.1, 4), self.between(6, 250)
-        self.parts: list[Part] = []
+        self.parts: list[FlowGroup] = []
 
     def chance(self, probability: float) -> bool:
         return self.rng.random() < probability
@@ -208,7 +208,7 @@ class Stage:
             FIRST_SEEN: EPOCH_MS + np.asarray(start),
         }
         columns = {name: np.full(count, value, np.int64) for name, value in ends.items()}
-        self.parts.append(Part(columns, settings, script, label, says))
+        self.parts.append(FlowGroup(columns, settings, script, label, says))
 
     def hold(
         self,

@@ -8,7 +8,7 @@ from nidscli.training.corpus.calibration import ALARM_BUDGET, calibrate
 from nidscli.training.corpus.judging import judge, tally
 from tests.training.corpus.builders import CLASSES, beacon, scored
 
-BENIGN_CAPTURES = 150
+BENIGN_CAPTURES = 200  # so that the budget is two alarms
 
 
 def beacons(logits, attack_class):

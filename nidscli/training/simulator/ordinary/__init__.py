@@ -30,6 +30,7 @@ _HOW_OFTEN = {
     machines.mirror: 1,
     internet.private_browsing: 2,
     machines.metrics_scraping: 1,
+    machines.messenger: 4,
     office.printing: 1,
     office.lone_remote_calls: 1,
     internet.intranet_scripts: 2,

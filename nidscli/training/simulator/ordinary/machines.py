@@ -248,3 +248,13 @@ def metrics_scraping(s: Stage) -> None:
     port, duration = s.pick(80, 8080, 9090, 9100, s.whole(1024, 20_000)), s.between(5 * MINUTE, 2 * HOUR)
     for target in s.inside(s.whole(1, 15)):
         s.hold(duration, s.host, target, port, scrape, says=web.monitor)
+
+
+def messenger(s: Stage) -> None:
+    """Chat, calls and remote support keep a connection to an odd port alive, which is all that a shell's headers show."""
+    beat = Act(
+        1, s.between(2, 150), s.between(2, 300), s.pick(0, 0.5, 1.2), s.between(3, 100) * SECOND, s.pick(0.05, 1)
+    )
+    port = s.pick(s.whole(1024, 13_000), s.whole(1024, 65_000))
+    duration, says = s.between(2 * MINUTE, 3 * HOUR), services.vendor_protocol
+    s.hold(duration, s.host, s.peer(0.9), port, beat, Act(3, 200, 600, 1), says=says)

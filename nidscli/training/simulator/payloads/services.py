@@ -7,7 +7,7 @@ import numpy as np
 from nidscli.flows.table import TCP
 from nidscli.training.simulator.payloads import names, web
 from nidscli.training.simulator.payloads.names import noise, word
-from nidscli.training.simulator.stage import Part, Payload, Said, Speaker, Stage
+from nidscli.training.simulator.stage import FlowGroup, Payload, Said, Speaker, Stage
 
 Row = dict[str, object]
 # Those whose logins are read. In the others, such as RDP, the outcome is encrypted.
@@ -29,7 +29,7 @@ def _first_bytes(client: dict[str, float], server: dict[str, float]) -> dict[str
     return {f"{end}_{name}": side[name] for end, side in (("client", client), ("server", server)) for name in side}
 
 
-def unknown(s: Stage, part: Part) -> Payload:
+def unknown(s: Stage, part: FlowGroup) -> Payload:
     hostile = part.label == "botnet"
     kind = s.pick(_TEXT, _RANDOM, _RANDOM, _STRUCTURED) if hostile else s.pick(_TEXT, _RANDOM, *[_STRUCTURED] * 4)
     name = (names.controller if hostile else names.vendor)(s, part.is_inside)
@@ -39,24 +39,24 @@ def unknown(s: Stage, part: Part) -> Payload:
     )
 
 
-def peers(s: Stage, part: Part) -> Payload:
+def peers(s: Stage, part: FlowGroup) -> Payload:
     spoken = [Payload("bittorrent"), Payload("stun"), unknown(s, part), unknown(s, part)]
     if part.columns["protocol"][0] == TCP:
         spoken += [web.secure(s, part, s.between(100, 300), "00", "self-signed")]
     return replace(s.pick(*spoken), name=None)
 
 
-def vendor_protocol(s: Stage, part: Part) -> Payload:
+def vendor_protocol(s: Stage, part: FlowGroup) -> Payload:
     """Of a gadget, a game or a messenger, with its maker's servers."""
     name = s.pick(names.known, names.popular, names.rented, names.rented, names.unlisted)
     return replace(unknown(s, part), name=name)
 
 
-def print_job(s: Stage, part: Part) -> Payload:
+def print_job(s: Stage, part: FlowGroup) -> Payload:
     return Payload(None, first_bytes=_first_bytes(s.pick(_TEXT, _STRUCTURED), _TEXT))
 
 
-def typed_shell(s: Stage, part: Part) -> Payload:
+def typed_shell(s: Stage, part: FlowGroup) -> Payload:
     """The far end types, and the client answers."""
     name = s.pick(names.bare, names.controller(s, part.is_inside))
     return Payload(None, name=name, server_first=True, first_bytes=_first_bytes(_TEXT, _TEXT))
@@ -69,17 +69,17 @@ def _login(service: str, user: str, success: bool | None) -> Row:
     return row | {"cleartext": service in ("ftp", "telnet", "pop3", "imap", "smtp")}
 
 
-def _served(s: Stage, part: Part, service: str, *said: Said) -> Payload:
+def _served(s: Stage, part: FlowGroup, service: str, *said: Said) -> Payload:
     handshake = [s.between(21, 45), -s.between(21, 45), s.between(500, 1600), -s.between(700, 1100)]
     name = names.vendor(s, part.is_inside) if len(np.unique(part.columns["dst_ip"])) <= 8 else None
     return Payload(service, said, name, handshake=handshake * (service == "ssh"), server_first=service in _GREETING)
 
 
-def _remote_desktop(s: Stage, part: Part, *logins: Row) -> Payload:
+def _remote_desktop(s: Stage, part: FlowGroup, *logins: Row) -> Payload:
     return _served(s, part, "rdp", Said("login", logins, 1), *web.secure(s, part, 150, "00", "self-signed").said)
 
 
-def admitted(s: Stage, part: Part) -> Payload:
+def admitted(s: Stage, part: FlowGroup) -> Payload:
     """What is usual on the port; a person now and then mistypes a password first."""
     service = SERVICE_OF_PORT[part.port]
     if service == "rdp":
@@ -90,7 +90,7 @@ def admitted(s: Stage, part: Part) -> Payload:
     return _served(s, part, service, Said("login", rows))
 
 
-def refused(s: Stage, part: Part) -> Payload:
+def refused(s: Stage, part: FlowGroup) -> Payload:
     if (service := SERVICE_OF_PORT.get(part.port)) is None:
         return replace(unknown(s, part), name=None)
     users = [noise(s, 6) for _ in range(s.pick(1, 1, 5, 80))]
@@ -116,7 +116,7 @@ def _windows_login(s: Stage, ntlm: float) -> list[Said]:
     return [Said("login", [_login("smb" if s.chance(ntlm) else "kerberos", "user", True)])] * s.chance(0.8)
 
 
-def windows_routine(s: Stage, part: Part) -> Payload:
+def windows_routine(s: Stage, part: FlowGroup) -> Payload:
     """A desk with its domain controller, a file server or a printer."""
     if part.port == 135:
         return Payload(
@@ -145,7 +145,7 @@ def windows_routine(s: Stage, part: Part) -> Payload:
     return Payload("smb", [*said, *_windows_login(s, 0.3)], name=names.vendor(s, inside=True))
 
 
-def inventory(s: Stage, part: Part) -> Payload:
+def inventory(s: Stage, part: FlowGroup) -> Payload:
     """Monitoring reads through WMI or the service manager, and starts nothing."""
     if part.port == 135:
         return Payload("dcerpc", [_calls(_ACTIVATION), *_windows_login(s, 0.5)])
@@ -156,7 +156,7 @@ def inventory(s: Stage, part: Part) -> Payload:
 def remote_start(way: str) -> Speaker:
     """`way` is "service", "wmi", "winrm" or "listing"."""
 
-    def says(s: Stage, part: Part) -> Payload:
+    def says(s: Stage, part: FlowGroup) -> Payload:
         login, name = _windows_login(s, 0.6), s.pick(names.bare, names.local)
         if part.port == 5985:
             row: Row = {"method": "POST", "uri": "/wsman", "version": "1.1", "user_agent": "Microsoft WinRM Client"}
@@ -188,7 +188,7 @@ def remote_start(way: str) -> Speaker:
     return says
 
 
-def sent_file(s: Stage, part: Part) -> Payload:
+def sent_file(s: Stage, part: FlowGroup) -> Payload:
     """A letter, or a file stored by FTP. A stealer's mailbox is on some small domain."""
     stolen, service = part.label == "exfiltration", SERVICE_OF_PORT.get(part.port, "ftp-data")
     name = (
@@ -203,5 +203,5 @@ def sent_file(s: Stage, part: Part) -> Payload:
     return Payload(service, said, name, server_first=service in _GREETING)
 
 
-def fetched_file(s: Stage, part: Part) -> Payload:
+def fetched_file(s: Stage, part: FlowGroup) -> Payload:
     return Payload("ftp-data")

@@ -2,12 +2,12 @@
 
 from nidscli.flows.table import ICMP, TCP, UDP
 from nidscli.training.simulator.payloads import dns, services, web, web_attacks
-from nidscli.training.simulator.stage import Part, Payload, Speaker, Stage
+from nidscli.training.simulator.stage import FlowGroup, Payload, Speaker, Stage
 
 _WEB_PORTS = (80, 8080, 3128, 9100, 9182, 9200)
 
 
-def usual_speaker(s: Stage, part: Part) -> Speaker:
+def usual_speaker(s: Stage, part: FlowGroup) -> Speaker:
     protocol, port, label = part.columns["protocol"][0], part.port, part.label
     is_web = protocol == TCP and port in (*_WEB_PORTS, *web.TLS_PORTS)
     if protocol == ICMP or (label in ("scan", "dos", "ddos") and not is_web):
@@ -31,10 +31,10 @@ def usual_speaker(s: Stage, part: Part) -> Speaker:
     return services.unknown
 
 
-def _nameless(s: Stage, part: Part) -> Payload:
+def _nameless(s: Stage, part: FlowGroup) -> Payload:
     return Payload(None, first_bytes=services.unknown(s, part).first_bytes)
 
 
-def _quic(s: Stage, part: Part) -> Payload:
+def _quic(s: Stage, part: FlowGroup) -> Payload:
     secure = web.browser(s, part)
     return Payload("quic", secure.said, secure.name)

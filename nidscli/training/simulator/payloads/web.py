@@ -7,7 +7,7 @@ import numpy as np
 
 from nidscli.training.simulator.payloads import names
 from nidscli.training.simulator.payloads.names import BASE64, HEX, noise, word
-from nidscli.training.simulator.stage import EPOCH_MS, HOUR, Part, Payload, Said, Stage
+from nidscli.training.simulator.stage import EPOCH_MS, HOUR, FlowGroup, Payload, Said, Stage
 
 Row = dict[str, object]
 TLS_PORTS = (443, 8443, 993, 995, 465, 5223, 5228, 8883)
@@ -40,7 +40,7 @@ def posted(row: Row, kind: str, body: str | None = None, claimed: str | None = N
     return row | sent | {"method": "POST", "client_header_names": headers}
 
 
-def requests(part: Part, rows: list[Row], most: int = _MOST_REQUESTS) -> Payload:
+def requests(part: FlowGroup, rows: list[Row], most: int = _MOST_REQUESTS) -> Payload:
     return Payload("http", [Said("http", rows, np.minimum(part.rounds, most))])
 
 
@@ -59,14 +59,14 @@ def page_request(s: Stage) -> Row:
     return row
 
 
-def browser(s: Stage, part: Part) -> Payload:
+def browser(s: Stage, part: FlowGroup) -> Payload:
     name = names.vendor(s, inside=True) if part.is_inside else names.site
     if part.port in TLS_PORTS:
         return replace(secure(s, part, hello=s.pick(517, 517, 1800), alpn="h2"), name=name)
     return replace(requests(part, [page_request(s) for _ in range(min(3 * len(part), 40))]), name=name)
 
 
-def application(s: Stage, part: Part) -> Payload:
+def application(s: Stage, part: FlowGroup) -> Payload:
     """An updater, an agent or a device."""
     name = names.vendor(s, part.is_inside)
     if part.port in TLS_PORTS:
@@ -89,7 +89,7 @@ def application(s: Stage, part: Part) -> Payload:
     return replace(requests(part, rows), name=name)
 
 
-def device(s: Stage, part: Part) -> Payload:
+def device(s: Stage, part: FlowGroup) -> Payload:
     """A gadget's small client, which names no server in its hello and trusts its maker's own certificates."""
     name = s.pick(names.known, names.known, names.popular, names.rented, names.unlisted)
     if part.port not in (80, 8080):
@@ -100,7 +100,7 @@ def device(s: Stage, part: Part) -> Payload:
     return replace(application(s, part), name=name)
 
 
-def app_content(s: Stage, part: Part) -> Payload:
+def app_content(s: Stage, part: FlowGroup) -> Payload:
     """A phone's app fetches pictures and lists, often from addresses that its own servers gave it."""
     agent, headers = s.pick((None, "host,connection,x-client"), ("App/3.1", "host,user-agent,accept-encoding,range"))
     rows = [page_request(s) | {"user_agent": agent, "client_header_names": headers, "referrer": None} for _ in range(9)]
@@ -108,18 +108,18 @@ def app_content(s: Stage, part: Part) -> Payload:
     return replace(requests(part, rows), name=s.pick(names.bare, names.bare, names.known, names.unlisted))
 
 
-def secure_resolver(s: Stage, part: Part) -> Payload:
+def secure_resolver(s: Stage, part: FlowGroup) -> Payload:
     name = s.pick("dns.google", "mozilla.cloudflare-dns.com", "dns.quad9.net", None)
     return replace(secure(s, part, 517, s.pick("h2", "h2", "h1")), name=lambda s: name)
 
 
-def overlay(s: Stage, part: Part) -> Payload:
+def overlay(s: Stage, part: FlowGroup) -> Payload:
     """A VPN, Tor or a remote desktop, to an address that came with its settings."""
     secured = secure(s, part, s.between(200, 520), "00", s.pick("private", "chain"))
     return replace(secured, name=s.pick(names.bare, names.known, names.popular))
 
 
-def monitor(s: Stage, part: Part) -> Payload:
+def monitor(s: Stage, part: FlowGroup) -> Payload:
     headers = s.pick("host,user-agent,accept,accept-encoding,x-timeout", "host,user-agent,accept", "host,user-agent")
     row = exchange(
         s.pick("/metrics", "/healthz", "/", path(s, 2)), "Monitor/2.4", headers, s.pick("text", "json", None)
@@ -128,7 +128,7 @@ def monitor(s: Stage, part: Part) -> Payload:
     return replace(requests(part, [row], most=120), name=s.pick(names.bare, names.bare, names.local))
 
 
-def installer(s: Stage, part: Part) -> Payload:
+def installer(s: Stage, part: FlowGroup) -> Payload:
     """A program that a person or an updater fetches."""
     by_hand, ending = s.chance(0.5), s.pick("exe", "exe", "msi", "zip", "cab", "deb", "bin")
     kind = {"exe": "pe", "msi": "ole", "deb": "archive", "bin": "binary"}.get(ending, ending)
@@ -147,7 +147,7 @@ def installer(s: Stage, part: Part) -> Payload:
     return replace(requests(part, [row | {"response_content_type": "application/octet-stream"}]), name=name)
 
 
-def intranet_application(s: Stage, part: Part) -> Payload:
+def intranet_application(s: Stage, part: FlowGroup) -> Payload:
     """A browser at a site's own scripts, with forms, logins and errors, and nothing hostile in them."""
     rows = []
     for _ in range(12):
@@ -170,7 +170,7 @@ def _implant_client(s: Stage) -> tuple[str | None, str]:
     return agent, ",".join(["host", *["user-agent"] * bool(agent), *(n for n, p in extras.items() if s.chance(p))])
 
 
-def implant(s: Stage, part: Part) -> Payload:
+def implant(s: Stage, part: FlowGroup) -> Payload:
     name = names.controller(s, part.is_inside)
     claimed = [names.popular(s)] if name is names.bare and s.chance(0.12) else []
     if part.port in TLS_PORTS or (part.port not in (80, 8080) and s.chance(0.5)):
@@ -198,7 +198,7 @@ def implant(s: Stage, part: Part) -> Payload:
     return replace(requests(part, rows), name=name, claimed=claimed)
 
 
-def malware_download(s: Stage, part: Part) -> Payload:
+def malware_download(s: Stage, part: FlowGroup) -> Payload:
     agent, headers = s.pick(_implant_client(s), _implant_client(s), ("Wget/1.20", "user-agent,accept,host,connection"))
     uri = s.pick(path(s, 2), f"/{noise(s, s.whole(1, 10), BASE64)}") + s.pick(
         ".exe", ".exe", ".dll", ".bin", ".png", ""
@@ -210,12 +210,12 @@ def malware_download(s: Stage, part: Part) -> Payload:
     return replace(requests(part, [row]), name=names.controller(s, part.is_inside))
 
 
-def address_check(s: Stage, part: Part) -> Payload:
+def address_check(s: Stage, part: FlowGroup) -> Payload:
     row, site = exchange("/", *_implant_client(s), "text"), s.pick(*names.ADDRESS_CHECKS)
     return replace(requests(part, [row]), name=lambda s: site)
 
 
-def through_proxy(s: Stage, part: Part) -> Payload:
+def through_proxy(s: Stage, part: FlowGroup) -> Payload:
     """A browser's tunnels, or an implant's requests."""
     if part.label == "botnet":
         plain = implant(s, replace(part, columns=part.columns | {"dst_port": np.full(len(part), 80)}))
@@ -225,7 +225,7 @@ def through_proxy(s: Stage, part: Part) -> Payload:
     return Payload("http", [Said("http", [row]), *secure(s, part, 517, "h2").said], claimed=sites)
 
 
-def secure(s: Stage, part: Part, hello: float, alpn: str, certificate: str = "chain") -> Payload:
+def secure(s: Stage, part: FlowGroup, hello: float, alpn: str, certificate: str = "chain") -> Payload:
     row: Row = {"service": "tls", "ja4": f"t13d1516{alpn}_{noise(s, 12, HEX)}"}
     flight = s.between(800, 1600) if certificate == "self-signed" else s.between(2500, 6000)
     if s.chance(0.5 if certificate == "chain" else 0.75):  # before TLS 1.3, the certificate can be read

@@ -17,7 +17,7 @@ from nidscli.training.simulator.payloads.web import (
     posted,
     requests,
 )
-from nidscli.training.simulator.stage import Part, Payload, Said, Stage
+from nidscli.training.simulator.stage import FlowGroup, Payload, Said, Stage
 
 _INJECTIONS = (
     (
@@ -53,13 +53,13 @@ def _injected(s: Stage, client: tuple[str, str], target: str, kinds: tuple[str, 
     return row | ({"user_agent": text} if place == "agent" else {"uri": f"{target}?id={quote(text)}"})
 
 
-def _served(s: Stage, part: Part, rows: list[Row], most: int = 12) -> Payload:
+def _served(s: Stage, part: FlowGroup, rows: list[Row], most: int = 12) -> Payload:
     if part.port in TLS_PORTS:
         return application(s, part)
     return replace(requests(part, rows, most), name=s.pick(names.bare, names.bare, names.local, names.unlisted))
 
 
-def scanner(s: Stage, part: Part) -> Payload:
+def scanner(s: Stage, part: FlowGroup) -> Payload:
     client, injecting, target = _client(s, 0.1), s.pick(0, 0, 0.2, 0.9, 1), path(s, 2) + s.pick(".php", ".asp", "")
     kinds, missing = s.pick(_INJECTIONS[0], _INJECTIONS[0], sum(_INJECTIONS, ())), s.pick(*[404] * 6, 403, 302)
 
@@ -71,7 +71,7 @@ def scanner(s: Stage, part: Part) -> Payload:
     return _served(s, part, rows, most=60)
 
 
-def exploit(s: Stage, part: Part) -> Payload:
+def exploit(s: Stage, part: FlowGroup) -> Payload:
     """A few crafted requests, among those for the page that they attack."""
     client, target = _client(s, 0.5), path(s) + s.pick(".php", ".php", ".jsp", ".action", "/")
     kinds, place = s.pick(*_INJECTIONS), s.pick("uri", "uri", "uri", "body", "body", "agent")
@@ -83,7 +83,7 @@ def exploit(s: Stage, part: Part) -> Payload:
     return _served(s, part, rows + beside)
 
 
-def web_shell(s: Stage, part: Part) -> Payload:
+def web_shell(s: Stage, part: FlowGroup) -> Payload:
     client, shell = _client(s, 0.25), path(s, 2) + s.pick(".php", ".jsp", ".aspx")
     bodies = (
         noise(s, 400, BASE64),
@@ -96,7 +96,7 @@ def web_shell(s: Stage, part: Part) -> Payload:
     return _served(s, part, [posted(row, "text", s.pick(*bodies), _FORM)])
 
 
-def login_guesses(s: Stage, part: Part) -> Payload:
+def login_guesses(s: Stage, part: FlowGroup) -> Payload:
     client, target = _client(s, 0.1), s.pick("/login", "/login.php", "/wp-login.php", path(s))
     if s.chance(0.4):
         row = exchange(target, client[0], client[1] + ",authorization", "html", 401)
@@ -107,7 +107,7 @@ def login_guesses(s: Stage, part: Part) -> Payload:
     return _served(s, part, [posted(row, "text", f"user=admin&password={noise(s, 8)}", _FORM)])
 
 
-def flood(s: Stage, part: Part) -> Payload:
+def flood(s: Stage, part: FlowGroup) -> Payload:
     client, varied = _client(s, 0.1), s.chance(0.5)
     rows = [exchange("/" + f"?{noise(s, 8, BASE64)}" * varied, *client, "html") for _ in range(100 if varied else 1)]
     if not part.script[:, :, 2].any():  # the requests never end
