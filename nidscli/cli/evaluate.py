@@ -80,10 +80,12 @@ def evaluate(
             [*dataset.notes, *cautions(scorer, dataset)],
         )
         if html:
-            from nidscli.report.evaluation_page import evaluation_page
+            from nidscli.report.evaluation_page import EMBEDDED_FLOWS, evaluation_page
+            from nidscli.training.evaluation import sample_embeddings
 
             progress("Drawing the plots", 0, None)
-            save_page(evaluation_page(document, predictions, scorer, dataset), html)
+            embeddings = sample_embeddings(scorer, dataset, EMBEDDED_FLOWS)
+            save_page(evaluation_page(document, predictions, embeddings, dataset.names, description.card.history), html)
     if scorer.runtime.fallback:
         warn(scorer.runtime.fallback)
     show(document, output_format, print_evaluation)

@@ -1,1 +1,1 @@
-"""What a flow and its surroundings look like; one definition for train, scan and attack."""
+"""What a flow and its context look like; one definition for train, scan and attack."""

@@ -174,13 +174,13 @@ def code_sums(
 
 @lean_kernel
 def code_tally(
-    values: np.ndarray, low: np.ndarray, high: np.ndarray, tally: np.ndarray, own: bool, codes: np.ndarray
+    values: np.ndarray, low: np.ndarray, high: np.ndarray, tally: np.ndarray, share_alike: bool, codes: np.ndarray
 ) -> None:
-    """How many distinct values each window holds or, with `own`, the share like the flow's. `tally` starts as zeros."""
+    """How many distinct values each window holds, or else the share like the flow's. `tally` starts as zeros."""
     first = last = distinct = 0
     for at in range(len(low)):
         if high[at] - low[at] == 1:  # nearly every window of a spoofed flood
-            codes[at] = 0 if own else _log_code(1)
+            codes[at] = 0 if share_alike else _log_code(1)
             continue
         while first < min(low[at], last):
             tally[values[first]] -= 1
@@ -191,7 +191,7 @@ def code_tally(
             distinct += tally[values[last]] == 0
             tally[values[last]] += 1
             last += 1
-        if own:
+        if share_alike:
             share = np.float64(np.float32(255) * np.float32(tally[values[at]] - 1)) / (high[at] - low[at])
             codes[at] = int(share + 0.5)
         else:

@@ -12,25 +12,24 @@ from nidscli.report.model_grids import classes_grid, figure, scores_grid
 from nidscli.report.pages import render_page
 from nidscli.report.plots import COLOURS, INK, as_image, new_plot
 from nidscli.scoring.card import Fine, History
-from nidscli.scoring.scorer import Scorer
 from nidscli.text import printable
-from nidscli.training.dataset import Dataset
-from nidscli.training.evaluation import Embeddings, sample_embeddings
+from nidscli.training.evaluation import Embeddings
 from nidscli.training.metrics import Predictions
 
-_EMBEDDED_FLOWS, _FEWEST_EMBEDDED = 1200, 5
+EMBEDDED_FLOWS, _FEWEST_EMBEDDED = 1200, 5
 _MOST_NUMBERED_CLASSES = 16
 _LONGEST_NAME = 24
 _MARKERS = "os^Dv"
 
 
-def evaluation_page(document: EvaluateDocument, predictions: Predictions, scorer: Scorer, dataset: Dataset) -> str:
-    embeddings = sample_embeddings(scorer, dataset, _EMBEDDED_FLOWS)
+def evaluation_page(
+    document: EvaluateDocument, predictions: Predictions, embeddings: Embeddings, names: Sequence[str], history: History
+) -> str:
     plots = {
         "Confusion matrix": _confusion(document.fine),
-        "t-SNE of the embeddings, with classes sampled evenly": _embeddings(embeddings, dataset.names),
+        "t-SNE of the embeddings, with classes sampled evenly": _embeddings(embeddings, names),
         **_curves(document, predictions),
-        **_training(scorer.description.card.history),
+        **_training(history),
     }
     return render_page(
         "evaluation.html",

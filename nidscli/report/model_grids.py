@@ -24,8 +24,8 @@ def scores_grid(title: str, metrics: Metrics, baselines: Mapping[str, Metrics]) 
 def classes_grid(metrics: Metrics, trees: Metrics | None = None) -> Grid:
     header = ["class", "flows", "precision", "recall", "F1", *(["F1 of the trees"] if trees else [])]
     rows = []
-    for name, own in metrics.fine.by_class.items():
-        rows.append([name, f"{own.flows:,}", *map(figure, (own.precision, own.recall, own.f1))])
+    for name, figures in metrics.fine.by_class.items():
+        rows.append([name, f"{figures.flows:,}", *map(figure, (figures.precision, figures.recall, figures.f1))])
         if trees:
             rows[-1].append(figure(theirs.f1 if (theirs := trees.fine.by_class.get(name)) else None))
     return Grid("By class", header, rows)

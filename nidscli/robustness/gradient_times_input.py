@@ -14,7 +14,7 @@ from nidscli.flows.table import BENIGN
 from nidscli.networks.base import GraphBatch, Network
 from nidscli.robustness.batches import batches
 from nidscli.robustness.gradients import gradient_at
-from nidscli.robustness.results import Reliance, rate
+from nidscli.robustness.results import Attribution, rate
 from nidscli.robustness.spaces import Perturbed
 from nidscli.robustness.truth import Truth
 from nidscli.robustness.worst_case import Judge
@@ -28,7 +28,7 @@ _NOT_THE_SENDERS = ("log_dst2src", "server_", "has_")
 
 def gradient_times_input(
     network: Network, parts: Sequence[Features], decision: Decision, classes: Sequence[str]
-) -> tuple[list[Reliance], float | None]:
+) -> tuple[list[Attribution], float | None]:
     """The features, most leaned on first, and the share of detected attack flows whose gradient is zero."""
     judge, truth = Judge(network, decision, classes), Truth([features.table for features in parts])
     totals = {name: np.zeros(network.encoder.width) for name in truth.classes if name != BENIGN}
@@ -52,7 +52,7 @@ def gradient_times_input(
     movable = {feature.name for feature in DERIVED if not feature.name.startswith(_NOT_THE_SENDERS)}
     movable |= {PREFIX + name for name in (own.numbers if own else ())}
     features = [
-        Reliance(
+        Attribution(
             feature=name,
             meaning=_MEANINGS.get(name, f"the dataset's column {name.removeprefix(PREFIX)}"),
             share=share,

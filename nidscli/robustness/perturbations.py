@@ -13,7 +13,7 @@ from nidscli.features.catalog import FLOW_FIELDS
 from nidscli.flows.table import ACTIVE_TIMEOUT_MS, FIRST_SEEN, IDLE_TIMEOUT_MS, LAST_SEEN, MISSING, FlowTable
 
 # The columns of an array of amounts. Each is a whole number that is not negative.
-MOVES = (
+PERTURBATIONS = (
     "filler",  # more packets, as small as the flow's smallest
     "pad_small",  # bytes added to the smallest packet, and fewer to larger ones
     "pad_large",  # bytes added to the largest packet, and fewer to smaller ones
@@ -22,7 +22,7 @@ MOVES = (
     "pace",  # milliseconds moved from the longest gap to the short ones
     "push",  # more packets that carry PSH, in a flow that has some
 )
-FILLER, PAD_SMALL, PAD_LARGE, STRETCH, PAUSE, PACE, PUSH = range(len(MOVES))
+FILLER, PAD_SMALL, PAD_LARGE, STRETCH, PAUSE, PACE, PUSH = range(len(PERTURBATIONS))
 
 MTU = 1500
 _BARE_PACKET = 60  # headers alone: legal over both versions of IP
@@ -44,7 +44,7 @@ def totals(flow: np.ndarray) -> dict[str, np.ndarray]:
     return {"bytes": sent[:, _BYTES], "packets": sent[:, _PACKETS], "milliseconds": flow[:, _DURATION]}
 
 
-def move_scales(flow: np.ndarray) -> np.ndarray:
+def perturbation_scales(flow: np.ndarray) -> np.ndarray:
     """For each flow and move, the amount that about doubles the measurement that the move acts on."""
     sent = _senders_side(flow)
     duration, packets = flow[:, _DURATION], np.fmax(sent[:, _PACKETS], 1)
@@ -54,7 +54,7 @@ def move_scales(flow: np.ndarray) -> np.ndarray:
     return np.nan_to_num(np.stack(measured, axis=1)) + 1
 
 
-def apply_moves(flow: np.ndarray, amounts: np.ndarray, *, peer_waits: bool = False) -> np.ndarray:
+def perturb_fields(flow: np.ndarray, amounts: np.ndarray, *, peer_waits: bool = False) -> np.ndarray:
     """`flow` (FLOW_FIELDS, NaN where missing) after the sender's moves, each cut down to what the flow allows.
 
     The other end's measurements stay as they are, unless `peer_waits` lets the sender's delays widen its gaps too.

@@ -142,7 +142,7 @@ class TrafficPoint(Outcome):
         return None if self.evasion_rate is None else 1 - self.evasion_rate
 
 
-class Reliance(BaseModel, frozen=True):
+class Attribution(BaseModel, frozen=True):
     """One feature's part in the verdicts on detected attack flows."""
 
     feature: str
@@ -156,7 +156,7 @@ class Assessment(CurvePoint):
 
     curve: list[CurvePoint]
     traffic: list[TrafficPoint] = Field(description="The checks that are not bounded by eps.")
-    features: list[Reliance] = Field(description="Those that the model leans on most.")
+    features: list[Attribution] = Field(description="Those that the model leans on most.")
     zero_gradient_share: float | None = Field(description="Of the detected attack flows.")
     labelled: bool = Field(description="False if the model's own verdicts stood in for the truth of some input.")
     warnings: list[str] = Field(description="Reasons to doubt the figures.")

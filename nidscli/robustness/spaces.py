@@ -16,7 +16,7 @@ from nidscli.features.derived import derive
 from nidscli.features.own_columns import PREFIX
 from nidscli.networks.base import GraphBatch
 from nidscli.networks.encoder import Encoder
-from nidscli.robustness.perturbations import FILLER, MOVES, PAUSE, apply_moves, move_scales, totals
+from nidscli.robustness.perturbations import FILLER, PAUSE, PERTURBATIONS, perturb_fields, perturbation_scales, totals
 
 _FIRST_PROBE = 2.0  # times eps: about one standard deviation of a measurement's logarithm
 _FURTHEST = 12.0  # the logarithm of the largest amount, in a move's own scale
@@ -81,7 +81,7 @@ class ProtocolSpace:
         self._deviations = encoder.scale[: len(self._derived)]
         self._clean_flow = batch.flow[self.rows].cpu().numpy()
         self._clean_x = self._encode(self._clean_flow)
-        self._scales = move_scales(self._clean_flow)
+        self._scales = perturbation_scales(self._clean_flow)
         self._reach = np.full(self._scales.shape, min(_FIRST_PROBE * eps, _FURTHEST), np.float32)
         self._effects = np.zeros((*self._reach.shape, self._clean_x.shape[1]), np.float32)  # of each whole reach
         for probe in range(probes):
@@ -94,9 +94,9 @@ class ProtocolSpace:
 
     def fit(self, point: Tensor, priority: Tensor) -> Tensor:
         point = point.clamp(-1, 1)
-        order = priority[:, : len(MOVES)].argsort(dim=1, descending=True, stable=True).cpu().numpy()
+        order = priority[:, : len(PERTURBATIONS)].argsort(dim=1, descending=True, stable=True).cpu().numpy()
         used = _share_budget(self._shares(point), order, self._effects, self.eps)
-        point[:, : len(MOVES)] = torch.as_tensor(2 * used - 1)
+        point[:, : len(PERTURBATIONS)] = torch.as_tensor(2 * used - 1)
         return point
 
     def slope(self, gradient: Tensor) -> Tensor:
@@ -109,27 +109,27 @@ class ProtocolSpace:
         flow, change = (torch.as_tensor(array, device=self.x.device) for array in within)
         x = self.x.clone()
         x[self.rows, : len(self._derived)] += change
-        x[self.rows[:, None], self._own_columns] += point[:, len(MOVES) :] * self._own_eps
+        x[self.rows[:, None], self._own_columns] += point[:, len(PERTURBATIONS) :] * self._own_eps
         return Perturbed(x, self.flow.index_copy(0, self.rows, flow))
 
     def single_changes(self) -> list[Tensor]:
         """The points that make one move alone, as far as it reaches; then the one that moves only own columns."""
-        alone = torch.eye(len(MOVES) + 1, self.origin.shape[1], device=self.origin.device)
-        alone[-1, len(MOVES) :] = 1
+        alone = torch.eye(len(PERTURBATIONS) + 1, self.origin.shape[1], device=self.origin.device)
+        alone[-1, len(PERTURBATIONS) :] = 1
         return [(self.origin + 2 * change).clamp(max=1) for change in alone]
 
     def _probe(self, *, second_packet: bool) -> None:
         amounts = np.floor(np.maximum(self._scales * np.expm1(self._reach), 1))
         flows, moves = np.nonzero(self._reach)
-        alone = np.zeros((len(flows), len(MOVES)))
+        alone = np.zeros((len(flows), len(PERTURBATIONS)))
         alone[np.arange(len(flows)), moves] = amounts[flows, moves]
         before, before_x = self._clean_flow[flows], self._clean_x[flows]
         if second_packet:
             # A lone packet has no gap to widen. Where a second is within reach, delays are probed with it in place.
             lone = (totals(before)["packets"] == 1) & (self._reach[flows, FILLER] > 0) & (moves == PAUSE)
-            before[lone] = apply_moves(before[lone], np.eye(len(MOVES))[np.full(lone.sum(), FILLER)])
+            before[lone] = perturb_fields(before[lone], np.eye(len(PERTURBATIONS))[np.full(lone.sum(), FILLER)])
             before_x[lone] = self._encode(before[lone])
-        moved = apply_moves(before, alone)
+        moved = perturb_fields(before, alone)
         acts = (np.abs(moved - before) > 0).any(1)  # most attack flows are so short that most moves do nothing
         flows, moves = flows[acts], moves[acts]
 
@@ -149,7 +149,7 @@ class ProtocolSpace:
             if not len(waiting):
                 break
             # The hair's breadth keeps an amount of exactly one from being rounded down to none.
-            moved = apply_moves(flow[waiting], self._scales[waiting] * np.expm1(logarithms[waiting]) + 1e-3)
+            moved = perturb_fields(flow[waiting], self._scales[waiting] * np.expm1(logarithms[waiting]) + 1e-3)
             moved_by = self._encode(moved) - self._clean_x[waiting]
             largest = np.abs(moved_by).max(1, initial=0)
             inside = largest <= self.eps
@@ -159,7 +159,7 @@ class ProtocolSpace:
         return flow, change
 
     def _shares(self, point: Tensor) -> np.ndarray:
-        return (point[:, : len(MOVES)].cpu().numpy() + 1) / 2
+        return (point[:, : len(PERTURBATIONS)].cpu().numpy() + 1) / 2
 
     def _encode(self, flow: np.ndarray) -> np.ndarray:
         """The derived features in standard deviations. Only their differences are used, so no mean is taken off."""

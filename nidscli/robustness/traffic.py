@@ -126,14 +126,14 @@ def _ends(table: FlowTable, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, n
 
 
 def _move(table: FlowTable, rows: np.ndarray, by_move: dict[int, np.ndarray]) -> FlowTable:
-    amounts = np.zeros((len(rows), len(perturbations.MOVES)))
+    amounts = np.zeros((len(rows), len(perturbations.PERTURBATIONS)))
     for move, amount in by_move.items():
         amounts[:, move] = amount
     turned = began_at_server(table)
     table = turn(table, turned)
     flow = perturbations.read_fields(table.take(rows))
     return turn(
-        perturbations.add_to_fields(table, rows, perturbations.apply_moves(flow, amounts, peer_waits=True) - flow),
+        perturbations.add_to_fields(table, rows, perturbations.perturb_fields(flow, amounts, peer_waits=True) - flow),
         turned,
     )
 

@@ -65,8 +65,8 @@ def train_sampler(
     egan = Egan(x.shape[1], 1 + network.classes).to(x.device)
     if rare.any():
         steps = recipe.augmentation.egan_steps
-        variants = _adversarial_variants(x[rare], labels[rare], _train_surrogate(x, labels, egan.labels))
-        _train_gan(egan, torch.cat([x[rare], *variants]), labels[rare].repeat(1 + len(variants)), steps, progress)
+        examples = _adversarial_variants(x[rare], labels[rare], _train_surrogate(x, labels, egan.labels))
+        _train_gan(egan, torch.cat([x[rare], *examples]), labels[rare].repeat(1 + len(examples)), steps, progress)
     low, high = x.aminmax(dim=0)
     is_boolean = ((x == low) | (x == high)).all(0)
     share, paper = 1 - 1 / growth, recipe.network.paper

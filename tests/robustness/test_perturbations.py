@@ -8,12 +8,14 @@ ANSWER = measure([60, 900], [5, 25], 1)
 
 
 def moved(flow, **amounts):
-    return perturbations.apply_moves(flow, np.array([[amounts.get(name, 0) for name in perturbations.MOVES]], float))
+    return perturbations.perturb_fields(
+        flow, np.array([[amounts.get(name, 0) for name in perturbations.PERTURBATIONS]], float)
+    )
 
 
 def random_amounts(flow, largest):
     rng = np.random.default_rng(largest)
-    shape = len(flow), len(perturbations.MOVES)
+    shape = len(flow), len(perturbations.PERTURBATIONS)
     return largest ** rng.random(shape) * (rng.random(shape) < 0.6)
 
 
@@ -36,14 +38,16 @@ def test_a_move_gives_what_a_meter_measures_on_the_changed_packets(amounts, size
 
 def test_no_move_changes_nothing():
     flow = perturbations.read_fields(traffic_table()).astype(np.float32)
-    assert np.array_equal(perturbations.apply_moves(flow, np.zeros((len(flow), len(perturbations.MOVES)))), flow)
+    assert np.array_equal(
+        perturbations.perturb_fields(flow, np.zeros((len(flow), len(perturbations.PERTURBATIONS)))), flow
+    )
 
 
 @pytest.mark.parametrize("largest", [3, 100, 100_000])
 @pytest.mark.parametrize("peer_waits", [False, True])
 def test_flows_stay_valid_and_only_grow(largest, peer_waits):
     flow = perturbations.read_fields(traffic_table())
-    changed = perturbations.apply_moves(flow, random_amounts(flow, largest), peer_waits=peer_waits)
+    changed = perturbations.perturb_fields(flow, random_amounts(flow, largest), peer_waits=peer_waits)
     assert_valid(changed)
     assert (changed[:, :3] >= flow[:, :3]).all() and (changed[:, :3] > flow[:, :3]).any(0).all()
     peer = [index for index, name in enumerate(NAMES) if name.startswith("dst2src")]
@@ -53,7 +57,7 @@ def test_flows_stay_valid_and_only_grow(largest, peer_waits):
 def test_missing_fields_stay_missing():
     flow = perturbations.read_fields(like_netflow(traffic_table()))
     flow[::2, 0] = flow[::3, 1] = np.nan
-    changed = perturbations.apply_moves(flow, random_amounts(flow, 1000))
+    changed = perturbations.perturb_fields(flow, random_amounts(flow, 1000))
     assert np.array_equal(np.isnan(changed), np.isnan(flow))
     assert (changed[::3, 2] > flow[::3, 2]).any()
     assert_valid(changed)
@@ -73,7 +77,7 @@ def test_changed_fields_are_written_back_exactly():
     table = traffic_table()
     rows = np.arange(0, len(table), 3)
     expected = perturbations.read_fields(table)
-    change = perturbations.apply_moves(expected[rows], random_amounts(rows, 500)) - expected[rows]
+    change = perturbations.perturb_fields(expected[rows], random_amounts(rows, 500)) - expected[rows]
     expected[rows] += change
     assert perturbations.read_fields(perturbations.add_to_fields(table, rows, change)) == pytest.approx(
         expected, rel=1e-6

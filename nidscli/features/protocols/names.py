@@ -27,17 +27,19 @@ class Names:
         self.label = Texts(from_texts([domain.partition(".")[0] for domain in domains]), self.domain)
         self.subdomain = Texts(from_texts(below), texts.index)
 
-        own, above = hashes(domains), hashes(parents)
+        registered, above = hashes(domains), hashes(parents)
 
         def listed(list_name: ListName, *tried: np.ndarray) -> np.ndarray:
             return np.any([is_listed(list_name, some) for some in tried], axis=0)[self.domain]
 
-        self.dynamic = listed("dynamic", own, above)
-        self.popular = listed("popular", own) & ~self.dynamic
-        self.known = listed("known", own) & ~self.dynamic
+        self.dynamic = listed("dynamic", registered, above)
+        self.popular = listed("popular", registered) & ~self.dynamic
+        self.known = listed("known", registered) & ~self.dynamic
         has_owner_above = np.array(["." in parent for parent in parents])[self.domain]
-        self.hosted = listed("hosting", own, above) | (has_owner_above & listed("popular", above) & ~self.known)
-        self.address_check = listed("address_check", own) | is_listed("address_check", hashes(names))[texts.index]
+        self.hosted = listed("hosting", registered, above) | (has_owner_above & listed("popular", above) & ~self.known)
+        self.address_check = (
+            listed("address_check", registered) | is_listed("address_check", hashes(names))[texts.index]
+        )
         self.unlisted = self.present & ~self.local & ~self.known & (self.dynamic | ~self.hosted)
         endings = [domain.rpartition(".")[2] for domain in domains]
         novel = np.array([len(ending) > 2 and ending not in _LASTING_ENDINGS for ending in endings])

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from nidscli.findings.grouping import SUSPECT, find_incidents
 from nidscli.flows.table import BENIGN, UNKNOWN
 from nidscli.scoring.decision import Calibration, Decision
-from nidscli.training.corpus.judging import Scored
+from nidscli.training.corpus.judging import ScoredCapture
 
 ALARM_BUDGET = 0.01  # false findings for each benign capture
 _ALARM_COSTS = 3 * 1.4 ** np.arange(30)  # what a false finding may be held to cost, in attacks found
@@ -36,7 +36,7 @@ _CANDIDATE = np.dtype(
 )
 
 
-def calibrate(scored: Sequence[Scored], classes: Sequence[str]) -> Decision:
+def calibrate(scored: Sequence[ScoredCapture], classes: Sequence[str]) -> Decision:
     shown = tuple(name for name in classes if name in _SHOWN_BY_ONE_FLOW)
     lenient = Decision(thresholds=dict.fromkeys(classes, SUSPECT), shown_by_one_flow=shown)
     candidates = np.array([*_candidates(scored, classes, lenient)], _CANDIDATE)
@@ -52,7 +52,9 @@ def calibrate(scored: Sequence[Scored], classes: Sequence[str]) -> Decision:
     )
 
 
-def _candidates(scored: Sequence[Scored], classes: Sequence[str], lenient: Decision) -> Iterator[tuple[object, ...]]:
+def _candidates(
+    scored: Sequence[ScoredCapture], classes: Sequence[str], lenient: Decision
+) -> Iterator[tuple[object, ...]]:
     files = Counter((item.capture.source, item.capture.attack_class) for item in scored)
     for item in scored:
         capture, incidents = item.capture, find_incidents(item.features, item.scores, classes, lenient)

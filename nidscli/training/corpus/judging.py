@@ -24,7 +24,7 @@ _LOOKUP = "lookup"  # among a table's own columns, so that it stays with its flo
 
 
 @dataclass(frozen=True)
-class Scored:
+class ScoredCapture:
     """A capture, scored by a model that did not see its source."""
 
     capture: LabelledCapture
@@ -74,13 +74,13 @@ def judged_table(capture: LabelledCapture) -> FlowTable:
     return pin(table, protocol_features(capture.table, capture.events))
 
 
-def score_capture(detector: Detector, capture: LabelledCapture, view: FlowTable | None = None) -> Scored:
+def score_capture(detector: Detector, capture: LabelledCapture, view: FlowTable | None = None) -> ScoredCapture:
     """`view`, a changed `judged_table`, stands in for the capture's own."""
     features = pinned_features(judged_table(capture) if view is None else view)
-    return Scored(capture, features, detector(features))
+    return ScoredCapture(capture, features, detector(features))
 
 
-def judge(scored: Scored, classes: Sequence[str], decision: Decision, with_rules: bool = False) -> Outcome:
+def judge(scored: ScoredCapture, classes: Sequence[str], decision: Decision, with_rules: bool = False) -> Outcome:
     """`with_rules` is for a capture as it is, since the rules read its events."""
     capture, table = scored.capture, scored.features.table
     incidents = find_incidents(scored.features, scored.scores, classes, decision)

@@ -43,8 +43,8 @@ class _Transcript:
         columns = {name: np.concatenate(parts) for name, parts in self.columns.items()}
         flow, fields = columns.pop("flow"), schema(event_type)
         table = pa.Table.from_pylist(self.pool, fields).take(columns.pop("row"))
-        own = {"time_ms": flows[FIRST_SEEN][flow], "src_ip": as_addresses(flows.hosts).take(flows["src_ip"][flow])}
-        for name, values in (own | columns).items():
+        common = {"time_ms": flows[FIRST_SEEN][flow], "src_ip": as_addresses(flows.hosts).take(flows["src_ip"][flow])}
+        for name, values in (common | columns).items():
             cells = pa.FixedSizeListArray.from_arrays(values.ravel(), _MESSAGES) if name == "message_sizes" else values
             table = table.set_column(fields.get_field_index(name), name, pa.array(cells).cast(fields.field(name).type))
         if event_type == "tls":

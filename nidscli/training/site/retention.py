@@ -11,7 +11,7 @@ from nidscli.flows.labelled import LabelledCapture
 from nidscli.scoring.card import Table
 from nidscli.scoring.decision import Decision
 from nidscli.text import percent
-from nidscli.training.corpus.judging import Scored, judge
+from nidscli.training.corpus.judging import ScoredCapture, judge
 from nidscli.training.detectors import Detector
 from nidscli.training.simulator import attacks
 from nidscli.training.simulator.simulation import simulate
@@ -40,5 +40,5 @@ def retention_table(parent: Model, adapted: Model, count: int, rng: np.random.Ge
 
 def _found(model: Model, capture: LabelledCapture, features: Features) -> set[str]:
     detector, classes, decision = model
-    outcome = judge(Scored(capture, features, detector(features)), classes, decision)
+    outcome = judge(ScoredCapture(capture, features, detector(features)), classes, decision)
     return {attack.attack_class for attack in outcome.attacks if attack.found}

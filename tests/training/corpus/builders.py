@@ -2,7 +2,7 @@
 
 from nidscli.features.extraction import extract_features
 from nidscli.flows.labelled import LabelledCapture
-from nidscli.training.corpus.judging import Scored
+from nidscli.training.corpus.judging import ScoredCapture
 from tests.findings.builders import port_scan, scores_from_labels, sessions, table_of
 from tests.training.builders import save_table
 
@@ -44,7 +44,7 @@ def corpus(sources, fold=lambda net: None):
 def scored(flows, verdicts, attack_class=None, source="source"):
     """`verdicts` are the same flows, labelled as the detector sees them."""
     capture = capture_of(flows, attack_class, source)
-    return Scored(capture, extract_features(capture.table), scores_from_labels(table_of(verdicts), CLASSES))
+    return ScoredCapture(capture, extract_features(capture.table), scores_from_labels(table_of(verdicts), CLASSES))
 
 
 def save_manifest(folder, sources):

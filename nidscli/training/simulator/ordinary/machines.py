@@ -251,7 +251,7 @@ def metrics_scraping(s: Stage) -> None:
 
 
 def messenger(s: Stage) -> None:
-    """Chat, calls and remote support keep a connection to an odd port alive, which is all that a shell's headers show."""
+    """Chat and remote support keep a connection to an odd port alive, which is all that a shell's headers show."""
     beat = Act(
         1, s.between(2, 150), s.between(2, 300), s.pick(0, 0.5, 1.2), s.between(3, 100) * SECOND, s.pick(0.05, 1)
     )

@@ -72,8 +72,19 @@ def application(s: Stage, part: FlowGroup) -> Payload:
     if part.port in TLS_PORTS:
         certificate = "self-signed" if s.chance(0.5 if part.is_inside else 0.02) else s.pick(*["chain"] * 15, "private")
         return replace(secure(s, part, s.between(150, 600), s.pick("h2", "h1", "00"), certificate), name=name)
-    own = f"{word(s).title()}/{s.whole(1, 20)}.{s.whole(1, 9)}"
-    agent = s.pick(own, own, own, own, own, own, None, None, BROWSER, f"Mozilla/5.0 (compatible; {own})")
+    product = f"{word(s).title()}/{s.whole(1, 20)}.{s.whole(1, 9)}"
+    agent = s.pick(
+        product,
+        product,
+        product,
+        product,
+        product,
+        product,
+        None,
+        None,
+        BROWSER,
+        f"Mozilla/5.0 (compatible; {product})",
+    )
     extras = ("accept", "accept-encoding", "connection", "x-device", "if-modified-since", "cache-control")
     headers = ",".join(["host", *["user-agent"] * bool(agent), *(name for name in extras if s.chance(0.45))])
     posts, kind = s.chance(0.35), s.pick("json", "json", "xml", "xml", "text", "asn1", "gzip", "binary", None)
