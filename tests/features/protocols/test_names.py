@@ -22,7 +22,7 @@ def test_the_registered_domain_is_the_part_with_one_owner(name, domain):
         ("wikipedia.org.smithandsonsbakery.com", "unlisted"),
         ("xjwqpzkrbvt.ru", "unlisted random"),
         ("garden.duckdns.org", "unlisted dynamic hosted"),
-        ("gardenparty.github.io", "unlisted hosted"),
+        ("gardenparty.github.io", "hosted"),
         ("files.corp.local", "local"),
         ("printer", "local"),
     ],
