@@ -28,7 +28,7 @@ class AttackClass:
     title: str = "{name} on {targets}{service} from {sources}"
     severity: tuple[Severity, Severity] = ("medium", "medium")  # with the source outside the home network, and inside
     techniques: Callable[[Circumstances], list[str]] = lambda circumstances: []
-    deeds: tuple[str, str]  # what the source did, and what befell the target
+    timeline_phrases: tuple[str, str]  # what the source did, and what befell the target
     eve_category: str = "Potentially Bad Traffic"  # as in Suricata's classification.config
 
     # How its flows are grouped
@@ -59,7 +59,7 @@ _ROWS = [
         title="Scan of {targets}{service} from {sources}",
         severity=("low", "medium"),
         techniques=techniques.of_scan,
-        deeds=("scanned", "was scanned"),
+        timeline_phrases=("scanned", "was scanned"),
         eve_category="Detection of a Network Scan",
         pattern="probe",
         least_evidence=LeastEvidence(flows=8),
@@ -70,7 +70,7 @@ _ROWS = [
         title="Denial of service on {targets}{service} from {sources}",
         severity=("high", "high"),
         techniques=techniques.of_dos,
-        deeds=("flooded a host", "was flooded"),
+        timeline_phrases=("flooded a host", "was flooded"),
         eve_category=_FLOOD,
         pattern="flood",
         least_evidence=LeastEvidence(flows=30, packets=200),
@@ -81,7 +81,7 @@ _ROWS = [
         title="Flood on {targets}{service} from {sources}",
         severity=("high", "high"),
         techniques=techniques.of_ddos,
-        deeds=("took part in a flood", "was flooded"),
+        timeline_phrases=("took part in a flood", "was flooded"),
         eve_category=_FLOOD,
         pattern="flood",
         least_evidence=LeastEvidence(flows=30),
@@ -93,7 +93,7 @@ _ROWS = [
         title="Password guessing on {targets}{service} from {sources}",
         severity=("medium", "high"),
         techniques=lambda circumstances: ["T1110"],
-        deeds=("guessed passwords", "had its passwords tried"),
+        timeline_phrases=("guessed passwords", "had its passwords tried"),
         eve_category="Attempted User Privilege Gain",
         least_evidence=LeastEvidence(flows=8, packets=400),
         unfit_ports=_NO_LOGIN,
@@ -106,7 +106,7 @@ _ROWS = [
         title="Command and control from {sources} to {targets}{service}",
         severity=("high", "high"),
         techniques=techniques.of_channel,
-        deeds=("called a controller", "was called as a controller"),
+        timeline_phrases=("called a controller", "was called as a controller"),
         eve_category="Malware Command and Control Activity Detected",
         pattern="infection",
         least_evidence=LeastEvidence(flows=8, packets=25),
@@ -118,7 +118,7 @@ _ROWS = [
         title="Tunnel from {sources} to {targets}{service}",
         severity=("high", "high"),
         techniques=lambda circumstances: ["T1572", *techniques.of_channel(circumstances)],
-        deeds=("tunnelled out", "was the far end of a tunnel"),
+        timeline_phrases=("tunnelled out", "was the far end of a tunnel"),
         eve_category="Potential Corporate Privacy Violation",
         least_evidence=LeastEvidence(flows=8, packets=10),
         calls_out=True,
@@ -129,7 +129,7 @@ _ROWS = [
         title="Web attack on {targets}{service} from {sources}",
         severity=("medium", "high"),
         techniques=lambda circumstances: ["T1190"],
-        deeds=("attacked a web server", "was attacked over the web"),
+        timeline_phrases=("attacked a web server", "was attacked over the web"),
         eve_category="Web Application Attack",
         least_evidence=LeastEvidence(flows=8, packets=100),
         unfit_ports=(NO_PORT, *_ports("dns", "shell", "desktop", "ftp", "mail", "smb", "rpc", "directory")),
@@ -142,7 +142,7 @@ _ROWS = [
         title="Lateral movement from {sources} to {targets}{service}",
         severity=("high", "high"),
         techniques=techniques.of_remote_service,
-        deeds=("moved on to another host", "was reached from another host"),
+        timeline_phrases=("moved on to another host", "was reached from another host"),
         eve_category="Attempted Administrator Privilege Gain",
         least_evidence=LeastEvidence(flows=8, packets=10),
         unfit_ports=_NO_LOGIN,
@@ -154,7 +154,7 @@ _ROWS = [
         title="Exfiltration from {sources} to {targets}{service}",
         severity=("high", "high"),
         techniques=techniques.of_exfiltration,
-        deeds=("sent data out", "received stolen data"),
+        timeline_phrases=("sent data out", "received stolen data"),
         eve_category="Large Scale Information Leak",
         least_evidence=LeastEvidence(flows=8, packets=25),
         calls_out=True,
@@ -165,7 +165,7 @@ _ROWS = [
         title="Forged answers to {targets}{service} from {sources}",
         severity=("high", "high"),
         techniques=techniques.of_poisoning,
-        deeds=("posed as another host", "was given forged answers"),
+        timeline_phrases=("posed as another host", "was given forged answers"),
         on_link=True,
     ),
 ]
@@ -175,4 +175,6 @@ CLASSES = {row.name: row for row in _ROWS}
 @cache
 def attack_class(name: str) -> AttackClass:
     """A model may have been trained on classes of the user's own, which get plain defaults."""
-    return CLASSES.get(name.lower()) or AttackClass(name=name, noun=name, deeds=(f"sent {name}", f"received {name}"))
+    return CLASSES.get(name.lower()) or AttackClass(
+        name=name, noun=name, timeline_phrases=(f"sent {name}", f"received {name}")
+    )

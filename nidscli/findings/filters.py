@@ -86,15 +86,15 @@ def _write(traffic: Traffic, anchored_on_sources: bool, bystanders: FlowTable, f
     ports = [traffic[end] for end in (_PORTS if incident.reflected else _PORTS[::-1])]
     clauses, exact = [], bool(known.all())
     for kind in distinct_values(kinds[known]).tolist():
-        own = known & (kinds == kind)
-        its_protocols = distinct_values(protocols[own])
+        of_kind = known & (kinds == kind)
+        its_protocols = distinct_values(protocols[of_kind])
         others = bystanders
         if len(others):
             others = others.take(
                 is_among(others["protocol"], its_protocols) & (is_ipv4(hosts[others["src_ip"]]) == kind % 2)
             )
         clause = _Clause(others, kind // 2, bool(kind % 2), fragments)
-        clause.narrow([end[own] for end in ends], [np.maximum(end[own], 0) for end in ports])
+        clause.narrow([end[of_kind] for end in ends], [np.maximum(end[of_kind], 0) for end in ports])
         clauses.append(" && ".join(clause.protocol_terms(its_protocols) + clause.terms))
         exact &= clause.exact
     text = clauses[0] if len(clauses) == 1 else "(" + " || ".join(f"({clause})" for clause in clauses) + ")"
@@ -148,18 +148,18 @@ class _Clause:
                 spare.append(term)
         if not self.selected.any():
             return
-        own = {_HOSTS: distinct_values(np.concatenate(hosts))}
+        involved = {_HOSTS: distinct_values(np.concatenate(hosts))}
         if has_ports:
             spare.append(self._among(_PORTS, distinct_values(ports[1])))
-            own[_PORTS] = distinct_values(np.concatenate(ports))
+            involved[_PORTS] = distinct_values(np.concatenate(ports))
         while self.selected.any():
-            terms = [*spare, *(self._not_strangers(columns, values) for columns, values in own.items())]
+            terms = [*spare, *(self._not_strangers(columns, values) for columns, values in involved.items())]
             useful = [term for term in terms if term.items <= self.room and self._removes(term)]
             if not useful:
                 break
             self._add(max(useful, key=lambda term: self._removes(term) / (term.items + _SHORT_LIST)))
         if 0 < self.selected.sum() <= _MOST_EXCEPTIONS:
-            self.terms += dict.fromkeys(self._not_flow(row, own) for row in np.flatnonzero(self.selected).tolist())
+            self.terms += dict.fromkeys(self._not_flow(row, involved) for row in np.flatnonzero(self.selected).tolist())
             self.selected[:] = False
 
     def _removes(self, term: _Term) -> int:
@@ -192,18 +192,18 @@ class _Clause:
 
         return _Term(len(starts), touches ^ negated, text)
 
-    def _not_strangers(self, columns: tuple[str, str], own: np.ndarray) -> _Term:
+    def _not_strangers(self, columns: tuple[str, str], involved: np.ndarray) -> _Term:
         """Leaves out the hosts or ports that only bystanders have."""
         source, target = (self.bystanders[end][self.selected] for end in columns)
-        values = distinct_values(np.where(np.isin(target, own), source, target))
-        return self._among(columns, values[~np.isin(values, own) & (values != MISSING)], negated=True)
+        values = distinct_values(np.where(np.isin(target, involved), source, target))
+        return self._among(columns, values[~np.isin(values, involved) & (values != MISSING)], negated=True)
 
-    def _not_flow(self, row: int, own: dict[tuple[str, str], np.ndarray]) -> str:
+    def _not_flow(self, row: int, involved: dict[tuple[str, str], np.ndarray]) -> str:
         flow = {name: int(self.bystanders[name][row]) for name in _COLUMNS}
         tests = [f"{self.ip}.addr == {unpack_address(self.bystanders.hosts[flow[end]])}" for end in _HOSTS]
-        tests += [f"{self._field(_PORTS)} == {flow[end]}" for end in _PORTS if _PORTS in own]
+        tests += [f"{self._field(_PORTS)} == {flow[end]}" for end in _PORTS if _PORTS in involved]
         # A tag may be on one direction only, so it is named only where nothing else tells the flow from our own.
-        if flow["vlan_id"] > 0 and all(flow[end] in values for ends, values in own.items() for end in ends):
+        if flow["vlan_id"] > 0 and all(flow[end] in values for ends, values in involved.items() for end in ends):
             tests.append(f"vlan.id == {flow['vlan_id']}")
         return f"!({' && '.join(tests + _during(flow[FIRST_SEEN], flow[LAST_SEEN]))})"
 

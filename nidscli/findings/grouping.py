@@ -47,7 +47,7 @@ class Group:
 
 
 def find_incidents(features: Features, scores: Scores, classes: Sequence[str], decision: Decision) -> list[Incident]:
-    """`group_flows` for those who have features and no store."""
+    """`group_flows` for callers that have features and no store."""
     return group_flows(Store.of(features), scores, classes, decision)
 
 
@@ -66,7 +66,7 @@ def group_flows(store: Store, scores: Scores, class_names: Sequence[str], decisi
     joined = _join_and_absorb(store, standing, nearby, classes)
     groups = [group for group in joined if _has_least_evidence(store, group, scores, classes, decision)]
     groups = _gather_controllers(store, groups, nearby, scores, classes, decision.gather_from)
-    return [describe(store, group, classes, decision) for group in groups]
+    return [as_incident(store, group, classes, decision) for group in groups]
 
 
 def _join_and_absorb(store: Store, standing: Weighed, nearby: Suspects, classes: ModelClasses) -> Iterator[Group]:
@@ -159,7 +159,7 @@ def _gather_controllers(
     return gathered
 
 
-def describe(store: Store, group: Group, classes: ModelClasses, decision: Decision) -> Incident:
+def as_incident(store: Store, group: Group, classes: ModelClasses, decision: Decision) -> Incident:
     sources, targets = store.column("src_ip", group.members), store.column("dst_ip", group.members)
     if len(group.founders) < len(group.members):  # some of those that were taken in are replies
         clients, servers = store.column("src_ip", group.founders), store.column("dst_ip", group.founders)

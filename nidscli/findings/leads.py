@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nidscli.findings.grouping import Group, describe, rows_by_group
+from nidscli.findings.grouping import Group, as_incident, rows_by_group
 from nidscli.findings.incident import Incident
 from nidscli.findings.suspects import ModelClasses, first_of_each, select_suspects, weigh
 from nidscli.scoring.decision import Decision
@@ -41,5 +41,5 @@ def find_leads(
     for place, rows in rows_by_group(rank[weighed.pool]):
         pool, flows = chosen[place], weighed.flow[rows]
         group = Group(kind=int(kinds[pool]), evidence=float(evidence[pool]), founders=flows, members=flows)
-        leads.append(describe(store, group, classes, decision))
+        leads.append(as_incident(store, group, classes, decision))
     return leads

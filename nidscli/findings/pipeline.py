@@ -80,10 +80,10 @@ class Judged:
 
 def scan_inputs(read: Reader, settings: ScanSettings, progress: Progress = no_progress) -> Scan:
     model = load_model(settings.model)
-    rules = read_rules(settings.allow, model.description.classes) if settings.allow else []
+    allow_list = read_rules(settings.allow, model.description.classes) if settings.allow else []
     scored = score_inputs(read, model, settings.device, progress)
     incidents = find_all_incidents(scored, settings)
-    judged = judge(scored, incidents, rules, settings)
+    judged = judge(scored, incidents, allow_list, settings)
     return explain(scored, judged, settings.top, progress)
 
 
@@ -112,7 +112,7 @@ def find_all_incidents(scored: Scored, settings: ScanSettings) -> list[Incident]
     return join_statements(scored.store, by_model, statements)
 
 
-def judge(scored: Scored, incidents: list[Incident], rules: Sequence[Rule], settings: ScanSettings) -> Judged:
+def judge(scored: Scored, incidents: list[Incident], allow_list: Sequence[Rule], settings: ScanSettings) -> Judged:
     """All traffic is judged, and the period only chooses what is told: it changes no id and no severity."""
     store, period = scored.store, _period(scored.store, settings)
     zone = "(zone unknown)" if any(account.zone_unknown for account in scored.inputs) else "UTC"
@@ -124,8 +124,8 @@ def judge(scored: Scored, incidents: list[Incident], rules: Sequence[Rule], sett
     leads = find_leads(store, scored.scores, scored.scorer.description.classes, _decision(scored, settings), free)
     identified = identify([*incidents, *leads], site)
 
-    findings, hidden = apply_rules(rules, identified[: len(incidents)], store, in_period)
-    leads = apply_rules(rules, identified[len(incidents) :], store, in_period)[0][:MOST_LEADS]
+    findings, hidden = apply_rules(allow_list, identified[: len(incidents)], store, in_period)
+    leads = apply_rules(allow_list, identified[len(incidents) :], store, in_period)[0][:MOST_LEADS]
     return Judged(
         site=site,
         in_period=in_period,

@@ -59,7 +59,7 @@ def story(host: Host) -> list[str]:
     """Its findings in time order, each run of like ones told once."""
     deeds = []
     for (name, role), run in groupby(host.timeline, lambda step: (step.attack_class, step.role)):
-        steps, deed = list(run), attack_class(name).deeds[role == "target"]
+        steps, deed = list(run), attack_class(name).timeline_phrases[role == "target"]
         if max(step.confidence for step in steps) < SURE:
             deed = f"was probably {deed[4:]}" if deed.startswith("was ") else f"probably {deed}"
         deeds.append(deed if len(steps) == 1 else f"{deed} ({len(steps)} times)")

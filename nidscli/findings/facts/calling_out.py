@@ -79,9 +79,9 @@ def files_to_hash(traffic: Traffic) -> EventSet:
 
 def tell_files(traffic: Traffic) -> Told:
     """Programs, documents and archives in its own flows, and for an infection, programs fetched near that time."""
-    own, told = _notable(traffic.events("file")), Told()
-    others = _other_programs(traffic, own)
-    for files, in_finding in ((own, True), (others, False)):
+    in_flows, told = _notable(traffic.events("file")), Told()
+    others = _other_programs(traffic, in_flows)
+    for files, in_finding in ((in_flows, True), (others, False)):
         files = first_of_each_value(files, "sha256", "name", "kind")
         told.events += [files[:2]] * (in_finding and bool(files))
         for place, file in enumerate(files[:_MOST_FILES].records()):
@@ -103,12 +103,12 @@ def tell_files(traffic: Traffic) -> Told:
     return told
 
 
-def _other_programs(traffic: Traffic, own: EventSet) -> EventSet:
+def _other_programs(traffic: Traffic, in_flows: EventSet) -> EventSet:
     if traffic.kind.pattern != "infection" or "file" not in traffic.store.event_types:
-        return own[:0]
+        return in_flows[:0]
     files = traffic.store.events("file", src_ip=traffic.sources)
     times, (start, end) = files.numbers("time_ms"), traffic.period
-    near = (times >= start - _BEFORE_MS) & (times <= end) & ~np.isin(files.ids, own.ids)
+    near = (times >= start - _BEFORE_MS) & (times <= end) & ~np.isin(files.ids, in_flows.ids)
     files = programs(files[near & (files.numbers("upload") != 1) & (files.numbers("flow") >= 0)]).where(
         "service", ["http"]
     )

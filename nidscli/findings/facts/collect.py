@@ -27,7 +27,7 @@ _LONGEST_TEXT = 500
 
 
 def tell(traffic: Traffic, logins: list[Login]) -> Told:
-    """The statements first. A topic speaks only if the incident has its events."""
+    """The statements' reasons, then those from each protocol that the incident's flows carry."""
     topics = [
         Told(list(one.reasons), list(one.events), list(one.techniques)) for one in traffic.incident.statements[:5]
     ]

@@ -21,16 +21,23 @@ _RECORD_TYPES = {1: "A", 5: "CNAME", 10: "NULL", 15: "MX", 16: "TXT", 25: "KEY",
 
 @lru_cache(4096)
 def standing(name: str) -> Literal["local", "trusted", "hosted", "unlisted"]:
-    """A trusted name is of a site that many use. A hosted one is somebody's own, on a shared server."""
+    """A trusted name is of a site that many use. A hosted one is somebody's own, on a shared server.
+
+    This errs towards trust, unlike the model's features of a name, since what is not trusted may be blocked.
+    """
     domain = registered_domain(name)
     if is_local(domain):
         return "local"
-    whole, own, above = (hashes([text]) for text in (name, domain, domain.partition(".")[2]))
-    if is_listed("dynamic", own)[0] or is_listed("dynamic", above)[0]:
+    whole, registered, above = (hashes([text]) for text in (name, domain, domain.partition(".")[2]))
+    if is_listed("dynamic", registered)[0] or is_listed("dynamic", above)[0]:
         return "trusted" if name == domain and not is_listed("dynamic", above)[0] else "unlisted"
-    if is_listed("popular", own)[0] or is_listed("address_check", own)[0] or is_listed("address_check", whole)[0]:
+    if (
+        is_listed("popular", registered)[0]
+        or is_listed("address_check", registered)[0]
+        or is_listed("address_check", whole)[0]
+    ):
         return "trusted"
-    if is_listed("hosting", own)[0]:
+    if is_listed("hosting", registered)[0]:
         return "trusted" if name in (domain, f"www.{domain}") else "hosted"
     shared_parent = domain.count(".") > 1 and (is_listed("hosting", above)[0] or is_listed("popular", above)[0])
     return "hosted" if shared_parent else "unlisted"

@@ -54,8 +54,8 @@ def tell_tool(http: EventSet) -> list[str]:
     for agent in list(http.tally("user_agent"))[:50]:
         if not agent.startswith(("Mozilla/", "Opera/")):
             tools[agent] = None
-        elif own := [product for product in _PRODUCT.findall(agent) if not _BROWSER_WORDS.match(product)]:
-            tools[own[0]] = None
+        elif products := [product for product in _PRODUCT.findall(agent) if not _BROWSER_WORDS.match(product)]:
+            tools[products[0]] = None
         elif "compatible;" in agent and "MSIE" not in agent:
             tools[agent] = None
     return [f"The client calls itself {some(tools, 2, 80)}."] * bool(tools)
