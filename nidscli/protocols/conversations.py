@@ -1,4 +1,4 @@
-"""The frame of a parser in Python: an object for each connection, which is given its messages one by one."""
+"""Base classes for parsers in plain Python: an object for each connection, which is given its messages one by one."""
 
 import struct
 from collections.abc import Callable, Iterable, Iterator

@@ -1,24 +1,27 @@
-"""The probes, framers and parsers of an office's own protocols: Windows domains, remote logins, files and mail."""
+"""The probes, framers and parsers of an office's own protocols: Windows domains, remote logins, files and mail.
+
+registry.py asks these after its own. A new protocol goes in PARSERS, `probe` and `frame`.
+"""
 
 import numpy as np
 
 from nidscli.compiled import lean_kernel
-from nidscli.protocols.dcerpc.framing import frame as frame_dcerpc
-from nidscli.protocols.dcerpc.framing import probe as probe_dcerpc
+from nidscli.protocols.dcerpc.framer import frame as frame_dcerpc
+from nidscli.protocols.dcerpc.framer import probe as probe_dcerpc
 from nidscli.protocols.framing import LOST
-from nidscli.protocols.kerberos.framing import frame as frame_kerberos
-from nidscli.protocols.kerberos.framing import probe as probe_kerberos
-from nidscli.protocols.ldap.framing import frame as frame_ldap
-from nidscli.protocols.ldap.framing import probe as probe_ldap
-from nidscli.protocols.lines.framing import frame as frame_lines
-from nidscli.protocols.lines.framing import probe as probe_lines
-from nidscli.protocols.mysql.framing import frame as frame_mysql
-from nidscli.protocols.mysql.framing import probe as probe_mysql
-from nidscli.protocols.rdp.framing import frame as frame_rdp
-from nidscli.protocols.rdp.framing import probe as probe_rdp
+from nidscli.protocols.kerberos.framer import frame as frame_kerberos
+from nidscli.protocols.kerberos.framer import probe as probe_kerberos
+from nidscli.protocols.ldap.framer import frame as frame_ldap
+from nidscli.protocols.ldap.framer import probe as probe_ldap
+from nidscli.protocols.lines.framer import frame as frame_lines
+from nidscli.protocols.lines.framer import probe as probe_lines
+from nidscli.protocols.mysql.framer import frame as frame_mysql
+from nidscli.protocols.mysql.framer import probe as probe_mysql
+from nidscli.protocols.rdp.framer import frame as frame_rdp
+from nidscli.protocols.rdp.framer import probe as probe_rdp
 from nidscli.protocols.services import DCERPC, FTP, IMAP, KERBEROS, LDAP, MYSQL, POP3, RDP, SMB, SMTP, TELNET, UNKNOWN
-from nidscli.protocols.smb.framing import frame as frame_smb
-from nidscli.protocols.smb.framing import probe as probe_smb
+from nidscli.protocols.smb.framer import frame as frame_smb
+from nidscli.protocols.smb.framer import probe as probe_smb
 
 PARSERS = {
     **dict.fromkeys((SMB, DCERPC, KERBEROS, LDAP), "nidscli.protocols.gssapi.parser:DomainParser"),

@@ -120,7 +120,9 @@ def _repeats(keys: np.ndarray, asked: np.ndarray) -> np.ndarray:
 def _statement(arp: _Arp, mac: int, rows: np.ndarray) -> Statement:
     claims, name = arp.events[rows], arp.macs[mac]
     stolen, told = different(claims, "src_ip"), different(arp.events[rows[arp.is_unasked[rows]]], "dst_ip")
-    own = [address for address in different(arp.events[arp.sent_by(mac)], "src_ip") if address not in (*stolen, *told)]
+    real_addresses = [
+        address for address in different(arp.events[arp.sent_by(mac)], "src_ip") if address not in (*stolen, *told)
+    ]
     rivals = arp.about(rows)
     rivals = rivals[arp.mac[rivals] != mac]
     rivals = rivals[np.unique(arp.address[rivals], return_index=True)[1]]
@@ -129,12 +131,12 @@ def _statement(arp: _Arp, mac: int, rows: np.ndarray) -> Statement:
     return Statement(
         attack_class="poisoning",
         basis="protocol",
-        title=f"ARP poisoning: {own[0] if own else name} posed as {hosts_text(stolen)}",
+        title=f"ARP poisoning: {real_addresses[0] if real_addresses else name} posed as {hosts_text(stolen)}",
         reasons=(
             f"Without being asked, {name} said {times} that it has {some(stolen)}.",
             f"Other messages say that {some(owners)}." if owners else "It also sent ARP messages to that address.",
         ),
-        sources=tuple(own[:1]),
+        sources=tuple(real_addresses[:1]),
         targets=tuple(dict.fromkeys((*told, *stolen))),
         events=(claims,),
         techniques=("T1557.002",),

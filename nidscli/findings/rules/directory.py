@@ -69,8 +69,8 @@ def ticket_bursts(store: Store) -> Iterator[Statement]:
         [source], services = got[:1].values("src_ip"), firsts(got, "target")
         weak = services[matches(services, "cipher", "rc4|des")]
         if source in searchers:
-            own = searches[np.array(searches.values("src_ip")) == source]
-            burst = got[near(got, own, BURST_MS)]
+            its_searches = searches[np.array(searches.values("src_ip")) == source]
+            burst = got[near(got, its_searches, BURST_MS)]
         else:
             burst = _varied_burst(weak, WEAK_TICKETS) or _varied_burst(services, TICKETS)
         if names := burst.tally("target"):

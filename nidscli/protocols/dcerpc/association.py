@@ -6,7 +6,7 @@ from uuid import UUID
 
 from nidscli.protocols.conversations import Call, Conversation, Journal, Login, Message, remember
 from nidscli.protocols.dcerpc.arguments import HANDLE_PLACES, HANDLE_SIZE, NAME_READERS
-from nidscli.protocols.dcerpc.framing import (
+from nidscli.protocols.dcerpc.framer import (
     ALTER_CONTEXT,
     AUTH3,
     BIND,

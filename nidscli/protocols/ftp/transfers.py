@@ -59,8 +59,7 @@ def _find_connections(ports: list[DataPort], connections: np.ndarray) -> None:
         for side, passive in ((0, True), (1, False), (1, True), (0, False)):
             candidates = announced.get((addresses[row, side].tobytes(), ends[side ^ passive], passive), [])
             before = bisect_right(candidates, time_ns, key=lambda port: port.announced_ns)
-            port = candidates[before - 1] if before else None
-            if port and port.connection is None and time_ns - port.time_ns < _PATIENCE_NS and row != port.control:
+            if before and (port := candidates[before - 1]).connection is None and time_ns - port.time_ns < _PATIENCE_NS:
                 port.connection, port.reversed = row, bool(side)
                 if connections["service"][row] == UNKNOWN:
                     connections["service"][row] = FTP_DATA

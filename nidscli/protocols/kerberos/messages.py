@@ -8,7 +8,7 @@ import numpy as np
 
 from nidscli.protocols.ber import content, elements, fields, integer, span
 from nidscli.protocols.conversations import MALFORMED, MAX_TEXT, Conversation, Login, Message, text
-from nidscli.protocols.kerberos.framing import AS_REPLY, AS_REQUEST, ERROR, TGS_REQUEST
+from nidscli.protocols.kerberos.framer import AS_REPLY, AS_REQUEST, ERROR, TGS_REQUEST
 from nidscli.protocols.kerberos.names import CIPHERS, ERRORS, NO_VERDICT
 
 _NETBIOS_ADDRESS = 20

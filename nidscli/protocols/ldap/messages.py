@@ -7,7 +7,7 @@ from nidscli.protocols.ber import SEQUENCE, content, elements, integer, span
 from nidscli.protocols.conversations import Call, Conversation, Login, Message, text
 from nidscli.protocols.gssapi.tokens import CLEARTEXT_MECHANISMS, sasl_user, token_login
 from nidscli.protocols.ldap.filters import filter_text
-from nidscli.protocols.ldap.framing import BIND_REQUEST, BIND_RESPONSE
+from nidscli.protocols.ldap.framer import BIND_REQUEST, BIND_RESPONSE
 
 _SEARCH, _DELETE = 0x63, 0x4A
 _OPERATIONS = {

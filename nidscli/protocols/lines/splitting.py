@@ -28,8 +28,8 @@ class LineConversation(Conversation):
             if line is None or b"\0" in line:  # zeros stand where a trimmed capture had bytes
                 self.note_loss(side)
                 line = (line or b"").rpartition(b"\0")[2]
-            if side:
-                self.read_command(line.rstrip(b"\r\n"), message.time_ns, message.offset + end)
+            if side:  # after a bare carriage return may come the password
+                self.read_command(line.partition(b"\r")[0].rstrip(b"\n"), message.time_ns, message.offset + end)
             else:
                 self.read_reply(line.rstrip(b"\r\n"))
 

@@ -50,7 +50,7 @@ class Body:
             for name, content, is_whole in filter(None, islice(_parts(mail, whole, MAX_DEPTH), MAX_PARTS)):
                 known_size = len(content) if is_whole else None
                 yield File("smtp", name, True, file_kind(content), known_size, self._hash(content, is_whole))
-        except MALFORMED:
+        except (*MALFORMED, TypeError):  # the library cannot sort a name that is both whole and in pieces
             self._journal.unparsed += 1
 
     def _hash(self, content: bytes, whole: bool) -> str | None:

@@ -65,6 +65,10 @@ class ImapConversation(MailboxConversation):
         super().__init__(journal, connection)
         self._by_tag: dict[bytes, Login] = {}
 
+    def read(self, message: Message) -> None:
+        if message.from_client or self._by_tag:
+            super().read(message)
+
     def read_command(self, line: bytes, time_ns: int, end: int) -> None:
         size, self._literal_size = self._literal_size, 0
         if size and self.login:

@@ -3,7 +3,7 @@
 import re
 
 from nidscli.protocols.conversations import Journal, Message, text
-from nidscli.protocols.lines.framing import HASHED
+from nidscli.protocols.lines.framer import HASHED
 from nidscli.protocols.mail.bodies import Body
 from nidscli.protocols.mail.sasl import MailConversation
 

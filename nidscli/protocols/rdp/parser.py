@@ -3,7 +3,7 @@
 import re
 
 from nidscli.protocols.conversations import Conversation, ConversationParser, Login, Message, text
-from nidscli.protocols.rdp.framing import CONNECTION_REQUEST
+from nidscli.protocols.rdp.framer import CONNECTION_REQUEST
 from nidscli.protocols.services import RDP
 
 _USER = re.compile(rb"Cookie: mstshash=([^\r\n]*)\r\n", re.I)

@@ -20,7 +20,7 @@ COMMAND = np.dtype(
         ("handle", np.int64),
         ("status", np.int64),
         ("offset", np.int64),  # in the file
-        ("size", np.int64),  # of the file
+        ("file_size", np.int64),
         ("data_start", np.int64),
         ("data_end", np.int64),
         ("name_start", np.int64),  # 0 for no name

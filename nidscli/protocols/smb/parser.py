@@ -13,7 +13,7 @@ from nidscli.protocols.parser import END, Messages, Transactions
 from nidscli.protocols.smb import commands as verbs
 from nidscli.protocols.smb.commands import COMMAND, NONE
 from nidscli.protocols.smb.digests import Digest
-from nidscli.protocols.smb.framing import CONTENT, HASHED, UNREADABLE, VERSION_1
+from nidscli.protocols.smb.framer import CONTENT, HASHED, UNREADABLE, VERSION_1
 from nidscli.protocols.smb.ids import Ids
 from nidscli.protocols.smb.tables import ActionTables, judge_login
 from nidscli.protocols.smb.tracking import (

@@ -56,14 +56,14 @@ class ActionTables:
         moves_data = (verb == verbs.READ) | (verb == verbs.WRITE)
         # RPC has events of its own.
         shown = (verb >= verbs.CONNECT) & (verb <= verbs.TRANSACTION) & ~(moves_data & actions["rpc"][file])
-        transfers = moves_data & ~actions["pipe"][file] & (actions["size"] > 0)
+        transfers = moves_data & ~actions["pipe"][file] & (actions["byte_count"] > 0)
         for event_type, wanted, columns in (("smb", shown, self._smb_columns), ("file", transfers, self._file_columns)):
             if len(rows := np.flatnonzero(wanted)):
                 yield Transactions(event_type, actions["connection"][rows], actions["time_ns"][rows], columns(rows))
 
     def _smb_columns(self, rows: np.ndarray) -> dict[str, pa.Array]:
         actions = self._actions
-        verb, name, tree, size = (actions[field][rows] for field in ("verb", "name", "tree", "size"))
+        verb, name, tree, size = (actions[field][rows] for field in ("verb", "name", "tree", "byte_count"))
         connects, is_pipe = verb == verbs.CONNECT, actions["pipe"][actions["file"][rows]]
         labels = from_texts([label for pair in _ACTION_NAMES.values() for label in pair])
         statuses, status = np.unique(actions["status"][rows], return_inverse=True)
@@ -85,7 +85,7 @@ class ActionTables:
     def _file_columns(self, rows: np.ndarray) -> dict[str, pa.Array]:
         transfers = self._actions.take(rows)
         files, upload = self._actions.take(transfers["file"]), transfers["verb"] == verbs.WRITE
-        sized = (files["verb"] == verbs.OPEN) & (upload | (files["size"] != NONE)) & (files["file_size"] >= 0)
+        sized = (files["verb"] == verbs.OPEN) & (upload | (files["byte_count"] != NONE)) & (files["file_size"] >= 0)
         columns = {
             "service": from_texts(["smb"]).take(from_numpy(np.zeros(len(rows), np.int8))),
             "name": self._named(transfers["name"]),

@@ -4,7 +4,7 @@ import numpy as np
 
 from nidscli.compiled import int64, lean_kernel, subroutine
 from nidscli.octets import little_u16, u8
-from nidscli.protocols.dcerpc.framing import fragment_length
+from nidscli.protocols.dcerpc.framer import fragment_length
 from nidscli.protocols.file_kinds import MAGIC_BYTES, kind_number
 from nidscli.protocols.smb import commands as verbs
 from nidscli.protocols.smb.commands import NONE
@@ -21,7 +21,7 @@ ACTION = np.dtype(
     [
         ("time_ns", np.int64),
         ("status", np.int64),
-        ("size", np.int64),  # of the file when it was opened, or of all that was read or written
+        ("byte_count", np.int64),  # of the file when it was opened, or of all that was read or written
         ("name", np.int64),  # where it starts among the names
         ("old_name", np.int64),
         ("connection", np.int32),
@@ -77,7 +77,7 @@ def track(
         # The next free row holds what all this command's actions have in common.
         draft = actions[used[ACTIONS]]
         draft.time_ns, draft.connection, draft.kind = message.time_ns, message.connection, 0
-        draft.status = draft.size = draft.name = draft.old_name = draft.file_size = NONE
+        draft.status = draft.byte_count = draft.name = draft.old_name = draft.file_size = NONE
         draft.file = draft.reading = draft.writing = NONE
         draft.guest = draft.rpc = draft.closed = False
         draft.session = _row_of(slots, seed, SESSION, message.connection, command.session)
@@ -149,7 +149,7 @@ def _track_request(
         if verb == verbs.CLOSE:
             return
         if verb == verbs.RESIZE:
-            actions[row].file_size = command.size
+            actions[row].file_size = command.file_size
             return
         if verb == verbs.DELETE:
             row = _add(actions, used, verb, row)
@@ -197,7 +197,7 @@ def _file_of(
 @lean_kernel
 def _count_data(kept: np.ndarray, command: np.record, action: np.record, file: np.record) -> None:
     size, start = command.data_end - command.data_start, kept[command.data_start : command.data_end]
-    action.size = max(action.size, 0) + size
+    action.byte_count = max(action.byte_count, 0) + size
     if file.pipe:
         file.rpc |= (u8(start, 0) == 5) & (u8(start, 1) == 0)
     elif file.tree == NONE and command.offset <= 0 and fragment_length(start) == size > 0:
@@ -234,7 +234,7 @@ def _track_reply(
     if action.status != 0:  # a read past the end does not undo those before it
         action.status = status
     if status != 0:
-        action.size -= note * (action.verb == verbs.WRITE)
+        action.byte_count -= note * (action.verb == verbs.WRITE)
     elif action.verb == verbs.LOGIN:
         action.guest = command.guest
         _put(slots, seed, SESSION, connection, command.session, row if note == NONE else note, 0)
@@ -245,7 +245,7 @@ def _track_reply(
         _put(slots, seed, TREE, owner, command.tree, row, 0)
     elif action.verb == verbs.OPEN:
         action.pipe |= command.pipe | draft.pipe
-        action.size, action.file_size = command.size, max(action.file_size, command.size)
+        action.byte_count, action.file_size = command.file_size, max(action.file_size, command.file_size)
         if not action.closed:
             _put(slots, seed, HANDLE, owner, command.handle, row, 0)
         if note:

@@ -129,7 +129,7 @@ def _decode_transaction(data: np.ndarray, code: int, at: int, rest: int, command
         if ((level == _DISPOSITION) | (level == _NT_DISPOSITION)) and u8(data, payload):
             command.verb = verbs.DELETE
         elif ((level == _END_OF_FILE) | (level == _NT_END_OF_FILE)) and payload + 8 <= data.size:
-            command.verb, command.size = verbs.RESIZE, little_u64(data, payload)
+            command.verb, command.file_size = verbs.RESIZE, little_u64(data, payload)
         elif level == _NT_RENAMING:
             command.verb, command.name_start = verbs.RENAME, payload + 12
             command.name_end = command.name_start + little_u32(data, payload + 8)
@@ -138,7 +138,7 @@ def _decode_transaction(data: np.ndarray, code: int, at: int, rest: int, command
 @lean_kernel
 def _decode_reply(data: np.ndarray, code: int, at: int, words: int, command: np.record) -> None:
     rest = at + 2 * words + 2
-    command.size = verbs.NONE
+    command.file_size = verbs.NONE
     if not words:
         return
     if code == _SESSION_SETUP_ANDX:
@@ -146,10 +146,10 @@ def _decode_reply(data: np.ndarray, code: int, at: int, words: int, command: np.
     elif code == _TREE_CONNECT_ANDX:
         command.pipe = u32(data, rest) == 0x49504300  # "IPC"
     elif code == _NT_CREATE_ANDX:
-        command.handle, command.size = little_u16(data, at + 5), little_u64(data, at + 55)
+        command.handle, command.file_size = little_u16(data, at + 5), little_u64(data, at + 55)
         command.pipe = 1 <= little_u16(data, at + 63) <= 2
     elif code == _OPEN_ANDX:
-        command.handle, command.size = little_u16(data, at + 4), little_u32(data, at + 12)
+        command.handle, command.file_size = little_u16(data, at + 4), little_u32(data, at + 12)
     elif code == _READ_ANDX:
         set_data(command, little_u16(data, at + 12), little_u16(data, at + 14) << 16 | little_u16(data, at + 10))
     elif code == _READ:
@@ -161,6 +161,6 @@ def _decode_reply(data: np.ndarray, code: int, at: int, words: int, command: np.
             command.handle = little_u16(data, little_u16(data, at + 8))
     elif code == _NT_TRANSACT:
         parameters = little_u32(data, at + 15)
-        command.handle, command.size = little_u16(data, parameters + 2), little_u64(data, parameters + 56)
+        command.handle, command.file_size = little_u16(data, parameters + 2), little_u64(data, parameters + 56)
     else:
         command.handle = little_u16(data, at)

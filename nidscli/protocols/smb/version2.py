@@ -5,7 +5,7 @@ import numpy as np
 from nidscli.compiled import lean_kernel, subroutine
 from nidscli.octets import little_u16, u8
 from nidscli.protocols.smb import commands as verbs
-from nidscli.protocols.smb import framing as codes
+from nidscli.protocols.smb import framer as codes
 from nidscli.protocols.smb.commands import little_u32, little_u64, set_data
 
 _IS_REPLY, _IS_RELATED = 1, 4
@@ -72,7 +72,7 @@ def _decode_request(data: np.ndarray, code: int, command: np.record) -> int:
         elif ((what == _DISPOSITION) | (what == _DISPOSITION_EX)) and u8(data, at) & 1:
             command.verb = verbs.DELETE
         elif what == _END_OF_FILE:
-            command.verb, command.size = verbs.RESIZE, little_u64(data, at)
+            command.verb, command.file_size = verbs.RESIZE, little_u64(data, at)
             return at + 8
     else:
         command.verb, command.offset = verbs.READ, little_u64(data, 72)
@@ -93,7 +93,7 @@ def _decode_reply(data: np.ndarray, code: int, command: np.record) -> int:
     elif code == codes.TREE_CONNECT:
         command.pipe = u8(data, 66) == _PIPE_SHARE
     elif code == codes.CREATE:
-        command.size, command.handle = little_u64(data, 112), _handle(data, 128)
+        command.file_size, command.handle = little_u64(data, 112), _handle(data, 128)
         return 144
     elif code == codes.READ:
         set_data(command, u8(data, 66), little_u32(data, 68))

@@ -51,3 +51,13 @@ def test_guesses_sent_without_waiting(dissect):
 def test_a_lost_refusal_does_not_give_its_user_the_next_success(dissect):
     reading = dissect(without(packets(*file_transfer()), b"530 No"))
     assert rows(reading, "login", "user", "success") == [("root", None), ("bob", True)]
+
+
+def test_equal_passwords_have_one_number_and_a_bare_return_hides_none_in_the_user(dissect):
+    turns = lines("", "220 Hi", "USER a\nPASS 1\nUSER a\nPASS 2\nUSER b\nPASS 1\nUSER c\rPASS SECRET")
+    assert rows(dissect(packets(21, turns)), "login", "user", "password_number") == [
+        ("a", 0),
+        ("a", 1),
+        ("b", 0),
+        ("c", None),
+    ]

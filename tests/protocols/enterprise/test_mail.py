@@ -101,3 +101,8 @@ def test_starttls_hands_over(dissect):
     record = b"\x16\3\1" + (len(hello) + 4).to_bytes(2) + b"\1" + len(hello).to_bytes(3) + hello
     reading = dissect(packets(25, [*after_greeting("STARTTLS", "220 Go"), record]))
     assert (rows(reading, "tls", "server_name"), rows(reading, "dialogue", "service")) == (["mx.test"], ["smtp"])
+
+
+def test_a_name_that_the_library_cannot_read_stops_nothing(dissect):
+    mail = "Content-Disposition: attachment; filename*=a; filename*0=b\n\nx\n."
+    assert rows(dissect(packets(25, after_greeting("DATA", "354 Go", mail))), "file", "kind")[0] == "mail"

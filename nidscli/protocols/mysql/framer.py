@@ -9,6 +9,7 @@ from nidscli.protocols.services import MYSQL, UNKNOWN
 
 OK, ERROR, CHANGE_USER = 0, 0xFF, 0x11
 _VERSION, _PORT, _KEPT = 10, 3306, 1024
+_ONE, _NINE, _DOT = b"19."
 _COMPRESSED = 0x20  # a capability of the client
 _LOGGING_IN = 1  # the server's `state`, until its verdict
 
@@ -17,7 +18,7 @@ _LOGGING_IN = 1  # the server's `state`, until its verdict
 def probe(data: np.ndarray, stream: np.record) -> tuple[int, int]:
     if (stream.position != 0) | (stream.transport != TCP) | (little_u16(data, 2) != 0):
         return UNKNOWN, EITHER
-    has_version = (49 <= u8(data, 5) <= 57) & ((u8(data, 6) == 46) | (u8(data, 7) == 46))
+    has_version = (_ONE <= u8(data, 5) <= _NINE) & ((u8(data, 6) == _DOT) | (u8(data, 7) == _DOT))
     refuses = (u8(data, 4) == ERROR) & (stream.server_port == _PORT)
     return (MYSQL, SERVER) if (u8(data, 4) == _VERSION) & has_version | refuses else (UNKNOWN, EITHER)
 
