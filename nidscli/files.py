@@ -203,8 +203,14 @@ def _audience(inputs: list[Path], output: Path) -> _Audience:
 
 
 def _existing(inputs: Iterable[AnyPath | None]) -> list[Path]:
+    """With the links inside the folders among them, since those lead to inputs that lie elsewhere."""
     paths = (Path("/dev/stdin" if path == "-" else path) for path in inputs if path is not None)
-    return list(filter(os.path.exists, paths))
+    found, entered = list(filter(os.path.exists, paths)), set()
+    for path in found:  # it grows
+        if path.is_dir() and path.resolve() not in entered:
+            entered.add(path.resolve())
+            found += filter(os.path.exists, filter(os.path.islink, path.rglob("*")))
+    return found
 
 
 def _check_not_input(path: Path, sources: list[Path]) -> None:

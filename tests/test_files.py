@@ -163,3 +163,18 @@ def test_no_output_is_more_readable_than_its_inputs(tmp_path, given, folder_mode
             draft.touch()
             draft.chmod(0o644)
     assert {path.stat().st_mode & 0o777 for path in (report, model / "file", packets / "file")} == {expected}
+
+
+@pytest.mark.parametrize("linked", ["closed/day.csv", "closed"])
+def test_what_a_link_in_an_input_folder_leads_to_is_an_input(tmp_path, linked):
+    (links := tmp_path / "links").mkdir(0o755)
+    (tmp_path / "closed").mkdir(0o700)
+    (day := tmp_path / "closed/day.csv").write_text("flows")
+    (links / "link").symlink_to(tmp_path / linked)
+    (links / "loop").symlink_to(links)
+    with pytest.raises(NidsError, match="among the inputs"):
+        check_outputs([links], [day], force=True)
+    check_outputs([links], [report := tmp_path / "report"])
+    with atomic_file(report) as draft:
+        draft.touch()
+    assert not report.stat().st_mode & 0o077
