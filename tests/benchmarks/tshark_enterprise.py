@@ -13,7 +13,8 @@ from tests.benchmarks.tshark import PORTS, captures, comparable, tshark_rows
 # tshark is slow, so it reads only the captures that show a sign of these protocols. It reads them one by one, since
 # those of one lab share their ports.
 SIGNS = re.compile(
-    rb"\0\0..[\xfe\xff]SMB[^%]|NTLMSSP|\x04\x5d\x88\x8a\xeb\x1c|\x03\x02\x01\x05\xa2\x03|bject[Cc]lass|mstshash|USER |mysql_"
+    rb"\0\0..[\xfe\xff]SMB[^%]|NTLMSSP|\x04\x5d\x88\x8a\xeb\x1c|\x03\x02\x01\x05\xa2\x03"
+    rb"|bject[Cc]lass|mstshash|USER |mysql_"
 )
 PATHS = "smb.path", "smb.file", "smb.old_file", "smb.search_pattern", "smb2.tree", "smb2.filename"
 USERS = {
@@ -101,9 +102,8 @@ def main():
         for title in TITLES:
             wanted, got = expected[title], found[title]
             if total := wanted.total():
-                print(
-                    f"| {title} | {name} | {total:,} | {(wanted & got).total() / total:.2%} | {(got - wanted).total():,} |"
-                )
+                share = (wanted & got).total() / total
+                print(f"| {title} | {name} | {total:,} | {share:.2%} | {(got - wanted).total():,} |")
             if "--misses" in sys.argv:
                 print(title, name, "missed", dict(wanted - got), "only ours", dict(got - wanted), file=sys.stderr)
 
