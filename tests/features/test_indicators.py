@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from nidscli.features.catalog import BOOLEAN_FEATURES, CONTEXT_INPUT
+from nidscli.features.catalog import BOOLEAN_FEATURES, CONTEXT_INPUT, PROTOCOL_FEATURES
 from nidscli.features.extraction import extract_features
 from nidscli.features.indicators import INDICATORS
 from nidscli.flows.table import UDP
@@ -16,7 +16,7 @@ NAMES = [feature.name for feature in CONTEXT_INPUT]
 ALL = Indicators([indicator.name for indicator in INDICATORS], NAMES)
 
 
-def signs_of(table):
+def indicators_of(table):
     values = ALL(torch.as_tensor(extract_features(table).context()))
     return dict(zip(ALL.names, values.mean(0).tolist(), strict=True))
 
@@ -29,6 +29,7 @@ def questions(size, port=53):
 def test_an_indicator_is_the_product_of_its_ramps():
     context = np.random.default_rng(0).integers(0, 160, (4000, len(NAMES)))
     context[:, : len(BOOLEAN_FEATURES)] = context[:, : len(BOOLEAN_FEATURES)] < 50
+    context[:, -len(PROTOCOL_FEATURES) :] *= context[::-1, -len(PROTOCOL_FEATURES) :] < 50  # most are zero
     columns = dict(zip(NAMES, context.T, strict=True))
 
     def ramp_at(ramp):
@@ -41,13 +42,13 @@ def test_an_indicator_is_the_product_of_its_ramps():
 
 
 def test_long_questions_show_only_in_dns_whose_directions_were_measured():
-    assert signs_of(questions(200))["sign_many_long_questions"] == pytest.approx(1)
+    assert indicators_of(questions(200))["sign_many_long_questions"] == pytest.approx(1)
     halved = questions(200).with_columns(estimated_split=np.full(100, 2))
     for table in (questions(60), questions(200, port=123), halved):
-        assert signs_of(table)["sign_many_long_questions"] == pytest.approx(0, abs=1e-6)
+        assert indicators_of(table)["sign_many_long_questions"] == pytest.approx(0, abs=1e-6)
 
 
-def test_no_indicators_changes_its_meaning():
+def test_no_indicator_changes_its_meaning():
     """Saved models read indicators by name. Add new ones at the end, and leave these as they are."""
     ramps = [(r.weights, round(r.start, 6), round(r.end, 6)) for indicator in INDICATORS[:29] for r in indicator.ramps]
     assert hashlib.sha256(repr((ALL.names[:29], ramps)).encode()).hexdigest()[:16] == "de64151a140c8898"

@@ -76,7 +76,13 @@ def test_a_service_that_is_started_marks_its_pair_of_hosts():
     start = ("rpc", {"interface": "svcctl", "operation": "CreateServiceW"})
     query = ("rpc", {"interface": "svcctl", "operation": "QueryServiceStatus"})
     features = features_of(call(share, port=445), call(start, at=11), call(query, server="10.0.0.9", at=12))
-    assert set_in(features, 0, "smb_") == {"smb_admin_share", "smb_writes", "smb_writes_program", "smb_admin_write"}
+    assert set_in(features, 0, "smb_") == {
+        "smb_admin_share",
+        "smb_writes",
+        "smb_writes_program",
+        "smb_admin_write",
+        "smb_admin_program",
+    }
     assert features["rpc_service"].tolist() == [0, 1, 0]
     assert features["pair_execution_flows_1h"].tolist() == [8, 8, 0]
 
