@@ -1,6 +1,6 @@
 """Events beside the flow table: each knows its flow's row, in the column `flow`, and stays with it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
@@ -22,7 +22,6 @@ from nidscli.flows.table import (
     TCP,
     UDP,
     FlowTable,
-    concatenate,
     sorted_rows,
 )
 from nidscli.protocols.events import EVENT_COLUMNS, FLOW, Events
@@ -58,19 +57,6 @@ def take_flows(
             part = part if (counts == 1).all() else part.take(from_numpy(chosen))
             kept[event_type] = _with_flows(part, new_rows[firsts[old[chosen]] + copy_number])
     return table.take(rows), kept
-
-
-def concatenate_flows(parts: Sequence[tuple[FlowTable, Events]]) -> tuple[FlowTable, Events]:
-    """All flows in the order given, and their events in time order."""
-    shifted, start = [], 0
-    for table, events in parts:
-        rows = np.append(start + np.arange(len(table)), MISSING)
-        shifted.append({event_type: _with_flows(part, rows[flow_rows(part)]) for event_type, part in events.items()})
-        start += len(table)
-    stacked = stack_events(shifted)
-    return concatenate([table for table, _ in parts]), {
-        event_type: _in_order(part, np.argsort(times_of(part), kind="stable")) for event_type, part in stacked.items()
-    }
 
 
 def stack_events(batches: Iterable[Events]) -> Events:

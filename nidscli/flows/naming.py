@@ -152,7 +152,7 @@ def _own_server_names(table: FlowTable, events: Events) -> _FirstKnown:
 
 
 def plain_names(texts: pa.Array) -> pa.Array:
-    """In lower case, without a port or a final dot. Null for an address, which is no name."""
-    names = pc.ascii_lower(pc.replace_substring_regex(texts, r"^\s*([^:]*?)\.?(:\d*)?\s*$", r"\1"))
+    """In lower case, without a login, a port or a final dot. Null for an address, which is no name."""
+    names = pc.ascii_lower(pc.replace_substring_regex(texts, r"^\s*(?:.*@)?([^:@]*?)\.?(:\d*)?\s*$", r"\1"))
     nameless = is_true(pc.match_substring_regex(names, r"^$|^\[|" + _ADDRESS_LIKE))
     return take(names, np.where(nameless, MISSING, np.arange(len(names))))

@@ -11,14 +11,20 @@ from nidscli.protocols.events import INTERNAL_COLUMNS
 
 MASK = "***"
 _MASKED_COLUMNS = {"http": ("uri", "referrer"), "file": ("name",), "rpc": ("detail",)}
+_MASKED_REPEATING_COLUMNS = {"http": ("host", "user_agent")}
 
 # A name is a secret's if it holds one of the first, or has one of the second as a word.
 _STEMS = (
     "passw|passphrase|passcode|pwd|pswd|kennwort|secret|token|sess|cookie|ticket|credential|signature|assertion|"
-    "apikey|accesskey|privatekey|authkey|authorization|bearer|jwt|csrf|xsrf|saml|verifier"
+    "apikey|accesskey|privatekey|authkey|authorization|bearer|jwt|csrf|xsrf|saml|verifier|"
+    "contrase|wachtwoord|salasana|losenord"
 )
-_WORDS = "pass|pw|psw|psk|pin|otp|totp|key|auth|oauth|sid|sig|hmac|hash|nonce|code|cred|creds|senha|cfid|ssid"
-_SECRET_NAME = re.compile(rf"{_STEMS}|(?:\b|new|old|user|admin|db|app)(?:{_WORDS})\b")
+_WORDS = (
+    "pass|pas|pw|psw|psk|pin|otp|totp|key|auth|oauth|sid|sig|hmac|hash|nonce|code|cred|creds|cfid|ssid|tok|"
+    "senha|passe|mdp|clave|parola|haslo|heslo"
+)
+_JOINED_TO_WORDS = "new|old|user|admin|db|app|login|auth|pass|access|licen[cs]e|client|shared|wpa|wep|wifi"
+_SECRET_NAME = re.compile(rf"{_STEMS}|(?:\b|{_JOINED_TO_WORDS})(?:{_WORDS})\b|(?:(?<!com|sur|low)(?<!by)pass|pw)\b")
 _HARMLESS_NAME = re.compile(
     r"(?:country|lang|language|zip|post|postal|status|error|currency|region|info|sort) (code|key|hash)"
 )
@@ -38,12 +44,18 @@ _ENDS = {
     "member": re.compile(_QUOTE),
 }
 _FOLDERS = "(?:token|session|key|secret|password|passwd|pwd|reset|auth|ticket)(?:s|id)?"
+_ELEMENTS = "(?:password|passwd|pass|pwd|token|secret)"
+_TOKEN_PREFIXES = "gh[pousr]_|github_pat_|glpat-|xox[abps]-|sk_live_|AIza"  # GitHub, GitLab, Slack, Stripe, Google
 # Secrets that are known by their place or form. The first group stays.
 _FORMS = (
     r"(://[^/?#:\s]{0,256}:)[^/?#\s]{1,1024}(?=@)",
+    r"(\A(?!mailto:|sips?:)[\w.%-]{1,256}:)[^/?#\s]{1,1024}(?=@)",  # a Host header, or what CONNECT names
     r"(://)[\w.~-]{20,1024}(?=@)",
     r"(%3A%2F%2F[^/?#&%]{0,256}%3A)(?:[^/?#&%]|%(?!2F)){1,1024}(?=%40)",
     r"((?<![\w-])|(?<=%3D)|(?<=%20)|(?<=%22))(?-i:eyJ)[\w-]{8,4096}+\.[\w-]{2,8192}+\.[\w-]*",  # JSON Web Token
+    r"(bearer(?: |\+|%20))[\w.~-]{16,}",
+    rf"((?:<|%3C)(?:\w{{1,20}}:)?{_ELEMENTS}(?:>|%3E))(?:(?!<|%3C).)+",  # XML
+    rf"(\b|(?<=%3D))(?-i:{_TOKEN_PREFIXES})[\w-]{{20,}}",
     r"(/bot\d+(?::|%3A))[\w-]{30,}",  # Telegram
     r"(/webhooks/\d+/|/services/T\w{1,20}/B\w{1,20}/)[\w-]{20,}",  # Discord and Slack
     r"(\([SFA]\()[\w-]{20,}",  # ASP.NET's sessions without cookies
@@ -51,7 +63,9 @@ _FORMS = (
     rf"(/[\w-]{{0,20}}{_FOLDERS}/)(?=[^/?#]{{0,256}}\d)[\w.~%=+-]{{16,}}",
 )
 _FORM_PATTERNS = [re.compile(form, re.I) for form in _FORMS]
-_MAY_HAVE_FORM = rf"@|%40|eyJ|/bot\d|/webhooks/|/services/T|\([SFA]\(|{_FOLDERS}/"
+_MAY_HAVE_FORM = (
+    rf"@|%40|eyJ|/bot\d|/webhooks/|/services/T|\([SFA]\(|{_FOLDERS}/|bearer|{_ELEMENTS}(?:>|%3E)|{_TOKEN_PREFIXES}"
+)
 _MAY_HAVE_FIELD = rf"({_STEMS}|{_WORDS}|%(25)*[4-7])[^=&/?]*(=|%(25)*3[DA]|:)|[?&]p="
 _FORM_HINT = re.compile(_MAY_HAVE_FORM, re.I)
 
@@ -59,10 +73,16 @@ _FORM_HINT = re.compile(_MAY_HAVE_FORM, re.I)
 def redacted(event_type: str, events: pa.Table) -> pa.Table:
     """The events as they may be shown or stored."""
     events = events.select([name for name in events.column_names if name not in INTERNAL_COLUMNS])
-    for name in _MASKED_COLUMNS.get(event_type, ()):
-        if name in events.column_names:
-            events = events.set_column(events.column_names.index(name), name, redacted_uris(events[name]))
+    for columns, mask in ((_MASKED_COLUMNS, redacted_uris), (_MASKED_REPEATING_COLUMNS, _redacted_once_each)):
+        for name in columns.get(event_type, ()):
+            if name in events.column_names:
+                events = events.set_column(events.column_names.index(name), name, mask(events[name]))
     return events
+
+
+def _redacted_once_each(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    encoded = whole(column).dictionary_encode()
+    return redacted_uris(encoded.dictionary).take(encoded.indices)
 
 
 def redacted_uris(column: pa.Array | pa.ChunkedArray) -> pa.Array:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nidscli.flows.events import concatenate_flows, take_flows
+from nidscli.flows.events import take_flows
 from nidscli.flows.naming import LOOKUP_REACH_MS, leading_lookups
 from nidscli.flows.table import ACK, FIRST_SEEN
 from nidscli.protocols.logs.services import service_name
@@ -61,9 +61,11 @@ def test_events_stay_with_their_flows():
     assert requests(kept) == [("0", 1), ("2", 0), ("2", 2), ("3", -1)]
     assert requests(take_flows(table, events, table[FIRST_SEEN] > HOUR, flowless=False)[1]) == [("2", 0)]
     assert take_flows(table, events, slice(0), flowless=False)[1] == {}
-    halves = [take_flows(table, events, rows, flowless=False) for rows in (slice(1, 3), slice(1))]
-    whole, together = concatenate_flows(halves)
-    assert (whole.text("uid").to_pylist(), requests(together)) == (["C1", "C2", "C0"], [("0", 2), ("1", 0), ("2", 1)])
+
+
+def test_a_password_in_a_host_header_is_not_part_of_the_servers_name():
+    table, _ = joined([flow(0)], [event("http", 0, host="ann:p@ss@A.example:8080")])
+    assert table.text("server_name").to_pylist() == ["a.example"]
 
 
 def test_a_flow_names_its_server_before_a_look_up_does():

@@ -12,6 +12,14 @@ WITH_SECRETS = [
     "/login?user%5Bpassword%5D={}&x=1",
     "/login?pass%77ord={}",
     "/login?newpass={}",
+    "/check_user.cgi?loginuse=admin&loginpas={}",
+    "/setup?rootpw={0}&mypass={0}&wpakey={0}",
+    "/connexion?mot_de_passe={}",
+    "/announce?passkey={}&left=0",
+    "/soap?q=<user>ann</user><password>{}</password>",
+    "/soap?q=%3CPassword%3E{}%3C%2FPassword%3E",
+    "/ws?header=Bearer%20{}",
+    "ann:{}@a.example:443",
     "/api?apiKey={}&page=2",
     "/api?access_token={}",
     "/cb?code={}&state=1",
@@ -39,7 +47,8 @@ WITHOUT = [
     "/cgi-bin/../../../etc/passwd",
     "/login?password=&user=ann",
     "/password/reset",
-    "/announce?info_hash=abc&passive=1&compass=n",
+    "/announce?info_hash=abc&passive=1&compass=n&bypass=1",
+    "mailto:ann@a.example",
     "http://a.example:8080/mail/ann@b.example",
     "(&(objectClass=user)(ms-Mcs-AdmPwd=*))",
     "",
@@ -55,6 +64,7 @@ def test_a_password_may_hold_separators_and_a_token_may_stand_anywhere():
     assert redacted_uri("/login?password=a;b=c/d?e#f%26g&user=ann") == "/login?password=***&user=ann"
     assert redacted_uri("ftp://ann:p@ss@a.example/") == "ftp://ann:***@a.example/"
     assert redacted_uri("/x/eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2ln?a=1") == "/x/***?a=1"
+    assert redacted_uri(f"/clone?x=ghp_{SECRET}&a=1") == "/clone?x=***&a=1"
 
 
 @pytest.mark.parametrize("uri", WITHOUT)
@@ -65,6 +75,12 @@ def test_what_an_analyst_needs_stays(uri):
 def test_a_column_is_masked_as_its_cells_are():
     uris = [form.format(SECRET) for form in WITH_SECRETS] + WITHOUT
     assert redacted_uris(pa.array([*uris, None])).to_pylist() == [*map(redacted_uri, uris), None]
+
+
+def test_a_host_header_and_a_user_agent_lose_their_secrets():
+    row = event("http", 0, host=f"ann:{SECRET}@a.example", user_agent=f"app/1 token={SECRET}")
+    (shown,) = redacted("http", event_tables([row])["http"]).to_pylist()
+    assert (shown["host"], shown["user_agent"]) == ("ann:***@a.example", "app/1 token=***")
 
 
 def test_events_lose_their_bodies_and_the_secrets_in_referrers():
