@@ -14,7 +14,7 @@ from nidscli.errors import InputError
 from nidscli.files import SCRATCH_PREFIX
 from nidscli.flows.accounting import InputAccount, ReadOptions
 from nidscli.flows.archives.entry import Contents, Unpacker
-from nidscli.flows.other_files import cannot_be_traffic, is_tools_own
+from nidscli.flows.other_files import cannot_be_traffic, is_notes, is_tools_own
 from nidscli.flows.readers import Input, readers
 from nidscli.flows.streams import HEAD_BYTES, PIPE_MEMORY_BYTES, STANDARD_INPUT, Source, os_cause
 from nidscli.flows.workers import Workers, usable_cores
@@ -90,7 +90,21 @@ def _is_clutter(account: InputAccount, source: Source | None, given: str) -> boo
         return False
     if not head or cannot_be_traffic(head, hidden=any(name.startswith(".") for name in names)):
         return True
-    return is_tools_own(names, head) and all(reader.detect(head) in (None, _ANY_TABLE) for reader in readers())
+    if is_tools_own(names, head):
+        return all(reader.detect(head) in (None, _ANY_TABLE) for reader in readers())
+    return is_notes(names[-1], head) and not _has_rows(source)
+
+
+def _has_rows(source: Source) -> bool:
+    """Prose can look like a table, so only reading it tells."""
+    from nidscli.flows.tables import reader
+
+    try:
+        with source.open() as stream:
+            reader.read(stream, account := InputAccount(path=source.path), ReadOptions())
+    except InputError:
+        return False
+    return not account.aside
 
 
 def in_order_of_names(inputs: Sequence[Input]) -> list[Input]:

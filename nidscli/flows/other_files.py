@@ -24,7 +24,9 @@ _FOREIGN = {
 }
 
 _FOLDER_METADATA = rb"\0\0\0\x01Bud1|\0\x05\x16\x07\0\x02\0\0|b0VIM "  # .DS_Store, AppleDouble, and Vim's swap files
-_CHECKSUMS = rb"(?:(?:[0-9a-f]{32,128} [ *][^\n\0]+|(?:MD5|SHA\d+) \([^\n\0]+\) = [0-9a-f]{32,128})\r?\n)+"
+_PICTURE_OR_REPORT = rb"\x89PNG\r\n|\xff\xd8\xff[\xdb\xe0-\xef]|GIF8[79]a|%PDF-\d"
+_DIGEST = rb"(?:[0-9a-fA-F]{8}){4,16}"
+_CHECKSUMS = rb"%s\s*|(?:(?:%s [ *][^\n\0]+|(?:MD5|SHA[\d-]+) ?\([^\n\0]+\) ?= %s)\r?\n)+" % ((_DIGEST,) * 3)
 _OUR_DOCUMENT = rb'\{\s*"schema_version": ?\d+,\s*"tool": ?\{\s*"name": ?"nids"'
 _ADDRESS = rb"(?:(?:\d{1,3}\.){3}\d|(?:[0-9a-f]{1,4}:){3}|[0-9a-f]::[0-9a-f])"
 _LIKE_A_LOG = rb"\APAR1|%s[^\n]{1,500}?%s" % (_ADDRESS, _ADDRESS)
@@ -32,6 +34,8 @@ _TOOL_FOLDERS = (".git", ".hg", ".svn", ".state")  # the last is Zeek's
 _TOOL_FILES = re.compile(
     r"\.(git\w+|directory|nfstat|cmdline|env_vars|pid|startup|status|rotated\..*|shadow\..*)|desktop\.ini|Thumbs\.db"
 )
+_NOTES = re.compile(r"(?i)(read_?me|licen[cs]e|copying|notes?|changelog|description)([-_]\w+)?(\.txt)?|.*\.(md|rst)")
+_MOST_ADDRESS_PAIRS_IN_NOTES = 5  # "10.0.0.5 attacks 10.0.0.9"
 
 
 def foreign_format(head: bytes) -> str | None:
@@ -41,7 +45,7 @@ def foreign_format(head: bytes) -> str | None:
 
 def cannot_be_traffic(head: bytes, hidden: bool) -> bool:
     """By the content of a file that was found in a folder."""
-    if re.match(_FOLDER_METADATA, head) or re.match(_OUR_DOCUMENT, head):
+    if any(re.match(start, head) for start in (_FOLDER_METADATA, _PICTURE_OR_REPORT, _OUR_DOCUMENT)):
         return True
     # Without a digit, text has no address, time or count.
     patterns = (_CHECKSUMS, rb"[\t\n\r -/:-~]*") if hidden else (_CHECKSUMS,)
@@ -52,3 +56,10 @@ def is_tools_own(path: Sequence[str], head: bytes) -> bool:
     """By its names below the folder that was given. Anybody can choose a name, so the content must not gainsay it."""
     named = _TOOL_FILES.fullmatch(path[-1]) or any(folder in _TOOL_FOLDERS for folder in path[:-1])
     return bool(named) and not foreign_format(head) and not re.search(_LIKE_A_LOG, head)
+
+
+def is_notes(name: str, head: bytes) -> bool:
+    """Text that people leave beside captures. All of it must have been seen, and it may name only a few hosts."""
+    if not _NOTES.fullmatch(name) or len(head) >= HEAD_BYTES or b"\0" in head:
+        return False
+    return len(re.findall(_LIKE_A_LOG, head)) <= _MOST_ADDRESS_PAIRS_IN_NOTES

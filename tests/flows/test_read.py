@@ -64,12 +64,23 @@ def test_a_log_is_read_under_the_name_of_a_tools_file(tmp_path):
     assert [account.records for account in read_inputs([str(tmp_path)]).inputs] == [1]
 
 
+def test_traffic_does_not_pass_for_notes(tmp_path):
+    (tmp_path / "LICENSE").write_bytes(CAPTURE)
+    (tmp_path / "README").write_text(zeek_tsv("conn", [conn()[1]]))
+    (tmp_path / "notes.txt").write_text("10.0.0.5 -> 10.0.0.9\n" * 20)
+    accounts = read_inputs([str(tmp_path)], COMPILED).inputs
+    assert [(one.packets + one.records, one.complete) for one in accounts] == [(200, True), (1, True), (0, False)]
+
+
 def test_only_what_is_recognised_is_passed_over_in_a_folder(tmp_path):
     (tmp_path / ".git").mkdir()
     known = {
         ".DS_Store": b"\0\0\0\1Bud1\7",
         ".git/index": b"DIRC\0\0\0\2",
         "stderr.log": b"",
+        "README.md": b"# Case 17\nTaken on 2024-05-10, by the NOC, at night.\n10.0.0.5 attacks 10.0.0.9\n",
+        "a.pcap.sha256": b"A" * 64,
+        "alert.png": b"\x89PNG\r\n\x1a\n",
         "SUMS": b"0" * 64 + b"  a\n",
     }
     for name, content in known.items():
