@@ -124,6 +124,12 @@ def test_remote_execution_in_a_domain(read_rows):
     ]
 
 
+def test_calls_that_zeek_cannot_name_get_the_names_of_a_capture(read_rows):
+    endpoint = "unknown-367abb81-9844-35f1-ad32-98f038001003"
+    reading = read_rows(zeek_row("dce_rpc", 5, named_pipe="49667", endpoint=endpoint, operation="unknown-12"))
+    assert said(reading, "rpc", "interface operation") == [("svcctl", "CreateServiceW")]
+
+
 def test_a_lease(read_rows):
     lease = {"mac": "02:00:00:00:00:01", "host_name": "pc1", "assigned_addr": CLIENT, "server_addr": "10.0.0.1"}
     reading = read_rows(zeek_row("dhcp", 1, None, uids=["C1"], msg_types=["DISCOVER", "ACK"], **lease))

@@ -5,9 +5,9 @@ from uuid import UUID
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from nidscli.protocols.dcerpc.interfaces import Interface, interface, usual_interface
 
 from nidscli.arrow import map_texts, scalar, take
+from nidscli.protocols.dcerpc.interfaces import Interface, interface, usual_interface
 from nidscli.protocols.logs.rows import Log, Made, OtherLog, Rows, fields, first_item
 
 
@@ -17,13 +17,26 @@ def _pipe(text: str) -> str | None:
 
 
 def _zeek(rows: Rows, other: OtherLog) -> Made:
+    calls = pc.binary_join_element_wise(rows["endpoint"], rows["operation"], scalar("\t"))
     yield rows.events(
         "rpc",
         service="dce_rpc",
-        interface=map_texts(rows["endpoint"], lambda text: text.removesuffix(" interface")),
-        operation=rows["operation"],
+        interface=map_texts(rows["endpoint"], lambda endpoint: _zeek_interface(endpoint).name),
+        operation=pc.coalesce(map_texts(calls, _zeek_operation), rows["operation"]),
         named_pipe=map_texts(rows["named_pipe"], _pipe),
     )
+
+
+def _zeek_interface(endpoint: str) -> Interface:
+    """For what it has no name, Zeek writes "unknown-" and the UUID, or the operation's number."""
+    with suppress(ValueError):
+        return interface(UUID(endpoint.removeprefix("unknown-")).bytes_le)
+    return Interface(endpoint.removesuffix(" interface"), {})
+
+
+def _zeek_operation(call: str) -> str | None:
+    endpoint, _, number = call.partition("\tunknown-")
+    return _zeek_interface(endpoint).operation(int(number)) if number.isdecimal() and len(number) <= 5 else None
 
 
 def eve_fields(under: str) -> dict[str, pa.DataType]:
