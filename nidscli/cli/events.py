@@ -84,6 +84,7 @@ def events(
     with workers_of(cluster) as workers, show_progress() as progress:
         read_options = ReadOptions(
             meter="compiled",  # nfstream adds nothing to events
+            unknown_dialogues=False,
             flows_needed=False,
             hash_files=event_type == "file",
             input_format=input_format,

@@ -64,6 +64,7 @@ def flows(
     with workers_of(cluster) as workers, show_progress() as progress:
         read_options = ReadOptions(
             meter=meter,
+            unknown_dialogues=False,
             input_format=input_format,
             column_map=column_map,
             timezone=timezone,

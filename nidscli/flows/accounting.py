@@ -30,6 +30,7 @@ class ReadOptions:
     workers: Workers | None = None  # who reads, decodes and hashes the files, if not this process
     keep_own_columns: bool = False  # a dataset's other columns, which only experiments need
     events: bool = True  # read what the protocols say, from which flows also get `service` and `server_name`
+    unknown_dialogues: bool = True  # keep the dialogues of unknown protocols, which only detection reads
     flows_needed: bool = True  # if not, protocol logs may come without the flows of their connections
     hash_files: bool = False  # give `file` events from captures their SHA-256
     password: str | None = field(default=None, repr=False)  # of encrypted archives

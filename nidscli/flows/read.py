@@ -18,7 +18,7 @@ _NO_FLOWS = (
     "add those, or read it by itself with nids events"
 )
 
-Reader = Callable[[bool, Progress], Reading]  # given whether to keep a dataset's own columns
+Reader = Callable[[bool, Progress], Reading]  # call it to read the inputs; the flag keeps a dataset's own columns
 
 
 def input_formats() -> tuple[str, ...]:

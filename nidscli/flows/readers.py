@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from nidscli.protocols.logs.registry import Dialect
 
 # The folders whose entry.py is a Reader, in the order in which they are asked and run.
+# `tables` stays last: with --column-map it takes what no reader knows.
 READERS = ("captures", "netflow", "tables")
 
 Input = tuple[InputAccount, Source]

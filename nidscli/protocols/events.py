@@ -74,6 +74,7 @@ EVENT_COLUMNS: dict[str, dict[str, pa.DataType]] = {
         "user": _TEXT,
         "previous_path": _TEXT,  # of a file that is renamed to `path`
     },
+    # A new column of these three must also be added to Call, Login or File in conversations.py.
     "rpc": {"service": _TEXT, "interface": _TEXT, "operation": _TEXT, "detail": _TEXT, "named_pipe": _TEXT},
     "login": {
         "service": _TEXT,
