@@ -125,7 +125,7 @@ class Dissector:
         if len(live := np.flatnonzero(tracks["live"])) > MAX_LIVE_CONNECTIONS:
             self._close_oldest(live)
         # Room for half as many again, so that the tracks are seldom searched.
-        if (needed := np.count_nonzero(tracks["live"]) * 3 // 2 + 2 * slots) > len(tracks):
+        if (needed := int(np.count_nonzero(tracks["live"])) * 3 // 2 + 2 * slots) > len(tracks):
             self._tracks = padded(tracks, needed * 5 // 4)
             self._reassembly.queues = padded(self._reassembly.queues, 2 * len(self._tracks))
             self._framing.streams = padded(self._framing.streams, 2 * len(self._tracks))

@@ -84,6 +84,6 @@ def claim_events(claims: np.ndarray) -> pa.Table:
         "action": named(claims["action"], _ACTIONS),
         "mac": mac_texts(claims["mac"]),
         "sender_mac": mac_texts(claims["sender_mac"]),
-        "address": addresses(halves[:, 2], halves[:, 2].any(axis=1)),
+        "address": addresses(halves[:, 2], halves[:, 2, 0] | halves[:, 2, 1] != 0),
     }
     return event_table("address", columns)
