@@ -64,6 +64,8 @@ class _Watch:
         if len(block) == tarfile.BLOCKSIZE:
             self.has_ended = not any(block)
             self.is_damaged |= not self.has_ended
+        else:
+            self.is_damaged |= self.has_ended and any(block)
 
 
 def read_tar(archive: Source, account: InputAccount, spool: Spool, allowance: Allowance) -> list[Entry]:

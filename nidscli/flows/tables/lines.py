@@ -15,6 +15,7 @@ from nidscli.octets import gather_bytes
 _ISO_TIME = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[-+]\d\d:?\d\d)?"
 _BSD_TIME = r"[A-Z][a-z]{2} +\d\d?(?: \d{4})? \d\d:\d\d:\d\d(?:\.\d+)?(?: \d{4}\b)?(?: UTC| GMT)?"
 _PRIORITY = r"(?:(?:\d+ )?<\d{1,3}>(?:1 |[ :])?)?"  # over TCP, the message's length may come first
+_DMESG_PREFIX = rf"^\[(?: *\d+\.\d{{6}}|\w{{3}} {_BSD_TIME})\] "
 _STRUCTURED_DATA = r'(?:-|(?:\[(?:[^\]"]|"(?:[^"\\]|\\.)*")*\])+)'
 _ADDRESS = r"(?:\b(?:\d{1,3}\.){3}\d{1,3}\b|\b(?:[0-9a-fA-F]{1,4}:){7}[0-9a-fA-F]|\b[0-9a-fA-F]{1,4}::[0-9a-fA-F])"
 TWO_ADDRESSES = f"{_ADDRESS}.*{_ADDRESS}"
@@ -82,7 +83,7 @@ def logged_times(text: bytes, starts: np.ndarray, ends: np.ndarray) -> pa.Array:
 
 def other_messages(lines: pa.Array, layouts: Collection[Layout], from_program: bool) -> np.ndarray:
     """Which of the lines that no layout could read cannot be traffic: a program's message that joins no two hosts."""
-    any_prefix = f"{syslog_prefix()}|^{_PRIORITY}{_BSD_TIME} \\S+ "
+    any_prefix = f"{syslog_prefix()}|^{_PRIORITY}{_BSD_TIME} \\S+ |{_DMESG_PREFIX}"
     messages = pc.replace_substring_regex(lines, any_prefix, "", max_replacements=1)
     from_syslog = is_true(pc.less(pc.binary_length(messages), pc.binary_length(lines)))
     harmless = (from_syslog | from_program) & ~matches(messages, TWO_ADDRESSES)

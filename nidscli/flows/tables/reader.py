@@ -55,12 +55,16 @@ _UNKNOWN_ORDER = {
 }
 # What lies beside logs, and holds no flows.
 _ASIDES = {
-    rb"\A>== Total === ": "Zeek's summary of connections",
+    rb"\A\s*>== Total === ": "Zeek's summary of connections",
     rb"\A(max memory size|data seg size|core file size|virtual memory) +\(": "Zeek's stdout.log",
     rb"\A(.*: )?(listening on \S+|[\d.]+ received termination signal)": "Zeek's stderr.log",
+    rb"\A[\d.]+ -{20,}\n[\d.]+ (Command line|Memory): ": "Zeek's prof.log",
+    rb"\A.{0,120}This is Suricata version \d": "Suricata's suricata.log",
+    rb"\A[\d/]+-[\d:.]+ +(\[\w+\] )?\[\*\*\] \[\d+:\d+:\d+\] ": "a list of alerts (fast.log)",
     rb"\A-{70,}\r?\nDate: .* \(uptime: ": "Suricata's stats.log",
     rb'\A\s*\{\s*"records"\s*:\s*\[\s*\]\s*\}\s*\Z': "an Azure flow log without records",
 }
+_JOINED_LOG = rb'\n(#separator|\{"\w+":)'  # as when all of a folder was given to cat
 
 
 def detect(head: bytes) -> str | None:
@@ -75,7 +79,7 @@ def read(stream: Stream, account: InputAccount, options: ReadOptions, progress: 
     layouts = [own_map] if own_map else []
     layouts += [layout for layout in known_layouts() if options.input_format in (None, ANY_TABLE, layout.format)]
     head = stream.peek(HEAD_BYTES)[:HEAD_BYTES]
-    if what := _explanation(head, _ASIDES):
+    if (what := _explanation(head, _ASIDES)) and not re.search(_JOINED_LOG, head):
         account.set_aside(what)
         return []
     if (refusal := _explanation(head, _REFUSALS)) and not (own_map and find_cutter(head, [own_map], False)):

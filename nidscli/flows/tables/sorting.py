@@ -13,7 +13,7 @@ from nidscli.flows.accounting import InputAccount, ReadOptions
 from nidscli.flows.readers import Chunk
 from nidscli.flows.records import Records
 from nidscli.flows.tables.convert import to_records
-from nidscli.flows.tables.layout import Layout, is_among
+from nidscli.flows.tables.layout import Layout, is_among, known_layouts
 from nidscli.flows.tables.lines import matches, other_messages, split_lines
 from nidscli.flows.tables.rows import Rows, columns_of, reject
 from nidscli.flows.tables.sources import Batch, excerpt
@@ -21,7 +21,8 @@ from nidscli.flows.tables.times import Clock
 
 OTHER_KIND, OTHER_MESSAGE = "not a flow record", "not a message about traffic"
 _MAX_KINDS = 256  # in one batch; a column with more is not what the layout takes it for
-_NOISE = r"^(?:[\s,;|\"]*$|```|# |// |sep=.$)"
+_JOURNAL_MARK = "-- (?:Logs begin|Journal begins|Boot|Reboot|No entries)[^=]*--$"
+_NOISE = rf"^(?:[\s,;|\"]*$|```|# |// |sep=.$|{_JOURNAL_MARK}|CWL CONTROL MESSAGE: )"  # the last is CloudWatch's
 
 
 class Sorter:
@@ -71,6 +72,8 @@ class Sorter:
         lines = split_lines(batch.odd_lines)
         lines = lines.filter(from_numpy(~matches(lines, _NOISE)))
         harmless = other_messages(lines, self.rows, batch.odd_from_program)
+        if batch.odd_from_program and not batch.layout:  # a Zeek log that is known only by its name
+            harmless |= any(is_among(batch.kind, one.other_kinds) for one in known_layouts() if one.dialect == "zeek")
         harmless[-1:] &= batch.odd_lines.endswith(b"\n")  # else it is only the beginning of a message
         self.account.units += len(lines)
         self.account.skip(OTHER_MESSAGE, int(harmless.sum()))

@@ -17,6 +17,7 @@ MAX_ROW_BYTES = 16 << 20
 MAX_COLUMNS = 4096
 THREADS = 3  # more would only wait for the one that converts
 CARRIERS = ("message", "@message", "fulllog", "_raw", "log", "original", "payload")  # where shippers put a log's line
+_SEARCHED_FOR_SECRETS = 2000
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
@@ -141,4 +142,8 @@ def _cut_after(pieces: list[bytes], end: bytes) -> tuple[bytes, list[bytes]]:
 
 
 def excerpt(text: str) -> str:
+    """A row that could not be read may hold anything, and is quoted in reports."""
+    from nidscli.protocols.redaction import redacted_uri
+
+    text = redacted_uri(text[:_SEARCHED_FOR_SECRETS])
     return repr(text if len(text) <= 60 else text[:57] + "...")

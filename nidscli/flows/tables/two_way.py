@@ -38,7 +38,7 @@ def derive_counts(fields: Fields, ipv6: np.ndarray, layout: Layout, account: Inp
     elif counted == "payload":
         _add_headers(fields, ip_header, headers)
     for direction in DIRECTIONS if layout.ipv6_header_uncounted else ():
-        _shift(fields, f"{direction}_bytes", ip_header * ipv6)
+        _shift(fields, f"{direction}_bytes", ip_header * (ipv6 & (fields[f"{direction}_packets"] > 0)))
     _estimate_split(fields, headers, account)
     if not layout.ours:
         _complete_flags(fields, ip_header, layout)

@@ -120,6 +120,10 @@ def test_no_cut_of_a_tar_passes_as_whole(unpacked):
     assert unpacked(whole[:1512])[0] == {"a/first": (FILES["a/first"][:1000], "the archive is cut short")}
 
 
+def test_a_few_bytes_behind_the_end_of_a_tar_do_not_pass_as_read(unpacked):
+    assert not unpacked(ARCHIVES["tar"] + b"a short log\n")[1].complete
+
+
 def test_files_behind_damage_are_read(unpacked):
     files = {"a": b"1" * 600, "b": b"2" * 600, "c": b"3"}
     whole = tarred(files)

@@ -234,6 +234,24 @@ def test_goflow2_keeps_the_sampling_rate(tmp_path):
     assert values(tmp_path, json_lines(rows), "sampling_rate", "vlan_id", "icmp_type") == [(100, None, None)]
 
 
+def test_goflow2s_samples_of_arp_are_harmless(tmp_path):
+    rows = [row | {"etype": "IPv4"} for row in goflow2_rows([FLOW])]
+    arp = rows[0] | {"etype": "ARP", "src_addr": "", "dst_addr": ""}
+    assert values(tmp_path, json_lines([*rows, arp]), "src2dst_packets") == [(6,)]
+
+
+def test_a_denied_ipv6_packet_gets_its_header_and_no_answer(tmp_path):
+    line = (
+        "May 10 11:37:52 fw filterlog[7]: 4,,,1,igb0,match,block,in,6,0x00,0x00000,255,ICMPv6,58,32,fe80::1,ff02::1,\n"
+    )
+    assert values(tmp_path, line, "src2dst_bytes", "dst2src_bytes") == [(72, 0)]
+
+
+@pytest.mark.parametrize("mark", ["-- Boot 12ab --", "-- Reboot --", "[    0.000000] Linux version 6.1"])
+def test_what_journalctl_and_dmesg_print_between_packets_is_harmless(tmp_path, mark):
+    assert values(tmp_path, f"{mark}\n{LOGS['iptables'](probes(2))}", "dst_port") == [(1,), (2,)]
+
+
 def test_packetbeats_reports_on_one_flow_count_once_and_its_transactions_not_at_all(tmp_path):
     early = ecs_row(replace(FLOW, duration=100, packets=(2, 1))) | {"flow": {"id": "a", "final": False}}
     query = ecs_row(FLOW, dns={"question": {"name": "example.org"}}, source={"ip": FLOW.src, "port": 9, "bytes": 30})

@@ -193,10 +193,37 @@ def test_a_zeek_folder_is_complete(tmp_path, write):
         (tmp_path / f"{path}.log").write_text(write(rows, path))
     (tmp_path / "stdout.log").write_text("max memory size         (kbytes, -m) unlimited\n")
     (tmp_path / "stderr.log").write_text("listening on eth0\n\n")
-    (tmp_path / "conn-summary.log").write_text(">== Total === 2023-11-14-22-00-00 - 2023-11-14-23-00-00\n")
+    (tmp_path / "conn-summary.log").write_text("\n>== Total === 2023-11-14-22-00-00 - 2023-11-14-23-00-00\n")
     reading = read_inputs([str(tmp_path)])
     assert (counts(reading.table), len(reading.events["dns"])) == (EXPECTED, 1)
     assert [account.problems for account in reading.inputs] == [[]] * 10
+
+
+def test_the_other_logs_of_zeek_and_suricata_are_harmless(tmp_path):
+    ends = {"src_addr": "10.0.0.1", "dst_addr": "10.0.0.2"}
+    logs = {
+        "conn": zeek_tsv(ZEEK, "conn"),
+        "analyzer": zeek_tsv([{"ts": 1, "analyzer_name": "IP", "id.orig_h": "-", "id.resp_h": "-"}], "analyzer"),
+        "signatures": json_lines([{"ts": ZEEK[0]["ts"], "uid": ZEEK[0]["uid"], **ends, "note": "a", "sig_id": "b"}]),
+        "traceroute": zeek_tsv([{"ts": 1, "src": "10.0.0.1", "dst": "10.0.0.2", "proto": "udp"}], "traceroute"),
+        "weird_stats": json_lines([{"ts": 1, "name": "truncated_IP", "num_seen": 3}]),
+        "prof": f"0.000000 {'-' * 24}\n0.000000 Command line: zeek -r a.pcap\n",
+        "suricata": "[7 - Suricata-Main] 2024-05-10 11:37:47 Notice: suricata: This is Suricata version 7.0.3\n",
+        "fast": "05/10/2024-11:37:47.000000  [**] [1:2:3] A rule [**] {TCP} 10.0.0.1:50000 -> 10.0.0.2:22\n",
+    }
+    for name, content in logs.items():
+        (tmp_path / f"{name}.log").write_text(content)
+    assert [account.problems for account in read_inputs([str(tmp_path)]).inputs] == [[]] * len(logs)
+
+
+def test_a_log_that_follows_a_summary_in_one_file_is_read(tmp_path):
+    table, _ = read_content(tmp_path, "\n>== Total === 2023-11-14-22-00-00\n" + zeek_tsv(ZEEK, "conn"))
+    assert counts(table) == EXPECTED
+
+
+def test_the_quote_of_an_unreadable_row_has_no_secret(tmp_path):
+    _, account = read_content(tmp_path, zeek_tsv(ZEEK, "conn") + "10.0.0.1 10.0.0.2 /?password=hunter2\n")
+    assert "/?password=***" in account.problems[0]
 
 
 @pytest.mark.parametrize("nulls", [{}, dict.fromkeys(ZEEK[0])], ids=["left out", "null"])
