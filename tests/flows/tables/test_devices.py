@@ -252,6 +252,11 @@ def test_what_journalctl_and_dmesg_print_between_packets_is_harmless(tmp_path, m
     assert values(tmp_path, f"{mark}\n{LOGS['iptables'](probes(2))}", "dst_port") == [(1,), (2,)]
 
 
+def test_a_packet_that_an_asa_has_no_route_for_is_unanswered(tmp_path):
+    message = "%ASA-6-110002: Failed to locate egress interface for TCP from outside:192.0.2.7/4001 to 10.0.0.9/24"
+    assert values(tmp_path, f"May 10 2024 11:37:59 asa : {message}\n", "dst_port", "dst2src_packets") == [(24, 0)]
+
+
 def test_packetbeats_reports_on_one_flow_count_once_and_its_transactions_not_at_all(tmp_path):
     early = ecs_row(replace(FLOW, duration=100, packets=(2, 1))) | {"flow": {"id": "a", "final": False}}
     query = ecs_row(FLOW, dns={"question": {"name": "example.org"}}, source={"ip": FLOW.src, "port": 9, "bytes": 30})
