@@ -165,7 +165,7 @@ _ROWS = [
         title="Forged answers to {targets}{service} from {sources}",
         severity=("high", "high"),
         techniques=techniques.of_poisoning,
-        timeline_phrases=("posed as another host", "was given forged answers"),
+        timeline_phrases=("posed as another host", "was a target of forged answers"),
         on_link=True,
     ),
 ]

@@ -20,11 +20,12 @@ def identities(store: Store, home: np.ndarray, addresses: Iterable[str]) -> dict
     addresses = list(dict.fromkeys(addresses))
     if not addresses:
         return {}
-    hosts, said = store.host_ids(addresses), {}
+    hosts, said, forged = store.host_ids(addresses), {}, set()
     if store.event_types:
+        from nidscli.findings.rules.arp import forged_macs
         from nidscli.flows.identities import host_identities
 
-        said = host_identities(store.event_tables(), store.hosts(hosts))
+        said, forged = host_identities(store.event_tables(), store.hosts(hosts)), forged_macs(store)
     called, found = _called_by_clients(store, hosts), {}
     for place, (address, host) in enumerate(zip(addresses, hosts.tolist(), strict=True)):
         claims = said.get(place, [])
@@ -33,7 +34,7 @@ def identities(store: Store, home: np.ndarray, addresses: Iterable[str]) -> dict
             address=address,
             home=bool(home[host]),
             names=_distinct((name.lower(), name) for name in (*names, *called.get(place, ()))),
-            macs=_distinct((mac, mac) for mac in macs),
+            macs=_distinct((mac, mac) for mac in macs if (address, mac) not in forged),
             users=_distinct((same_account(user), user) for user in users),
         )
     return found

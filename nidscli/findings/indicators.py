@@ -88,9 +88,9 @@ def _is_shared(traffic: Traffic, host: int) -> bool:
         return True  # an alias of somebody else's server
     http = store.events("http", dst_ip=np.array([host]))
     others = called_names(traffic, store.flows_to(np.array([host])))
-    own = set(map(registered_domain, called_names(traffic)[:MOST_LISTED]))
+    its_domains = set(map(registered_domain, called_names(traffic)[:MOST_LISTED]))
     return any(map(_CDN_HEADERS.search, http.tally("server_header_names"))) or any(
-        registered_domain(name) not in own for name in others
+        registered_domain(name) not in its_domains for name in others
     )
 
 

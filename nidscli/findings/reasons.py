@@ -21,7 +21,9 @@ _MOST_REASONS, _MOST_AFTER_FACTS = 4, 3
 _LEAST_DROP = 0.05
 _LEAST_SHARE = 0.15  # of the strongest topic's drop
 _ALIKE, _NEARLY_ALL, _STEADY = 0.05, 0.9, 0.5
-_BARE_MEASURES = ("size", "volume", "duration", "packet_timing")  # beside what was said, these add nothing
+_BARE_MEASURES = ("size", "volume", "duration", "packet_timing", "persistence")  # these add nothing to what was said
+_BURSTY = 3  # the mean gap over the typical one, past which the rate and the rhythm seem to disagree
+_COUNTABLE = 10  # of fewer flows, a count says more than a share
 _SEVERAL = 4  # fewer flows show no pattern
 
 # What is worth saying of flows that have one of the protocol features. facts/ tells the rest, with its particulars.
@@ -72,6 +74,8 @@ def explain(traffic: Traffic, drops: Mapping[str, float], facts: Sequence[str] =
 
 
 def _of_flows(traffic: Traffic, share: float) -> str:
+    if share < 1 and len(traffic) < _COUNTABLE:
+        return f"{round(share * len(traffic))} of the {len(traffic)} flows"
     return "The flow" if len(traffic) == 1 else "Every flow" if share == 1 else f"{percent(share)} of the flows"
 
 
@@ -225,7 +229,8 @@ def _regularity(traffic: Traffic) -> str | None:
     spread = _median(abs(gaps - typical)) or 0
     if typical < 2 or spread > _STEADY * typical:
         return None
-    return f"A new flow began every {span(typical)}" + (f", give or take {span(spread)}" if spread >= 1 else "")
+    opening = "In bursts, a" if gaps.mean() > _BURSTY * typical else "A"
+    return f"{opening} new flow began every {span(typical)}" + f", give or take {span(spread)}" * bool(spread >= 1)
 
 
 def _persistence(traffic: Traffic) -> str | None:

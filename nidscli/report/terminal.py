@@ -51,7 +51,10 @@ class Page:
     ) -> None:
         """`text` is wrapped in the room to the right of `label`. With `whole_words`, a long one can still be copied."""
         room = max(self.width - len(label), 20)
-        for part in textwrap.wrap(printable(text), room, break_on_hyphens=False, break_long_words=not whole_words):
+        parts = textwrap.wrap(printable(text), room, break_on_hyphens=False, break_long_words=False)
+        if not whole_words:  # a word that must be cut begins a line, so that a URL's host stays whole
+            parts = [part[start : start + room] for part in parts for start in range(0, len(part), room)]
+        for part in parts:
             self.lines.append(Text.assemble((label, label_style), (part, style)))
             label = " " * len(label)
 
@@ -112,7 +115,7 @@ def _leads(page: Page, leads: list[Finding], zone: str) -> None:
     if leads:
         page.heading("Leads: unproven, and not counted as findings")
     for rank, lead in enumerate(leads, 1):
-        likelihood = percent(lead.confidence) if lead.confidence >= 0.01 else "under 1%"
+        likelihood = percent(lead.confidence) if lead.confidence >= 0.01 else "under 1%, so probably harmless"
         when = words.period(lead.first_seen, lead.last_seen, zone)
         page.line(lead.title, f"  {rank}. ", label_style="")
         page.line(
@@ -152,7 +155,7 @@ def _reading(page: Page, document: ScanDocument) -> None:
         page.field("Left out", f"{amount(summary.flows_outside_period, 'flow')} outside --since and --until")
     page.field("Limits", *summary.limits)
     if summary.findings:  # otherwise the verdict says it
-        page.field("Sought", looked_for(summary))
+        page.field("Sought", f"By the model: {looked_for(summary)}")
     page.field("Model", f"{document.model.name} ({document.model.sha256[:12]})")
 
 

@@ -123,9 +123,13 @@ def input_counts(one: Input) -> str:
 
 
 def input_remarks(one: Input) -> list[str]:
+    skipped = dict(one.skipped)
+    arp = (
+        [f"in no flow, but read for addresses: {amount(skipped.pop('ARP'), 'ARP packet')}"] if "ARP" in skipped else []
+    )
     counted = [
         f"{name}: " + ", ".join(f"{reason} ({count:,})" for reason, count in counts.items())
-        for name, counts in (("skipped", one.skipped), ("repaired", one.repaired))
+        for name, counts in (("skipped", skipped), ("repaired", one.repaired))
         if counts
     ]
-    return [*counted, *one.notes]
+    return [*counted, *arp, *one.notes]

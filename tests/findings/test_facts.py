@@ -3,10 +3,10 @@
 import pytest
 
 from nidscli.arrow import from_texts
-from nidscli.flows.table import UDP
+from nidscli.flows.table import ACK, RST, SYN, UDP
 from nidscli.report.document import build_document
 from tests.findings import builders
-from tests.findings.builders import START_MS, flow, scan_of, sessions
+from tests.findings.builders import START_MS, flow, port_scan, scan_of, sessions
 
 DESK, SERVER, OUTSIDER, RESOLVER = "10.0.0.9", "10.0.0.5", "45.9.8.7", "45.0.0.53"
 DIGEST = "ab" * 32
@@ -45,7 +45,7 @@ def test_an_infection_names_the_host_its_servers_and_what_it_fetched(rule_model,
         (OUTSIDER, ["calls-home-qx.top"], 10_000),
         ("45.9.8.8", [], 10_000),
     ]
-    assert "downloaded a Windows program (a.png, 9 kB) from dropper-qx.top" in finding.reasons[0]
+    assert "downloaded a Windows program (a.png, 9 kB) from dropper-qx.top" in finding.reasons[1]
     assert (finding.files[0].sha256, finding.files[0].in_finding, finding.bytes_sent) == (DIGEST, False, 20_000)
     assert dict(finding.indicators) == {
         "addresses": [OUTSIDER, "45.9.8.8"],
@@ -141,10 +141,23 @@ def test_a_right_guess_raises_the_severity_and_links_to_what_the_account_did_nex
     ]
 
 
+def test_later_successes_of_one_account_are_counted(rule_model):
+    logins = guesses(*REFUSED[:17], *[("bob", True)] * 3)
+    (finding,) = scan_of(rule_model, sessions(OUTSIDER, SERVER, 445, "bruteforce", every=1), {"login": logins}).findings
+    assert "2 more logins succeeded, the last at 2023-11-14 22:13:39 UTC." in finding.reasons
+
+
+def test_a_scan_says_which_ports_it_found_open(rule_model):
+    probes = port_scan()
+    for port, flags in ((22, SYN | ACK), (23, RST | ACK), (80, SYN | ACK)):
+        probes[port - 1] |= {"dst2src_packets": 1, "dst2src_bytes": 44, "dst2src_tcp_flags": flags}
+    assert scan_of(rule_model, probes).findings[0].reasons[0] == "It found 22/tcp and 80/tcp open."
+
+
 def test_the_guessers_own_account_is_no_right_guess(rule_model):
-    own = {"src_ip": DESK, "dst_ip": SERVER, "service": "ntlm", "success": True}
-    logins = [own | {"user": "mallory", "time_ms": START_MS - 600_000}, *guesses(*REFUSED)]
-    logins += [own | {"user": user, "time_ms": START_MS + 19_000} for user in ("mallory", "PC9$")]
+    accepted = {"src_ip": DESK, "dst_ip": SERVER, "service": "ntlm", "success": True}
+    logins = [accepted | {"user": "mallory", "time_ms": START_MS - 600_000}, *guesses(*REFUSED)]
+    logins += [accepted | {"user": user, "time_ms": START_MS + 19_000} for user in ("mallory", "PC9$")]
     (finding,) = scan_of(rule_model, sessions(DESK, SERVER, 445, "bruteforce", every=1), {"login": logins}).findings
     assert not finding.successful_logins
 
@@ -157,7 +170,7 @@ def test_lateral_movement_names_the_account_share_file_and_service(rule_model):
     }
     (finding,) = scan_of(rule_model, [flow(DESK, SERVER, 445, 0, "lateral")], events).findings
     assert finding.reasons[1:3] == [
-        "It created, changed or started a service: Updater (CreateServiceW).",
+        "It created a service: Updater (CreateServiceW).",
         "It wrote \\\\srv\\ADMIN$\\run.exe.",
     ]
     assert (finding.accounts, finding.techniques) == (["admin"], ["T1021.002", "T1569.002", "T1570"])

@@ -81,7 +81,7 @@ def tell_files(traffic: Traffic) -> Told:
     """Programs, documents and archives in its own flows, and for an infection, programs fetched near that time."""
     in_flows, told = _notable(traffic.events("file")), Told()
     others = _other_programs(traffic, in_flows)
-    for files, in_finding in ((in_flows, True), (others, False)):
+    for files, in_finding, sentences in ((in_flows, True, told.reasons), (others, False, told.asides)):
         files = first_of_each_value(files, "sha256", "name", "kind")
         told.events += [files[:2]] * (in_finding and bool(files))
         for place, file in enumerate(files[:_MOST_FILES].records()):
@@ -95,9 +95,9 @@ def tell_files(traffic: Traffic) -> Told:
                 **{name: file[name] for name in ("kind", "size", "sha256")},
             )
             told.files.append(described)
-            told.reasons += [_transfer(traffic, described, file["time_ms"])] * (place < _MOST_TOLD)
+            sentences += [_transfer(traffic, described, file["time_ms"])] * (place < _MOST_TOLD)
         if len(files) > _MOST_TOLD:
-            told.reasons.append(
+            sentences.append(
                 f"The JSON and HTML reports list {amount(min(len(files), _MOST_FILES) - _MOST_TOLD, 'more file')}."
             )
     return told

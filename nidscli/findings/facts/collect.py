@@ -11,6 +11,7 @@ import pyarrow as pa
 from nidscli.findings.facts.calling_out import tell_calls_home, tell_files
 from nidscli.findings.facts.logins import tell_logins
 from nidscli.findings.facts.names import tell_questions
+from nidscli.findings.facts.probes import tell_open_ports, tell_reflected_names
 from nidscli.findings.facts.remote import tell_calls, tell_shares
 from nidscli.findings.facts.told import Told
 from nidscli.findings.facts.web import tell_requests
@@ -36,10 +37,14 @@ def tell(traffic: Traffic, logins: list[Login]) -> Told:
     elif traffic.kind.break_in:
         topics += [tell_logins(traffic, logins), tell_calls(traffic), tell_shares(traffic)]
         topics += [tell_requests(traffic), tell_files(traffic)]
+    elif traffic.incident.reflected:
+        topics.append(tell_reflected_names(traffic))
     else:
+        topics += [tell_open_ports(traffic)] if traffic.kind.pattern == "probe" else []
         topics.append(tell_requests(traffic))
+    reasons = chain(*(topic.reasons for topic in topics), *(topic.asides for topic in topics))
     return Told(
-        reasons=list(dict.fromkeys(chain.from_iterable(topic.reasons for topic in topics))),
+        reasons=list(dict.fromkeys(reasons)),
         events=[events for topic in topics for events in topic.events if events],
         techniques=list(chain.from_iterable(topic.techniques for topic in topics)),
         files=list(chain.from_iterable(topic.files for topic in topics)),

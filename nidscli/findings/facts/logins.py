@@ -96,6 +96,8 @@ def tell_logins(traffic: Traffic, successes: list[Login]) -> Told:
     reasons = [f"{_success(traffic, login)}." for login in successes if login.user][:_MOST_TOLD]
     if not reasons and (users := logins.tally("user")):
         reasons.append(f"It used the account{'s' * (len(users) > 1)} {some(users)}.")
+    elif not reasons and (tickets := logins.where("service", ["kerberos"]).tally("target")):
+        reasons.append(f"It showed a Kerberos ticket for {some(tickets)}, in which the account's name is encrypted.")
     return Told(reasons, [first_of_each_value(logins, "user")[:1]])
 
 
@@ -107,8 +109,10 @@ def _tell_guessing(traffic: Traffic, logins: EventSet, successes: list[Login]) -
     for login in successes[:_MOST_TOLD]:
         reasons.append(f"A guess {'seems to have ' * login.inferred}worked. {_success(traffic, login)}.")
         reasons += _next_steps(traffic, login)
-    if len(successes) > _MOST_TOLD:
-        reasons.append(f"{amount(len(successes) - _MOST_TOLD, 'more login')} succeeded.")
+    if (untold := len(right := _right_guesses(traffic)) - len(successes[:_MOST_TOLD])) > 0 and successes:
+        last = at_time(traffic, right.values("time_ms")[-1])
+        worked = "probably succeeded" if inferred else "succeeded"
+        reasons.append(f"{amount(untold, 'more login')} {worked}{', the last' * bool(last and untold > 1)}{last}.")
     if inferred:
         count = f"Judging by the sizes of the encrypted messages, {amount(refused, 'login')} failed"
     elif refused:
@@ -116,12 +120,14 @@ def _tell_guessing(traffic: Traffic, logins: EventSet, successes: list[Login]) -
     else:
         count = f"It tried {amount(len(logins), 'login')}"
     reasons.append(f"{count}, for {amount(len(users), 'account')}: {some(users, 5, 40)}." if users else f"{count}.")
+    none_seen = not successes and not (outcome == 1).any()
     if unknown:
-        reasons.append(f"The outcome of {amount(unknown, 'login')} could not be seen.")
-    elif not successes and not (outcome == 1).any():
+        opening = "No login was seen to succeed, but the" if none_seen and refused else "The"
+        reasons.append(f"{opening} outcome of {amount(unknown, 'login')} could not be seen.")
+    elif none_seen:
         reasons.append("No login seems to have succeeded." if inferred else "No login succeeded.")
     sprayed = len(users) >= _SPRAYED_ACCOUNTS and len(logins) <= _TRIES_AN_ACCOUNT * len(users)
-    events = [_right_guesses(traffic)[:_MOST_TOLD], first_of_each_value(logins, "user")]
+    events = [right[:_MOST_TOLD], first_of_each_value(logins, "user")]
     return Told(reasons, events, ["T1110.003" if sprayed else "T1110.001"] * bool(users))
 
 

@@ -6,12 +6,12 @@ from nidscli.features.protocols.enterprise import ADMIN_SHARE, REMOTE_CALLS
 from nidscli.findings.facts.told import Told, first_of_each_value, some
 from nidscli.findings.traffic import Traffic
 from nidscli.protocols.redaction import redacted_uri
-from nidscli.text import amount
+from nidscli.text import amount, listing
 
 # For each of REMOTE_CALLS that is worth telling: what was done, and its technique.
 _CALLS = {
-    "rpc_service": ("created, changed or started a service", "T1569.002"),
-    "rpc_task": ("scheduled or ran a task", "T1053.005"),
+    "rpc_service": ("{verbs} a service", "T1569.002"),
+    "rpc_task": ("{verbs} a task", "T1053.005"),
     "rpc_wmi": ("ran a method through WMI", "T1047"),
     "rpc_replication": ("asked for the directory's secrets to be replicated", "T1003.006"),
     "rpc_dcom": ("activated a DCOM object", "T1021.003"),
@@ -19,25 +19,35 @@ _CALLS = {
     "rpc_registry": ("used the remote registry", None),
     "rpc_enumeration": ("listed accounts, groups or sessions", "T1087.002"),
 }
+_VERBS = {
+    "created": "CreateService",
+    "changed": "ChangeService",
+    "started": "StartService",
+    "scheduled": "JobAdd|RegisterTask",
+    "ran": "Run",
+}
+_SAYS_NOTHING = "^unknown-|^ept_map$"  # a call without a name, or the look-up of a port that precedes any other
 
 
 def tell_calls(traffic: Traffic) -> Told:
     told = Told()
     if not (rpc := traffic.events("rpc")):
         return told
-    for name in (name for name in _CALLS if name in REMOTE_CALLS):
-        (deed, technique), (interfaces, operations) = _CALLS[name], REMOTE_CALLS[name]
+    for name, (deed, technique) in _CALLS.items():
+        interfaces, operations = REMOTE_CALLS[name]
         calls = rpc[rpc.matches("interface", f"(?i){interfaces}") & rpc.matches("operation", f"(?i){operations}")]
         if calls and not (name == "rpc_dcom" and "T1047" in told.techniques):  # WMI is reached through DCOM
             details = [redacted_uri(detail) for detail in calls.tally("detail")]
             named = f": {some(details, 2, 160)}" if details else ""
-            told.reasons.append(f"It {deed}{named} ({some(calls.tally('operation'), 2)}).")
+            called = calls.tally("operation")
+            verbs = [verb for verb, pattern in _VERBS.items() if re.search(pattern, " ".join(called), re.IGNORECASE)]
+            told.reasons.append(f"It {deed.format(verbs=listing(verbs))}{named} ({some(called)}).")
             told.events.append(first_of_each_value(calls, "operation")[:2])
             told.techniques += ["T1053.002" if "atsvc" in calls.tally("interface") else technique] if technique else []
     if searches := rpc.where("service", ["ldap"]).tally("detail"):
         example = some([redacted_uri(next(iter(searches)))], 1, 100)
         told.reasons.append(f"It searched the directory with {amount(len(searches), 'filter')}, such as {example}.")
-    elif not told.reasons and (called := rpc.tally("operation")):
+    elif not told.reasons and (called := rpc[~rpc.matches("operation", _SAYS_NOTHING)].tally("operation")):
         told.reasons.append(f"It called {some(called, 4)}.")
     told.events += [first_of_each_value(rpc, "operation")] * (not told.events)
     return told

@@ -17,6 +17,7 @@ class Told:
     events: list[EventSet] = field(default_factory=list)  # the most telling first
     techniques: list[str] = field(default_factory=list)
     files: list[File] = field(default_factory=list)
+    asides: list[str] = field(default_factory=list)  # of other flows, so told after every topic's reasons
 
 
 def some(texts: Collection[str], most: int = 3, longest: int = 60) -> str:

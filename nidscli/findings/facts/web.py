@@ -31,6 +31,7 @@ _BROWSER_WORDS = re.compile(
 _PRODUCT = re.compile(r"\b[A-Za-z][\w.-]{1,40}/v?\d[\w.#-]{0,30}")
 _MANY, _RARE = 10, 0.2  # a reply stands out only among so many, and if no more than this share is like it
 _LARGER = 3
+_SELDOM = 0.2  # a URL that no more than this share ask for is only an example
 
 
 def request_line(request: dict[str, Any], with_host: bool = False) -> str:
@@ -87,9 +88,8 @@ def tell_requests(traffic: Traffic) -> Told:
     elif not hostile.any():
         uris = http.tally("uri")
         commonest = http.where("uri", list(uris)[:1])
-        told.reasons.append(
-            f"{'The commonest' if len(http) > 1 else 'The request'} was {request_lines(commonest or http, 1)}."
-        )
+        which = "The" if len(http) == 1 else "The commonest" if len(commonest) > _SELDOM * len(http) else "One"
+        told.reasons.append(f"{which} request was {request_lines(commonest or http, 1)}.")
     told.events.append(first_of_each_value(http[hostile] or http, "uri"))
     return told
 

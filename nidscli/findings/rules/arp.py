@@ -1,7 +1,6 @@
 """A host keeps telling others, unasked, that it has an address which is another's."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -22,9 +21,19 @@ _EVERYONE, _LINK_LOCAL = 0xFFFFFFFF, 0xA9FE
 _MAKER = slice(8)  # of a MAC as text
 
 
-def forged_arp(store: Store) -> Iterator[Statement]:
+def forged_arp(store: Store) -> list[Statement]:
+    return store.cached(_statements)
+
+
+def forged_macs(store: Store) -> set[tuple[str, str]]:
+    """Each stolen address, with the MAC that posed as it."""
+    claims = (events for statement in forged_arp(store) for events in statement.events)
+    return {(row["src_ip"], row["mac"]) for events in claims for row in events.records("src_ip", "mac")}
+
+
+def _statements(store: Store) -> list[Statement]:
     if not (events := store.events("address").where("service", ["arp"])):
-        return
+        return []
     arp = _Arp(events)
     forged = defaultdict(list)
     for _, rows in rows_by_group(np.where(arp.is_pushed & arp.is_doubtful, arp.address, -1)):
@@ -32,8 +41,7 @@ def forged_arp(store: Store) -> Iterator[Statement]:
         mac = int(macs[counts.argmax()])  # of those that push this address, the most insistent
         if arp.is_forged(rows := rows[arp.mac[rows] == mac]):
             forged[mac].append(rows)
-    for mac, parts in forged.items():
-        yield _statement(arp, mac, np.sort(np.concatenate(parts)))
+    return [_statement(arp, mac, np.sort(np.concatenate(parts))) for mac, parts in forged.items()]
 
 
 class _Arp:
@@ -134,7 +142,9 @@ def _statement(arp: _Arp, mac: int, rows: np.ndarray) -> Statement:
         title=f"ARP poisoning: {real_addresses[0] if real_addresses else name} posed as {hosts_text(stolen)}",
         reasons=(
             f"Without being asked, {name} said {times} that it has {some(stolen)}.",
-            f"Other messages say that {some(owners)}." if owners else "It also sent ARP messages to that address.",
+            f"Other messages say that {some(owners)}."
+            if owners
+            else "The real holder was not heard, but the same sender also addressed it as another host.",
         ),
         sources=tuple(real_addresses[:1]),
         targets=tuple(dict.fromkeys((*told, *stolen))),

@@ -69,7 +69,7 @@ def _why_guessing(tried: EventSet) -> str | None:
         return None
     wrong, right = _users(refused), _users(accepted)
     if len(wrong - right) >= max(ACCOUNTS, _MOSTLY * len(wrong | right)):
-        return f"It was refused with {len(wrong):,} different accounts."
+        return "It tried one account after another."
     if (passwords := len(firsts(refused, "password_number"))) >= PASSWORDS:
         return f"It sent {passwords:,} different wrong passwords."
     if (servers := len(firsts(refused, "dst_ip"))) >= SERVERS:

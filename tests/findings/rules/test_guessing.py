@@ -22,7 +22,7 @@ def desktops(count, sent=1600, received=2000, **columns):
 @pytest.mark.parametrize(
     ("tried", "reason"),
     [
-        (logins(6, every=3600, user="user{}".format), "6 different accounts"),
+        (logins(6, every=3600, user="user{}".format), "one account after another"),
         (logins(8, every=600, service="ftp", user="bob", password_number=int), "8 different wrong passwords"),
         (logins(10, user="bob", dst_ip="10.0.1.{}".format), "10 different servers"),
         (logins(50, user="bob"), "50 times within 5 minutes"),

@@ -1,5 +1,8 @@
+import numpy as np
 import pytest
 
+from nidscli.findings.identity import identities
+from tests.findings.builders import flow, store_of
 from tests.findings.rules.stated import event, statements, titles
 
 ROUTER, DESK, ATTACKER, SPARE = "10.0.0.1", "10.0.0.20", "10.0.0.66", "10.0.0.3"
@@ -63,6 +66,13 @@ def test_forged_arp(name):
     [statement] = statements(address=in_order(FORGED[name]))
     assert (statement.attack_class, statement.sources) == ("poisoning", (ATTACKER,))
     assert ROUTER in statement.targets and statement.filter == f"arp.src.hw_mac == {ATTACKER_MAC}"
+
+
+def test_a_stolen_address_is_not_given_the_poisoners_mac():
+    asks = arp("request", ATTACKER_MAC, ROUTER, DESK, 15)
+    store = store_of([flow(ATTACKER, ROUTER, 443)], address=in_order(ORDINARY + ATTACKER_SPEAKS + asks + LIES))
+    who = identities(store, np.ones(store.host_count, bool), [ROUTER, ATTACKER])
+    assert (who[ROUTER].macs, who[ATTACKER].macs) == ([ROUTER_MAC], [ATTACKER_MAC])
 
 
 def test_a_poisoner_without_an_address_is_named_by_its_mac():
