@@ -30,7 +30,7 @@ _BROWSER_WORDS = re.compile(
 )
 _PRODUCT = re.compile(r"\b[A-Za-z][\w.-]{1,40}/v?\d[\w.#-]{0,30}")
 _MANY, _RARE = 10, 0.2  # a reply stands out only among so many, and if no more than this share is like it
-_LARGER = 3
+_LARGER, _EXAMPLES = 3, 3
 _SELDOM = 0.2  # a URL that no more than this share ask for is only an example
 
 
@@ -73,10 +73,10 @@ def tell_requests(traffic: Traffic) -> Told:
     for kind in sorted(found, key=lambda kind: -found[kind].sum())[:2]:
         if count := int(found[kind].sum()):
             visible = found[kind] & in_uris[kind] if in_uris[kind].any() else found[kind]
-            example = http[visible & (status // 100 == 2)][:1] or http[visible][:1]
+            example = _best_answered(http[visible & (status // 100 == 2)]) or http[visible][:1]
             place = "" if in_uris[kind].any() else " in the body" if in_bodies[kind].any() else " in the agent string"
             held = f"{amount(count, 'request')} held {_INJECTED.get(kind, kind)}{place}"
-            told.reasons.append(f"{held}{', such as' if count > 1 else ':'} {request_lines(example, 1)}.")
+            told.reasons.append(f"{held}{', such as' if count > 1 else ':'} {request_lines(example, _EXAMPLES)}.")
             told.events.append(example)
         hostile |= found[kind]
     told.reasons += [_replies(http, status)] * (len(http) > 1) + tell_tool(http)
@@ -92,6 +92,12 @@ def tell_requests(traffic: Traffic) -> Told:
         told.reasons.append(f"{which} request was {request_lines(commonest or http, 1)}.")
     told.events.append(first_of_each_value(http[hostile] or http, "uri"))
     return told
+
+
+def _best_answered(requests: EventSet) -> EventSet:
+    """Of different URLs, those with the largest replies, which are the likeliest to have got something out."""
+    requests = first_of_each_value(requests, "uri")
+    return requests[np.sort(np.argsort(-requests.numbers("response_body_len"), kind="stable")[:_EXAMPLES])]
 
 
 def _injections(site: Site) -> list[dict[str, np.ndarray]]:
