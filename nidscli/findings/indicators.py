@@ -1,6 +1,7 @@
 """What of a finding can go straight into a block list."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from ipaddress import ip_address, ip_network
 
@@ -107,8 +108,21 @@ def _domains(traffic: Traffic) -> list[str]:
         return names + [name for name in asked_names(traffic)[:MOST_LISTED] if standing(name) == "unlisted"]
     for ending in endings:
         domain = registered_domain(ending)
-        names += [domain] if standing(domain) == "unlisted" else [ending] * (ending != domain)
+        whole = standing(domain) == "unlisted" and not _has_other_uses(traffic.store, domain, ending)
+        names += [domain] if whole else [ending] * (ending != domain)
     return names
+
+
+def _has_other_uses(store: Store, domain: str, ending: str) -> bool:
+    """Whether the input calls a name in the domain that is not under the tunnel's ending."""
+    return any(not f".{name}".endswith(f".{ending}") for name in store.cached(_names_by_domain).get(domain, ()))
+
+
+def _names_by_domain(store: Store) -> dict[str, list[str]]:
+    found = defaultdict(list)
+    for name in filter(None, store.coded("server_name")[0]):
+        found[registered_domain(name)].append(name)
+    return found
 
 
 def _urls(traffic: Traffic) -> list[str]:

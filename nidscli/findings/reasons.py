@@ -55,11 +55,12 @@ PROTOCOL_PHRASES = {
 def explain(traffic: Traffic, drops: Mapping[str, float], facts: Sequence[str] = ()) -> tuple[list[str], list[Driver]]:
     """`facts`, then sentences for the topics whose removal lowered the logit most."""
     reasons, drivers = list(facts), list[Driver]()
+    bare = _BARE_MEASURES if traffic.kind.pattern in ("probe", "flood") else (*_BARE_MEASURES, "handshake")
     for topic in sorted(drops, key=lambda topic: -drops[topic]):
         floor = max(_LEAST_DROP, _LEAST_SHARE * drivers[0].logit_drop if drivers else 0)
         if len(drivers) == (_MOST_AFTER_FACTS if facts else _MOST_REASONS) or drops[topic] < floor:
             break
-        if not (facts and topic in _BARE_MEASURES) and (sentence := SENTENCES[topic](traffic)):
+        if not (facts and topic in bare) and (sentence := SENTENCES[topic](traffic)):
             reasons.append(f"{sentence}.")
             drivers.append(Driver(topic=topic, logit_drop=round(drops[topic], 2)))
     if not reasons and len(traffic):

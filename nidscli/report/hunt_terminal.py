@@ -59,7 +59,7 @@ def _grounds(one: Conversation, by: Measure) -> str:
     """What ranked it, then what else stands out."""
     strays = f"give or take {percent(min(one.jitter, 1))}" if one.jitter else "like clockwork"
     pace = f"{amount(one.contacts, 'contact')}, every {span(one.period_ms or 0)} {strays}"
-    callers = "no other host calls it" if one.clients == 1 else f"{one.clients:,} hosts call it"
+    callers = "no other host calls it" if one.clients == 1 else f"{one.clients:,} hosts call its domain or address"
     facts = {
         "score": f"Score {one.score or 0:.2f}" + (f", in finding {one.finding}" if one.finding else ""),
         "beacon": f"Beacon {one.beacon:.2f}",

@@ -91,6 +91,14 @@ def test_a_tunnel_names_its_domain_and_not_its_resolver(rule_model):
     assert [host.address for host in scan.hosts] == [DESK]
 
 
+def test_a_tunnel_under_a_domain_with_other_uses_blocks_only_its_ending(rule_model, named):
+    named(*[""] * 20, "www.dig-qx.co.uk")
+    flows = [one | {"protocol": UDP} for one in sessions(DESK, RESOLVER, 53, "tunnel")]
+    questions = [{"flow": row, "query": f"{row:030}.t.dig-qx.co.uk"} for row in range(20)]
+    (finding,) = scan_of(rule_model, [*flows, flow(SERVER, OUTSIDER, 443, 900)], {"dns": questions}).findings
+    assert finding.indicators.domains == ["t.dig-qx.co.uk"]
+
+
 def test_a_web_attack_shows_its_requests_its_tool_and_the_reply_that_stood_out(rule_model):
     agent = "Mozilla/5.0 (X11; Linux) Gecko/20100101 Prober/2.1"
     requests = [

@@ -80,8 +80,8 @@ def _why_guessing(tried: EventSet) -> str | None:
     for account in groups(refused, "user", least=least) if wrong else [refused]:
         # One that was let in before has had its password changed.
         before = accepted[accepted.numbers("time_ms") < account.numbers("time_ms").min()]
-        if _users(account).isdisjoint(_users(before)) and (most := most_within(account, reach_ms)) >= least:
-            return f"It was refused {most:,} times within {reach_ms // MINUTE} minutes."
+        if _users(account).isdisjoint(_users(before)) and most_within(account, reach_ms) >= least:
+            return f"It was refused again and again within {reach_ms // MINUTE} minutes."
     return None
 
 
