@@ -246,6 +246,8 @@ def _protocol(topic: str, traffic: Traffic) -> str | None:
     held = {
         PROTOCOL_FEATURES[column].name: share for column, share in zip(columns, shares, strict=True) if share >= 0.25
     }
+    if traffic.kind.pattern != "infection":  # a server of mail or SSH also speaks first
+        held.pop("server_after_pause", None)
     if not (names := [name for name in PROTOCOL_PHRASES if name in held]):
         return None
     together = [PROTOCOL_PHRASES[name] for name in names if held[name] == held[names[0]]]
