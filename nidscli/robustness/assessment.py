@@ -79,7 +79,7 @@ def assess(
 
 def benign_flows(parts: Sequence[Features]) -> FlowTable:
     """What dilution copies from."""
-    benign = [features.take(features.table.labels == BENIGN) for features in parts]
+    benign = [features.take(np.asarray(features.table.labels == BENIGN)) for features in parts]
     return concatenate([pin(features.table, features.protocol) for features in benign])
 
 

@@ -53,7 +53,8 @@ def judge_folds(
 ) -> Verdicts:
     """The folds that have a detector, each at the thresholds that the others of them give."""
     scored = {fold: [score_capture(detectors[fold], capture) for capture in folds[fold]] for fold in detectors}
-    outcomes, by_fold = defaultdict(list), {}
+    outcomes: dict[str, list[Outcome]] = defaultdict(list)
+    by_fold = {}
     for fold, detector in detectors.items():
         others = [item for other in scored if other != fold for item in scored[other]]
         by_fold[fold] = decision = calibrate(others, classes)

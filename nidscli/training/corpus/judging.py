@@ -87,7 +87,7 @@ def judge(scored: ScoredCapture, classes: Sequence[str], decision: Decision, wit
     if with_rules:
         (store := Store()).add(capture.table, capture.events)
         incidents = join_statements(store, incidents, [statement for rule in RULES for statement in rule(store)])
-    flagged, benign = np.zeros(len(table), bool), table.labels == BENIGN
+    flagged, benign = np.zeros(len(table), bool), np.asarray(table.labels == BENIGN)
     for incident in incidents:
         flagged[incident.rows] = True
     if _LOOKUP in table.own:
@@ -120,7 +120,7 @@ def judge(scored: ScoredCapture, classes: Sequence[str], decision: Decision, wit
 
 
 def _is_mostly(labels: np.ndarray, name: str) -> bool:
-    return 2 * np.count_nonzero(labels == name) > len(labels)
+    return bool(2 * np.count_nonzero(labels == name) > len(labels))
 
 
 def tally(outcomes: Sequence[Outcome], attack_class: str | None = None) -> Tally:

@@ -135,7 +135,7 @@ def _transcribe(
     carries &= ~is_tcp | (opening == ANSWERED) | (opening == MIDSTREAM)
     if not carries.any():
         return
-    row = {"service": payload.service, **payload.first_bytes}
+    row: dict[str, object] = {"service": payload.service, **payload.first_bytes}
     dialogues = {name: values[carries] for name, values in _dialogues(stage, part, payload, opening).items()}
     transcripts["dialogue"].add([row], np.zeros(carries.sum(), int), flow=rows[carries], **dialogues)
     for said in payload.said:

@@ -35,7 +35,7 @@ def invert(
     """Flows near the training mean that reach `logit`, as many for each label. `graphs` lend only their edges."""
     rng, targets = recipe.rng(3), []
     for label in list(labels) * _GRAPHS_A_CLASS:
-        graph = graphs[rng.integers(len(graphs))].take(slice(_GRAPH_FLOWS))
+        graph = graphs[int(rng.integers(len(graphs)))].take(slice(_GRAPH_FLOWS))
         targets.append(replace(graph, labels=np.full(len(graph), label)))
     items = batches_in_order(targets, recipe.changed(batch_flows=_BATCH_FLOWS), network.device)
     return [Inverted(_descend(network, item, logit, rng), item) for item in items]

@@ -173,7 +173,7 @@ def remote_start(way: str) -> Speaker:
             "listing": s.pick(("samr", "SamrEnumerateUsersInDomain"), ("drsuapi", "DRSGetNCChanges")),
         }[way]
         if part.port == 389:
-            search = {"service": "ldap", "operation": "search", "detail": "(objectClass=user)"}
+            search: Row = {"service": "ldap", "operation": "search", "detail": "(objectClass=user)"}
             return Payload("ldap", [Said("rpc", [search]), *login], name=name)
         if part.port != 445:
             beside = [("drsuapi", "DRSCrackNames")] * (call[0] == "drsuapi")
