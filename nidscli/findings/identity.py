@@ -1,5 +1,6 @@
 """Who the hosts of a report are: their names, Ethernet addresses and users."""
 
+import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -13,6 +14,7 @@ from nidscli.text import shortened
 
 _MOST = 10
 _LONGEST = 255
+_HOST_NAME = re.compile(r"[\w.-]+")  # an attacker puts anything in a Host header
 
 
 def identities(store: Store, home: np.ndarray, addresses: Iterable[str]) -> dict[str, Identity]:
@@ -56,4 +58,8 @@ def _called_by_clients(store: Store, hosts: np.ndarray) -> dict[int, list[str]]:
     places[hosts] = np.arange(len(hosts))
     named = np.where(codes < len(names) - 1, places[store.column("dst_ip")], -1)
     called = {place: tally(codes[flows])[0] for place, flows in rows_by_group(named)}
-    return {place: [names[code] for code in some.tolist()] for place, some in called.items() if len(some) <= _MOST}
+    return {
+        place: [names[code] for code in some.tolist() if _HOST_NAME.fullmatch(names[code])]
+        for place, some in called.items()
+        if len(some) <= _MOST
+    }
