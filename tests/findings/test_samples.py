@@ -12,9 +12,10 @@ FOUND = {
     "attacks.pcap": [
         ("tunnel", "critical", "192.168.10.5", "203.0.113.53", 240),
         ("ddos", "high", "198.18.143.62", "192.168.10.80", 2000),
-        ("bruteforce", "high", "192.168.10.23", "192.168.10.5", 48),
-        ("lateral", "high", "192.168.10.23", "192.168.10.5", 1),  # a false alarm; and the beacon is only a lead
-        ("scan", "medium", "192.168.10.23", "192.168.10.5", 1000),
+        ("bruteforce", "high", "192.168.10.23", "192.168.10.5", 49),  # with the scan's probe of port 22
+        ("lateral", "high", "192.168.10.23", "192.168.10.5", 1),  # a false alarm
+        ("botnet", "high", "192.168.10.23", "203.0.113.66", 56),
+        ("scan", "medium", "192.168.10.23", "192.168.10.5", 999),
     ],
 }
 
