@@ -56,7 +56,7 @@ def meter_captures(
                 dissector.add(batch)
     with ThreadPoolExecutor(1) as thread:
         flows = thread.submit(meter.finish)
-        events = dissector.finish() | senders.finish() if dissector else {}
+        events = dissector.finish(options.unknown_dialogues) | senders.finish() if dissector else {}
     if meter.too_late:
         max(accounts, key=lambda account: account.repaired[OUT_OF_ORDER]).notes.append(
             f"packets came too late to be put in order, so the gaps in their flows are approximate: {meter.too_late:,}"

@@ -27,7 +27,7 @@ from nidscli.flows.dissection.tracking import (
 from nidscli.protocols.events import Events
 from nidscli.protocols.parser import CONNECTION, Messages, Parser
 from nidscli.protocols.registry import PARSERS
-from nidscli.protocols.services import SERVICE_NAMES
+from nidscli.protocols.services import SERVICE_NAMES, UNKNOWN
 
 # Past either cap, the connections that have been silent longest are closed. What they say later is read mid-stream.
 MAX_LIVE_CONNECTIONS = 1 << 18
@@ -77,17 +77,19 @@ class Dissector:
         if count:
             self._frame(batch.data, segments[:count])
 
-    def finish(self) -> Events:
+    def finish(self, unknown_dialogues: bool = True) -> Events:
         if self._latest:
             self._track(self._latest)
             self._latest = None
-        self._close(np.flatnonzero(self._tracks["live"]))
+        self._end_streams(np.flatnonzero(self._tracks["live"]))
         self._framing.flush()
+        lost = self._framing.lost
+        del self._reassembly, self._framing, self._tracks, self._handshakes  # to make room for the tables
         connections, tables = self._connections[: self._connection_count], defaultdict(list)
         swapped = np.flatnonzero(connections["swapped"])
         for pair in (name for name in CONNECTION.names or () if CONNECTION[name].shape):
             connections[pair][swapped] = connections[pair][swapped, ::-1]
-        self.unparsed.update({SERVICE_NAMES[service]: int(self._framing.lost[service]) for service in PARSERS})
+        self.unparsed.update({SERVICE_NAMES[service]: int(lost[service]) for service in PARSERS})
         ends = Ends(connections)
         for path, parser in self._parsers.items():
             for transactions in parser.finish(connections):
@@ -97,7 +99,8 @@ class Dissector:
             self.unparsed[next(SERVICE_NAMES[key] for key in PARSERS if PARSERS[key] == path)] += parser.unparsed
         tables["address"] += self._neighbours.tables()
         self.unparsed = +self.unparsed
-        tables["dialogue"].append(ends.table(dialogues(connections, self._runs[: self._run_count])))
+        rows = np.arange(len(connections)) if unknown_dialogues else np.flatnonzero(connections["service"] != UNKNOWN)
+        tables["dialogue"].append(ends.table(dialogues(connections, self._runs[: self._run_count], rows)))
         events = {event_type: pa.concat_tables(parts) for event_type, parts in tables.items() if parts}
         return {event_type: table for event_type, table in events.items() if len(table)}
 
@@ -146,16 +149,19 @@ class Dissector:
     def _close_oldest(self, slots: np.ndarray) -> None:
         self._close(slots[np.argsort(self._tracks["last_ns"][slots], kind="stable")[: len(slots) // 2 + 1]])
 
+    def _end_streams(self, slots: np.ndarray) -> None:
+        """Pass on what still waits in these connections."""
+        if len(slots):
+            slots = slots[self._tracks["is_tcp"][slots]]
+            ends = np.zeros(len(slots), SEGMENT)
+            ends["kind"], ends["stream"], ends["time_ns"] = CLOSE, 2 * slots, self._tracks["last_ns"][slots]
+            self._frame(np.zeros(0, np.uint8), ends)
+
     def _close(self, slots: np.ndarray) -> None:
-        """Pass on what still waits in these connections, and free their state."""
         if not len(slots):
             return
-        tracks = self._tracks.take(slots)
-        ends = np.zeros(np.count_nonzero(tracks["is_tcp"]), SEGMENT)
-        ends["kind"], ends["stream"] = CLOSE, 2 * slots[tracks["is_tcp"]]
-        ends["time_ns"] = tracks["last_ns"][tracks["is_tcp"]]
-        self._frame(np.zeros(0, np.uint8), ends)
-        conversations = tracks["conversation"]
+        self._end_streams(slots)
+        conversations = self._tracks["conversation"][slots]
         self._handshakes[conversations[self._handshakes["slot"][conversations] == slots + 1]] = 0
         for state in (self._tracks, self._reassembly.queues, self._framing.streams):
             state.view(np.uint8).reshape(len(self._tracks), -1)[slots] = 0

@@ -30,7 +30,13 @@ class Ends:
         return event_table(transactions.event_type, columns | transactions.columns)
 
 
-def dialogues(connections: np.ndarray, runs: np.ndarray) -> Transactions:
+def dialogues(connections: np.ndarray, runs: np.ndarray, rows: np.ndarray) -> Transactions:
+    """Of the connections in `rows`, which ascend."""
+    if len(rows) < len(connections):
+        numbers = np.full(len(connections), -1, np.int32)
+        numbers[rows] = np.arange(len(rows))
+        connections, runs = connections.take(rows), runs.compress(numbers[runs["connection"]] >= 0)
+        runs["connection"] = numbers[runs["connection"]]
     counts = np.bincount(runs["connection"], minlength=len(connections))
     places = (np.cumsum(counts) - counts)[runs["connection"]] + runs["rank"]
     sizes, pauses = np.empty((2, len(runs)), np.int32)
@@ -48,4 +54,4 @@ def dialogues(connections: np.ndarray, runs: np.ndarray) -> Transactions:
         for name in ("printable", "entropy"):
             shares = connections[name][:, side]
             columns[f"{end}_{name}"] = from_numpy(shares, unknown & ~np.isnan(shares))
-    return Transactions("dialogue", np.arange(len(connections)), connections["time_ns"], columns)
+    return Transactions("dialogue", rows, connections["time_ns"], columns)

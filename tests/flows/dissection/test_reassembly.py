@@ -93,3 +93,11 @@ def test_past_the_caps_old_connections_give_up_what_they_hold(monkeypatch):
     assert len(dissector._tracks) < 100
     assert dissector._waiting_bytes() < 15_000
     assert sorted(cells(dissector.finish(), "http", "uri")) == sorted(f"/{number}" for number in range(200))
+
+
+def test_the_dialogues_of_unknown_protocols_can_be_left_out():
+    unknown = Connection(9999, 40001).talk(b"\x01\x02" * 20, b"\x03" * 30)
+    packets = unknown.packets + Connection().talk(request(), response()).packets
+    every, known = (dissector_of(packets).finish(wanted)["dialogue"].to_pylist() for wanted in (True, False))
+    assert [row["service"] for row in every] == [None, "http"]
+    assert known == every[1:]
