@@ -99,13 +99,18 @@ def _measure_context(table: FlowTable, booleans: np.ndarray, protocol: np.ndarra
         lambda: fill("outreach", Group(join_keys(client, service), times)),
         lambda: fill("service", Group(join_keys(server, service), times)),
     ]
-    if len(table) < _FLOWS_WORTH_THREADS:
+    run_jobs(jobs, len(table))
+    return codes
+
+
+def run_jobs(jobs: list[Callable[[], None]], flows: int) -> None:
+    """Side by side, if there are enough flows."""
+    if flows < _FLOWS_WORTH_THREADS:
         for job in jobs:
             job()
     else:
         with ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS)) as pool:
             list(pool.map(lambda job: job(), jobs))
-    return codes
 
 
 def known_hosts(table: FlowTable, end: str) -> np.ndarray:

@@ -22,16 +22,21 @@ ListName = Literal[
 LOCAL_SUFFIXES = (".local", ".lan", ".home", ".localdomain", ".internal", ".corp", ".intranet", ".arpa")
 
 
+def _suffixes_for(name: str) -> "PublicSuffixList":
+    return _suffixes("xn--" in name.lower())
+
+
 @cache
-def _suffixes() -> "PublicSuffixList":
+def _suffixes(in_punycode: bool) -> "PublicSuffixList":
+    """Encoding the rules takes twice as long as reading them, and few captures need it."""
     from publicsuffixlist import PublicSuffixList
 
-    return PublicSuffixList()
+    return PublicSuffixList(accept_encoded_idn=in_punycode)
 
 
 def registered_domain(name: str) -> str:
     """The part of a name that has one owner: `example.co.uk`, or `someone.duckdns.org`. In lower case."""
-    return _suffixes().privatesuffix(name) or name.lower().rstrip(".")
+    return ("." in name and _suffixes_for(name).privatesuffix(name)) or name.lower().rstrip(".")
 
 
 def is_local(domain: str) -> bool:
@@ -39,7 +44,7 @@ def is_local(domain: str) -> bool:
     return (
         "." not in domain
         or domain.endswith(LOCAL_SUFFIXES)
-        or _suffixes().publicsuffix(domain, accept_unknown=False) is None
+        or _suffixes_for(domain).publicsuffix(domain, accept_unknown=False) is None
     )
 
 

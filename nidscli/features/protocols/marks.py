@@ -10,15 +10,14 @@ COLUMN_OF = {feature.name: column for column, feature in enumerate(PROTOCOL_FEAT
 
 def flow_marks(booleans: np.ndarray, protocol: np.ndarray) -> dict[str, np.ndarray]:
     """A byte of 0 or 1 for each flow. A mark that no flow has is absent."""
-    rows = np.flatnonzero(protocol.any(axis=1))
-    codes, booleans = protocol[rows].T, booleans[:, rows]
+    is_read, codes = protocol.any(axis=1), protocol.T
 
     def has(*names: str) -> np.ndarray:
         return codes[[COLUMN_OF[name] for name in names]].any(axis=0)
 
     tcp, web = is_set(booleans, "tcp") == 1, has("says_http", "says_tls")
     public = is_set(booleans, "server_private") | is_set(booleans, "to_group") == 0
-    bare = public & tcp & ~has("has_name", "says_dns")
+    bare = is_read & public & tcp & ~has("has_name", "says_dns")
     page = has("http_browser_headers") & has("http_referred")
     holds = {
         "looked_up": has("looked_up"),
@@ -45,7 +44,4 @@ def flow_marks(booleans: np.ndarray, protocol: np.ndarray) -> dict[str, np.ndarr
         "refused_login": has("login_refused") & ~has("login_succeeded"),
         "login": has("login_succeeded"),
     }
-    marks = {name: np.zeros(len(protocol), np.uint8) for name, mask in holds.items() if mask.any()}
-    for name, mark in marks.items():
-        mark[rows] = holds[name]
-    return marks
+    return {name: mask.view(np.uint8) for name, mask in holds.items() if mask.any()}

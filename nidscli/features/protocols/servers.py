@@ -24,7 +24,9 @@ def service_codes(table: FlowTable) -> Codes:
 
 def name_codes(table: FlowTable, clients: np.ndarray, is_question: np.ndarray) -> Codes:
     """The name in a DNS question is not that of the server which is asked."""
-    texts = Texts.of(table.text("server_name")).without(is_question)
+    if (column := table.text("server_name")).null_count == len(column):
+        return {}
+    texts = Texts.of(column).without(is_question)
     names = Names(texts)
     label, unlisted = names.label, names.unlisted
     users = distinct_near(names.domain, table[FIRST_SEEN], clients, "12h")
