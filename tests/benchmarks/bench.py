@@ -1,6 +1,5 @@
 """What the benchmark's tables share: workloads that are made once, and the commands that are timed."""
 
-import json
 import shutil
 import sys
 import tempfile
@@ -8,17 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nidscli.bundled import SAMPLES
-from tests.benchmarks.timing import Run, measure
+from tests.benchmarks.timing import measure
 
 PYTHON = [sys.executable, "-m"]
 NIDS = [*PYTHON, "nidscli"]
-OFFICE_FLOWS, FLOOD_FLOWS, ROWS = 200_000, 1_000_000, 1_000_000
-_NFSTREAM = """
-import sys
-from nfstream import NFStreamer
-for _ in NFStreamer(sys.argv[1], statistical_analysis=True, n_dissections=0):
-    pass
-"""
+LAN_FLOWS, OFFICE_FLOWS, FLOOD_FLOWS, ROWS = 300_000, 200_000, 1_000_000, 1_000_000
 
 
 @dataclass(frozen=True)
@@ -48,6 +41,9 @@ class Bench:
         script, flows = self.shared / "tools/workloads.py", self.scaled(flows)
         return self._made(f"{kind}-{flows}.pcap", lambda path: [sys.executable, script, kind, flows, path])
 
+    def lan(self):
+        return self.generated("lan", LAN_FLOWS)
+
     def office(self):
         return self.generated("office", OFFICE_FLOWS)
 
@@ -73,9 +69,5 @@ class Bench:
     def nfpcapd(self, path):
         return ["nfpcapd", "-r", path, "-w", tempfile.mkdtemp(dir=self.scratch)] if shutil.which("nfpcapd") else None
 
-    def nfstream(self, path):
-        """It takes minutes, so it is timed once for each cache folder."""
-        saved = self.cache / f"nfstream-{path.name}.json"
-        if not saved.exists():
-            saved.write_text(json.dumps(measure([sys.executable, "-c", _NFSTREAM, path])))
-        return Run(*json.loads(saved.read_text()))
+    def ndpi_reader(self, path):
+        return ["ndpiReader", "-q", "-i", path] if shutil.which("ndpiReader") else None

@@ -19,22 +19,25 @@ def ratio(peer, ours):
     return f"{peer.wall / ours.wall:.1f}x" if peer else ""
 
 
-def _against_nfpcapd(bench, path, readable=True, repeats=1):
-    peer = readable and bench.nfpcapd(path)
-    scan, flows, *rest = in_turn([bench.scan(path), bench.flows(path), *([peer] if peer else [])], repeats)
-    nfpcapd = rest[0] if rest else None
-    return scan, [cost(scan), cost(flows), cost(nfpcapd), ratio(nfpcapd, scan), ratio(nfpcapd, flows)]
+def _against_peers(bench, path, readable=True, repeats=1):
+    commands = [
+        bench.scan(path),
+        readable and bench.ndpi_reader(path),
+        bench.flows(path),
+        readable and bench.nfpcapd(path),
+    ]
+    runs = iter(in_turn([command for command in commands if command], repeats))
+    scan, ndpi, flows, nfpcapd = (next(runs) if command else None for command in commands)
+    return cost(scan), cost(ndpi), ratio(ndpi, scan), cost(flows), cost(nfpcapd), ratio(nfpcapd, flows)
 
 
-_PEER_COLUMNS = ("`nids scan`", "`nids flows`", "nfpcapd", "nfpcapd ÷ scan", "nfpcapd ÷ flows")
+_PEER_COLUMNS = ("`nids scan`", "ndpiReader", "Ratio", "`nids flows`", "nfpcapd", "Ratio")
 
 
 def peers(bench):
-    yield "Workload", *_PEER_COLUMNS, "nfstream", "nfstream ÷ scan"
-    for name, make in (("office", bench.office), ("flood", bench.flood)):
-        scan, cells = _against_nfpcapd(bench, path := make(), repeats=bench.repeats)
-        nfstream = bench.nfstream(path)
-        yield name, *cells, cost(nfstream), ratio(nfstream, scan)
+    yield "Workload", *_PEER_COLUMNS
+    for name, make in (("lan", bench.lan), ("office", bench.office), ("flood", bench.flood)):
+        yield name, *_against_peers(bench, make(), repeats=bench.repeats)
 
 
 def shapes(bench):
@@ -49,7 +52,7 @@ def shapes(bench):
         ("Zeek log", False, "zeek tsv", bench.scaled(ROWS)),
     ):
         path = bench.workload(*workload)
-        yield name, f"{path.stat().st_size / 1e6:,.0f} MB", *_against_nfpcapd(bench, path, readable)[1]
+        yield name, f"{path.stat().st_size / 1e6:,.0f} MB", *_against_peers(bench, path, readable)
 
 
 def growth(bench):
@@ -64,12 +67,12 @@ def growth(bench):
 
 
 def start(bench):
-    yield "What", "Target", "Measured"
+    yield "What", "Measured"
     scan, usage = in_turn([bench.scan(bench.small()), [*NIDS, "--help"]], bench.repeats)
-    yield "Scan of 500 packets", "1.5 s", cost(scan)
-    yield "`nids --help`", "0.3 s", cost(usage)
+    yield "Scan of 500 packets", cost(scan)
+    yield "`nids --help`", cost(usage)
     empty = {"NUMBA_CACHE_DIR": str(bench.scratch / "compiled")}
-    yield "First scan after installing", "20 s", cost(measure(bench.scan(SAMPLES / "attacks.pcap"), empty))
+    yield "First scan after installing", cost(measure(bench.scan(SAMPLES / "attacks.pcap"), empty))
 
 
 def models(bench):
