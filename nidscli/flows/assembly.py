@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from nidscli.arrow import from_numpy, is_present
+from nidscli.arrow import from_numpy
 from nidscli.flows.accounting import InputAccount, ReadOptions
 from nidscli.flows.readers import Chunk, LogRows
 from nidscli.flows.table import FlowTable, concatenate
@@ -33,9 +33,6 @@ def _with_events(
     from nidscli.flows.naming import with_names
 
     finder = FlowFinder(table)
-    for batch in batches if not options.unknown_dialogues else ():
-        if "dialogue" in batch:  # a flood has one for each forged sender
-            batch["dialogue"] = batch["dialogue"].filter(from_numpy(is_present(batch["dialogue"]["service"])))
     batches[:] = [{name: finder.with_flows(part, finder.find(part))} for name, part in stack_events(batches).items()]
     if log_rows:
         batches += _log_events(log_rows, finder, options)

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pyarrow.compute as pc
-from nidscli.protocols.kerberos.names import NO_VERDICT
 
 from nidscli.arrow import map_texts, take
+from nidscli.protocols.kerberos.names import NO_VERDICT
 from nidscli.protocols.logs.rows import Log, Made, OtherLog, Rows, fields, only, verdict, without
 
 _REQUEST_TYPES = {f"KRB_{kind}_{way}": kind for kind in ("AS", "TGS") for way in ("REQ", "REP")}
