@@ -85,7 +85,7 @@ def find_byte(data: np.ndarray, at: int, byte: int) -> int:
     if not 0 <= at < data.size:
         return data.size
     origin = int64(data.ctypes.data)
-    found = _memchr(origin + at, byte, data.size - at)
+    found: int = _memchr(origin + at, byte, data.size - at)  # type: ignore[call-arg]
     return found - origin if found else data.size
 
 

@@ -14,7 +14,7 @@ from nidscli.errors import InputError
 from nidscli.files import SCRATCH_PREFIX
 from nidscli.flows.accounting import InputAccount, ReadOptions
 from nidscli.flows.archives.entry import Contents, Unpacker
-from nidscli.flows.other_files import cannot_be_traffic, is_notes, is_tools_own
+from nidscli.flows.other_files import cannot_be_traffic, is_notes, is_our_document, is_tools_own
 from nidscli.flows.readers import Input, readers
 from nidscli.flows.streams import HEAD_BYTES, PIPE_MEMORY_BYTES, STANDARD_INPUT, Source, os_cause
 from nidscli.flows.workers import Workers, usable_cores
@@ -86,6 +86,8 @@ def _is_clutter(account: InputAccount, source: Source | None, given: str) -> boo
     try:
         with source.open() as stream:
             head = stream.peek(HEAD_BYTES)
+            if is_our_document(stream):
+                return True
     except InputError:
         return False
     if not head or cannot_be_traffic(head, hidden=any(name.startswith(".") for name in names)):

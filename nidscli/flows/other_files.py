@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from itertools import dropwhile, islice
 
-from nidscli.flows.streams import HEAD_BYTES
+from nidscli.flows.streams import HEAD_BYTES, Stream
 
 _EDITCAP = "convert it with: editcap -F pcapng FILE out.pcapng"
 _FOREIGN = {
@@ -45,11 +46,19 @@ def foreign_format(head: bytes) -> str | None:
 
 def cannot_be_traffic(head: bytes, hidden: bool) -> bool:
     """By the content of a file that was found in a folder."""
-    if any(re.match(start, head) for start in (_FOLDER_METADATA, _PICTURE_OR_REPORT, _OUR_DOCUMENT)):
+    if any(re.match(start, head) for start in (_FOLDER_METADATA, _PICTURE_OR_REPORT)):
         return True
     # Without a digit, text has no address, time or count.
     patterns = (_CHECKSUMS, rb"[\t\n\r -/:-~]*") if hidden else (_CHECKSUMS,)
     return len(head) < HEAD_BYTES and any(re.fullmatch(pattern, head) for pattern in patterns)
+
+
+def is_our_document(stream: Stream) -> bool:
+    """A report of ours, with no log appended to it."""
+    if not re.match(_OUR_DOCUMENT, stream.peek(HEAD_BYTES)):
+        return False
+    after_members = dropwhile(lambda line: line.startswith(b" "), islice(stream, 1, None))
+    return all(line.strip() in (b"", b"}") for line in after_members)
 
 
 def is_tools_own(path: Sequence[str], head: bytes) -> bool:

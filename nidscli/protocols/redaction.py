@@ -16,7 +16,7 @@ _MASKED_REPEATING_COLUMNS = {"http": ("host", "user_agent")}
 # A name is a secret's if it holds one of the first, or has one of the second as a word.
 _STEMS = (
     "passw|passphrase|passcode|pwd|pswd|kennwort|secret|token|sess|cookie|ticket|credential|signature|assertion|"
-    "apikey|accesskey|privatekey|authkey|authorization|bearer|jwt|csrf|xsrf|saml|verifier|"
+    "apikey|accesskey|privatekey|authkey|authorization|bearer|jwt|csrf|xsrf|saml|verifier|appid|community|"
     "contrase|wachtwoord|salasana|losenord"
 )
 _WORDS = (
@@ -49,6 +49,7 @@ _TOKEN_PREFIXES = "gh[pousr]_|github_pat_|glpat-|xox[abps]-|sk_live_|AIza"  # Gi
 # Secrets that are known by their place or form. The first group stays.
 _FORMS = (
     r"(://[^/?#:\s]{0,256}:)[^/?#\s]{1,1024}(?=@)",
+    r"(://[^/?#:\s\[]{0,256}:)(?!\d{0,5}[/?#])[^\s@]{1,1024}(?=@[\w.-]+(?:[:/?#]|$))",  # with a bare slash in it
     r"(\A(?!mailto:|sips?:)[\w.%-]{1,256}:)[^/?#\s]{1,1024}(?=@)",  # a Host header, or what CONNECT names
     r"(://)[\w.~-]{20,1024}(?=@)",
     r"(%3A%2F%2F[^/?#&%]{0,256}%3A)(?:[^/?#&%]|%(?!2F)){1,1024}(?=%40)",

@@ -163,3 +163,11 @@ print(reading.inputs[0].sha256, reading.inputs[0].meter, file.packets)
     stored = gzip.compress(CAPTURE)
     run = subprocess.run([sys.executable, "-c", script], input=stored, cwd=tmp_path, capture_output=True, check=True)
     assert run.stdout.decode().split() == [hashlib.sha256(stored).hexdigest(), "nfstream", "200"]
+
+
+def test_our_report_is_passed_over_unless_a_log_was_appended(tmp_path):
+    report = '{\n  "schema_version": 1,\n  "tool": {\n    "name": "nids"\n  }\n}\n'
+    (tmp_path / "a.pcap").write_bytes(CAPTURE)
+    (tmp_path / "report.json").write_text(report)
+    (tmp_path / "with-log.json").write_text(report + zeek_tsv("conn", [conn()[1]]))
+    assert [Path(one.path).name for one in read_inputs([str(tmp_path)], COMPILED).inputs] == ["a.pcap", "with-log.json"]

@@ -8,6 +8,7 @@ SECRET = "Zq7hunter2Xw9Lm4Pk8Rt6Yb3Nc5Vd1Gf"
 WITH_SECRETS = [
     "/login?user=ann&password={}&next=/home",
     "/login?PWD={}",
+    "/weather?appid={0}&community={0}",
     "/login?u=ann&p={}",
     "/login?user%5Bpassword%5D={}&x=1",
     "/login?pass%77ord={}",
@@ -48,6 +49,7 @@ WITHOUT = [
     "/login?password=&user=ann",
     "/password/reset",
     "/announce?info_hash=abc&passive=1&compass=n&bypass=1",
+    "http://[::1]/mail/ann@b.example",
     "mailto:ann@a.example",
     "http://a.example:8080/mail/ann@b.example",
     "(&(objectClass=user)(ms-Mcs-AdmPwd=*))",
@@ -62,6 +64,7 @@ def test_the_secret_is_masked_and_nothing_else(form):
 
 def test_a_password_may_hold_separators_and_a_token_may_stand_anywhere():
     assert redacted_uri("/login?password=a;b=c/d?e#f%26g&user=ann") == "/login?password=***&user=ann"
+    assert redacted_uri("ftp://ann:p/s#s@a.example/x") == "ftp://ann:***@a.example/x"
     assert redacted_uri("ftp://ann:p@ss@a.example/") == "ftp://ann:***@a.example/"
     assert redacted_uri("/x/eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2ln?a=1") == "/x/***?a=1"
     assert redacted_uri(f"/clone?x=ghp_{SECRET}&a=1") == "/clone?x=***&a=1"

@@ -30,6 +30,7 @@ _YEAR_ELSEWHERE = re.compile(  # syslog and Argus leave it out, and ctime puts i
     r"(?:[a-z]{3} )?(?P<month>[a-z]{3}(?= )|\d\d(?=/))[ /]+(?P<day>\d\d?)[ .]+(?P<time>\d\d?:\S+)(?: (?P<year>\d{4}))?",
     re.ASCII,
 )
+_NO_DATE = "Its times have no date, so they begin on 1970-01-01."
 _MINUTES_ONLY = re.compile(r"\d\d:\d\d[.,]\d")
 _ROUNDED = re.compile(r"\d(?:[.,]\d{1,7})?[eE]\+?(?:09|1\d)")
 
@@ -95,6 +96,8 @@ class Clock:
             self.notes.add(f"Dates such as {self.ambiguous!r} were read {order}.")
         if shifts is not None and order == "month-first":
             times = times + np.nan_to_num(shifts)
+        if _NO_DATE in self.notes:
+            times = _past_midnight(times)
         if self.layout.office_hours and not self.full_day:
             hour = times % _DAY // _HOUR
             afternoon = (hour >= 1) & (hour <= 7)
@@ -147,7 +150,7 @@ class Clock:
         minutes = hour * 60 + minute + (zone if found["sign"] == "-" else -zone)
         of_day = (minutes * 60 + second) * 1000 + float(f"0.{found['fraction'] or 0}") * 1000
         if not found["a"]:
-            self.notes.add("Its times have no date, so they were put on 1970-01-01.")
+            self.notes.add(_NO_DATE)
             return of_day, 0, local
         day, other = self._days(text, found["a"], found["b"], found["c"])
         time = day * _DAY + of_day
@@ -226,3 +229,10 @@ def _day(year: str, month: str, day: str) -> float:
         return date(full_year, month_number, int(day)).toordinal() - _EPOCH
     except ValueError:
         return BAD
+
+
+def _past_midnight(times: np.ndarray) -> np.ndarray:
+    """Times of day that leave more than half of the day empty between them lie on both sides of a midnight."""
+    of_day = np.unique(times[(times >= 0) & (times < _DAY)])
+    evening = of_day[1:][np.diff(of_day) > _DAY / 2]
+    return np.where(times < evening[0], times + _DAY, times) if len(evening) else times

@@ -273,3 +273,16 @@ def test_a_firewalls_event_in_ecs(tmp_path):
     row = {"@timestamp": "2023-11-14T22:13:20Z", "event.type": ["denied", "connection"], "network.transport": "tcp"}
     row |= {"source.ip": "10.0.0.5", "source.port": 9, "destination.ip": "10.0.0.9", "destination.port": 22}
     assert values(tmp_path, json_lines([row]), FIRST_SEEN, "dst2src_packets") == [(START_MS, 0)]
+
+
+def test_a_packet_that_an_asa_denies_without_naming_its_destination_is_not_read(tmp_path):
+    message = "%ASA-3-313001: Denied ICMP type=8, code=0 from 192.0.2.7 on interface outside"
+    _, account = read_content(tmp_path, f"{LOGS['cisco-asa'](probes(2))}May 10 2024 11:37:59 asa : {message}\n")
+    assert not account.complete
+
+
+def test_times_without_a_date_go_on_past_midnight(tmp_path):
+    header = "StartTime,Dur,Proto,SrcAddr,Sport,Dir,DstAddr,Dport,State,TotPkts,TotBytes,SrcBytes,SrcPkts\n"
+    row = "{},1.0,tcp,10.0.0.1,{},->,10.0.0.2,22,CON,20,3000,1500,10\n"
+    content = header + row.format("23:59:58.000000", 50000) + row.format("00:00:02.000000", 50001)
+    assert values(tmp_path, content, "src_port", FIRST_SEEN) == [(50000, 86_398_000), (50001, 86_402_000)]
