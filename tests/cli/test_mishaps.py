@@ -86,7 +86,7 @@ def test_no_name_need_be_text(trained, tmp_path):
         ["evaluate", data, "--model", model],
         ["attack", data, "--model", model, "--steps", 1, "--restarts", 1, "--html", page],
         ["export", "--model", model, "--output", onnx, "--example", data],
-        ["scan", data, "--model", model, "--fail-on", "never", "--html", page],
+        ["scan", data, "--model", model, "--fail-on", "never", "--html", page.with_suffix(".htm")],
     ):
         result = nids(*arguments, "--format", "json")
         assert result.exit_code == 0, result.stderr

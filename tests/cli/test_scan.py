@@ -54,7 +54,7 @@ def test_the_document_tells_who_did_what(scan):
     assert classes(document) == ["tunnel", "ddos", "bruteforce", "scan"] and found["bruteforce"]["basis"] == "protocol"
     assert (flood["targets"], flood["flows"], flood["source_count"]) == (["192.168.10.80"], 2000, 1984)
     assert (port_scan["sources"], port_scan["targets"]) == (["192.168.10.23"], ["192.168.10.5"])
-    assert port_scan["reasons"] == ["99% of the flows got a refusal."]
+    assert port_scan["reasons"] == ["It found 22/tcp, 139/tcp and 445/tcp open.", "99% of the flows got a refusal."]
     assert tunnel["top_edges"][0]["server_name"].endswith(".t.example.net")
     assert document["inputs"][0]["sha256"] == hashlib.sha256(ATTACKS.read_bytes()).hexdigest()
     assert sum(document["activity"]["attack_flows"]) == document["summary"]["attack_flows"] == 3288

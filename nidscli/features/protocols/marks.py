@@ -13,7 +13,7 @@ def flow_marks(booleans: np.ndarray, protocol: np.ndarray) -> dict[str, np.ndarr
     is_read, codes = protocol.any(axis=1), protocol.T
 
     def has(*names: str) -> np.ndarray:
-        return codes[[COLUMN_OF[name] for name in names]].any(axis=0)
+        return np.logical_or.reduce(codes[[COLUMN_OF[name] for name in names]])
 
     tcp, web = is_set(booleans, "tcp") == 1, has("says_http", "says_tls")
     public = is_set(booleans, "server_private") | is_set(booleans, "to_group") == 0

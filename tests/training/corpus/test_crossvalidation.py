@@ -59,7 +59,7 @@ def train(folder, sources, *options):
 def test_cross_validation_judges_every_capture_once_and_keeps_the_folds(tmp_path, no_export):
     document, tables = train(tmp_path, 3, "--cross-validate", "--keep-folds", tmp_path / "folds")
     assert tables["Cross-validation on left-out sources"]["Captures"][:3] == ["6 of 6", "6 of 6", "0 of 3"]
-    assert list(tables["Cross-validation by source"]) == ["s0", "s1", "s2", "all"]
+    assert list(tables["Cross-validation by source, with the rules"]) == ["s0", "s1", "s2", "all"]
     assert [source["name"] for source in document["data"]] == ["s0", "s1", "s2"]
     assert (
         len({load_model(tmp_path / "folds" / f"fold-{number}").read("weights.safetensors") for number in (1, 2, 3)})
