@@ -31,6 +31,11 @@ def u32(data: np.ndarray, at: int) -> int:
 
 
 @subroutine
+def u64(data: np.ndarray, at: int) -> int:
+    return u32(data, at) << 32 | u32(data, at + 4)
+
+
+@subroutine
 def little_u16(data: np.ndarray, at: int) -> int:
     return u8(data, at) | u8(data, at + 1) << 8
 

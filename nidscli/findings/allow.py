@@ -21,7 +21,7 @@ from pydantic import (
 from nidscli.errors import InputError
 from nidscli.files import read_toml
 from nidscli.findings.classes import CLASSES
-from nidscli.findings.finding import MOST_LISTED, Part
+from nidscli.findings.finding import MOST_LISTED, DocumentModel
 from nidscli.findings.incident import Incident
 from nidscli.flows.addresses import in_networks
 from nidscli.flows.table import MISSING
@@ -61,7 +61,7 @@ class Rule(BaseModel, frozen=True, extra="forbid", defer_build=True):
         return self
 
 
-class Hidden(Part):
+class Hidden(DocumentModel):
     """What one rule of the allow-list hid."""
 
     reason: str

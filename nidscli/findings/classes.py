@@ -15,7 +15,7 @@ NO_PORT = 0  # as for ICMP
 
 @dataclass(frozen=True, kw_only=True)
 class LeastEvidence:
-    """An incident needs this many flows, or else this many packets from its sources. See also `shown_by_one_flow`."""
+    """An incident needs this many flows, or else this many packets from its sources."""
 
     flows: int = 1
     packets: int | None = None  # None: no number of packets will do
@@ -34,6 +34,7 @@ class AttackClass:
     # How its flows are grouped
     pattern: Literal["pair", "probe", "flood", "infection"] = "pair"  # see grouping.py
     least_evidence: LeastEvidence = LeastEvidence()
+    shown_by_one_flow: bool = False  # less will do, for a model that saw what the flow carried
     unfit_ports: tuple[int, ...] = ()  # services that this cannot be done to
     udp_ports: tuple[int, ...] | None = None  # the only ones that it can be done to over UDP
 
@@ -110,6 +111,7 @@ _ROWS = [
         eve_category="Malware Command and Control Activity Detected",
         pattern="infection",
         least_evidence=LeastEvidence(flows=8, packets=25),
+        shown_by_one_flow=True,
         calls_out=True,
     ),
     AttackClass(
@@ -132,6 +134,7 @@ _ROWS = [
         timeline_phrases=("attacked a web server", "was attacked over the web"),
         eve_category="Web Application Attack",
         least_evidence=LeastEvidence(flows=8, packets=100),
+        shown_by_one_flow=True,
         unfit_ports=(NO_PORT, *_ports("dns", "shell", "desktop", "ftp", "mail", "smb", "rpc", "directory")),
         udp_ports=_ports("tls"),
         break_in=True,
@@ -145,6 +148,7 @@ _ROWS = [
         timeline_phrases=("moved on to another host", "was reached from another host"),
         eve_category="Attempted Administrator Privilege Gain",
         least_evidence=LeastEvidence(flows=8, packets=10),
+        shown_by_one_flow=True,
         unfit_ports=_NO_LOGIN,
         break_in=True,
     ),
@@ -157,6 +161,7 @@ _ROWS = [
         timeline_phrases=("sent data out", "received stolen data"),
         eve_category="Large Scale Information Leak",
         least_evidence=LeastEvidence(flows=8, packets=25),
+        shown_by_one_flow=True,
         calls_out=True,
     ),
     AttackClass(

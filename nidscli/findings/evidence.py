@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 
 from nidscli.errors import NidsError
-from nidscli.findings.finding import Part
+from nidscli.findings.finding import DocumentModel
 from nidscli.findings.result import Scan
 from nidscli.flows.captures.evidence import write_evidence
 from nidscli.progress import Progress
 
 
-class EvidenceFile(Part):
+class EvidenceFile(DocumentModel):
     finding: str
     file: str
     sha256: str

@@ -22,13 +22,13 @@ def moment(milliseconds: int) -> datetime | None:
     return None if milliseconds == MISSING else EPOCH + timedelta(0, 0, 0, min(max(int(milliseconds), 0), _LAST_MS))
 
 
-class Part(BaseModel):
+class DocumentModel(BaseModel):
     model_config = ConfigDict(
         frozen=True, serialize_by_alias=True, json_schema_serialization_defaults_required=True, defer_build=True
     )
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)  # a fifth of a Part's memory, and there may be 100,000
+@dataclass(frozen=True, kw_only=True, slots=True)  # a fifth of a DocumentModel's memory, and there may be 100,000
 class Edge:
     """One flow, as in the flow table: its source sent the first packet. What the input lacks is null."""
 
@@ -53,7 +53,7 @@ class Edge:
     server_name: Annotated[str | None, Field(description="The TLS or HTTP server name, or the DNS name asked for.")]
 
 
-class Event(Part, extra="allow"):
+class Event(DocumentModel, extra="allow"):
     """A transaction. It also has the columns of its type in `nids events`, where they are known."""
 
     type: str
@@ -62,14 +62,14 @@ class Event(Part, extra="allow"):
     dst_ip: str | None
 
 
-class Driver(Part):
+class Driver(DocumentModel):
     """A kind of feature that moved the model."""
 
     topic: str
     logit_drop: float = Field(description="How far the attack logit falls when these features are made ordinary.")
 
 
-class Indicators(Part):
+class Indicators(DocumentModel):
     """Fit for a block list: never a resolver, a proxy, a victim, or an address that other sites share."""
 
     addresses: list[str] = []
@@ -78,7 +78,7 @@ class Indicators(Part):
     sha256: list[str] = []
 
 
-class Login(Part):
+class Login(DocumentModel):
     host: str | None = Field(description="The one that accepted it.")
     user: str | None = Field(description="Null where the login was encrypted.")
     time: datetime | None
@@ -88,7 +88,7 @@ class Login(Part):
     followed_by: list[str] = Field(default=[], description="The ids of later findings with this account or host.")
 
 
-class Server(Part):
+class Server(DocumentModel):
     """One that a compromised host called."""
 
     address: str
@@ -100,7 +100,7 @@ class Server(Part):
     bytes_received: int
 
 
-class File(Part):
+class File(DocumentModel):
     time: datetime | None
     server: str | None
     name: str | None
@@ -111,7 +111,7 @@ class File(Part):
     in_finding: bool = Field(description="False for a program that the host fetched by another flow, near that time.")
 
 
-class Finding(Part):
+class Finding(DocumentModel):
     """One incident. Lists are capped, busiest first; the counts are exact."""
 
     id: str = Field(description="From the class and the first flow, so the same in every scan of this traffic.")
@@ -149,7 +149,7 @@ class Finding(Part):
     top_edges: list[Edge] = Field(default=[], description="Most telling first. Empty if it has no IP flow, as for ARP.")
 
 
-class Step(Part):
+class Step(DocumentModel):
     finding: str
     attack_class: str = Field(serialization_alias="class")
     role: Role
@@ -158,7 +158,7 @@ class Step(Part):
     confidence: float
 
 
-class Identity(Part):
+class Identity(DocumentModel):
     address: str
     home: bool
     names: list[str]

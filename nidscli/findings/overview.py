@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from nidscli.features.domains import is_local, registered_domain
-from nidscli.findings.finding import Identity, Part
+from nidscli.findings.finding import DocumentModel, Identity
 from nidscli.findings.traffic import service_name
 from nidscli.flows.accounting import InputAccount
 from nidscli.flows.table import FIRST_SEEN, LAST_SEEN, MISSING
@@ -22,7 +22,7 @@ _ONE_SIDED_FLOWS = 100  # this many flows without one reply are more likely a ha
 _ENCRYPTED = ("tls", "quic", "ssh", "dtls", "wireguard", "openvpn", "ike")
 
 
-class Usage(Part):
+class Usage(DocumentModel):
     name: str
     flows: int
     bytes: int
@@ -33,7 +33,7 @@ class BusyHost(Identity):
     bytes: int
 
 
-class Overview(Part):
+class Overview(DocumentModel):
     """Of the reported period. Lists hold the ten largest."""
 
     hosts: list[BusyHost] = Field(description="By bytes.")
@@ -46,7 +46,7 @@ class Overview(Part):
     unparsed: dict[str, int] = Field(description="Messages that were not understood, by protocol. No flow is lost.")
 
 
-class Activity(Part):
+class Activity(DocumentModel):
     """Flows by the time at which they began, in even steps from `summary.first_seen`."""
 
     step_ms: int
@@ -54,7 +54,7 @@ class Activity(Part):
     attack_flows: list[int]
 
 
-class Extent(Part):
+class Extent(DocumentModel):
     flows: int
     packets: int
     hosts: int

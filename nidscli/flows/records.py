@@ -49,10 +49,10 @@ class Records:
     details: dict[str, np.ndarray] = field(default_factory=dict)  # some of DETAILS; MISSING where unknown
 
 
-Part = tuple[InputAccount, Records]
+InputRecords = tuple[InputAccount, Records]
 
 
-def assemble_flows(parts: Sequence[Part]) -> FlowTable:
+def assemble_flows(parts: Sequence[InputRecords]) -> FlowTable:
     """The flows of all parts, in no particular order. The accounts learn of each repair and each duplicate."""
     filled = [(account, records) for account, records in parts if len(records.table)]
     if not filled:
@@ -94,8 +94,8 @@ def _is_coarse(table: FlowTable) -> bool:
 class _Inputs:
     """Numbers the inputs by what they are, never by the order in which they were named, and keeps their accounts."""
 
-    def __init__(self, parts: Sequence[Part]) -> None:
-        held: dict[int, list[Part]] = {}
+    def __init__(self, parts: Sequence[InputRecords]) -> None:
+        held: dict[int, list[InputRecords]] = {}
         for part in parts:
             held.setdefault(id(part[0]), []).append(part)
         coarse = {key: all(_is_coarse(records.table) for _, records in held[key]) for key in held}
@@ -115,7 +115,7 @@ class _Inputs:
         )
         self._dropped = np.zeros((2, len(keys)))  # duplicate rows, and their packets
 
-    def rows(self, parts: Sequence[Part]) -> list[FlowTable]:
+    def rows(self, parts: Sequence[InputRecords]) -> list[FlowTable]:
         """Each part's table, with its details, its input's number and its kind of input among the columns."""
         tables = []
         for account, records in sorted(parts, key=lambda part: self._numbers[id(part[0])]):

@@ -10,7 +10,7 @@ from pydantic import Field
 from nidscli.findings.describing import plain_finding
 from nidscli.findings.facts.calling_out import programs
 from nidscli.findings.facts.logins import attempts
-from nidscli.findings.finding import EPOCH, Part, moment
+from nidscli.findings.finding import EPOCH, DocumentModel, moment
 from nidscli.findings.grouping import rows_by_group
 from nidscli.flows.table import FIRST_SEEN, LAST_SEEN, MISSING
 from nidscli.hunting.groups import first_rows, numbered, total
@@ -27,7 +27,7 @@ _NO_SUCH_NAME = 3
 _MOST_SERVICES = 3
 
 
-class Entry(Part):
+class Entry(DocumentModel):
     """One thing in a machine's history, at the time when it first happened."""
 
     time: datetime | None

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from nidscli.errors import NidsError
 from nidscli.features.domains import registered_domain
-from nidscli.findings.finding import Part, moment
+from nidscli.findings.finding import DocumentModel, moment
 from nidscli.findings.identity import identities
 from nidscli.findings.tallies import tally
 from nidscli.flows.table import FIRST_SEEN, LAST_SEEN, MISSING
@@ -27,7 +27,7 @@ _MOST_OF_A_FINDING = 3  # or one port scan would fill the list
 _LEAST_BEACON = 0.001
 
 
-class Conversation(Part):
+class Conversation(DocumentModel):
     """All that one client had with one port of one destination."""
 
     rank: int

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from nidscli.files import AnyPath
-from nidscli.findings.finding import Finding, Host, Part
+from nidscli.findings.finding import DocumentModel, Finding, Host
 from nidscli.findings.pipeline import ScanSettings, scan_inputs
 from nidscli.findings.result import Scan
 from nidscli.flows.accounting import ReadOptions
@@ -99,6 +99,6 @@ def scan(
     return Result(result, build_document(result))
 
 
-def _frame(parts: Sequence[Part], kind: type[Part]) -> pd.DataFrame:
+def _frame(parts: Sequence[DocumentModel], kind: type[DocumentModel]) -> pd.DataFrame:
     columns = [field.serialization_alias or name for name, field in kind.model_fields.items()]
     return pd.DataFrame([part.model_dump() for part in parts], columns=columns)

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from nidscli.findings.allow import Hidden
 from nidscli.findings.classes import attack_class
-from nidscli.findings.finding import SEVERITIES, Finding, Host, Part, Severity, moment
+from nidscli.findings.finding import SEVERITIES, DocumentModel, Finding, Host, Severity, moment
 from nidscli.findings.overview import Activity, Overview
 from nidscli.findings.result import Scan
 from nidscli.flows.accounting import InputAccount
@@ -17,7 +17,7 @@ from nidscli.text import amount, encodable, listing
 FINDINGS_ON_A_PAGE = 200  # that the HTML report gives in full
 
 
-class Input(Part):
+class Input(DocumentModel):
     path: str
     sha256: str | None = Field(description="Of the file as stored; null if it could not be read.")
     format: str
@@ -36,7 +36,7 @@ class Input(Part):
     notes: list[str]
 
 
-class Summary(Part):
+class Summary(DocumentModel):
     """Its counts are exact, whatever --top leaves out, and cover the period that --since and --until choose."""
 
     verdict: str

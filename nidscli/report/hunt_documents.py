@@ -6,7 +6,7 @@ from typing import Any, TextIO
 
 from pydantic import Field
 
-from nidscli.findings.finding import Part
+from nidscli.findings.finding import DocumentModel
 from nidscli.hunting.hunt import Conversation, Measure
 from nidscli.hunting.survey import Survey
 from nidscli.report.document import Input, describe_input
@@ -44,7 +44,7 @@ def listing_fields(survey: Survey) -> dict[str, Any]:
     }
 
 
-def write_rows(kind: type[Part], rows: Iterable[Part], stream: TextIO) -> None:
+def write_rows(kind: type[DocumentModel], rows: Iterable[DocumentModel], stream: TextIO) -> None:
     """CSV, with lists joined by semicolons."""
 
     def cell(value: object) -> object:

@@ -9,7 +9,7 @@ import numpy as np
 
 from nidscli.errors import NidsError
 from nidscli.flows.addresses import is_ipv4
-from nidscli.flows.captures.decode import Batch
+from nidscli.flows.captures.decode import PacketBatch
 from nidscli.flows.captures.frames import FRAME, copy_frames, join_frames
 from nidscli.flows.captures.layers import LINK, RAW_IP
 from nidscli.flows.captures.meter import MILLISECOND_NS
@@ -101,7 +101,7 @@ def _dissect(
     return dict(sorted(named, key=lambda pair: (bool(pair[1].server_name), bool(pair[1].name))))
 
 
-def _ip_frames(batch: Batch, places: np.ndarray) -> np.ndarray:
+def _ip_frames(batch: PacketBatch, places: np.ndarray) -> np.ndarray:
     """The packets as raw IP, which nfstream can always read. Each flow has a time of its own as a label."""
     frames = np.zeros(len(places), FRAME)
     frames["start"], frames["link"] = batch.packets["ip_start"], RAW_IP - LINK

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from nidscli.compiled import int64, lean_kernel, subroutine
-from nidscli.flows.captures.decode import Batch
+from nidscli.flows.captures.decode import PacketBatch
 from nidscli.flows.captures.frames import SECOND_NS
 from nidscli.flows.captures.keys import flow_keys, with_vlans
 from nidscli.flows.captures.numbering import Numbering, grow
@@ -53,7 +53,7 @@ class Conversations:
     def __len__(self) -> int:
         return self._count
 
-    def number(self, batch: Batch) -> Batch:
+    def number(self, batch: PacketBatch) -> PacketBatch:
         """The batch with its `hosts`, `conversations` and `senders`."""
         hosts = self.hosts.add(batch.addresses.reshape(-1, 2))
         keys, senders = flow_keys(hosts, batch.packets)
@@ -70,7 +70,7 @@ class Conversations:
         return with_vlans(self._five_tuples.keys.take(conversations["five_tuple"], axis=0), conversations["first_vlan"])
 
 
-def arrivals_of(batch: Batch) -> np.ndarray:
+def arrivals_of(batch: PacketBatch) -> np.ndarray:
     """The ARRIVALs of a batch that has been numbered."""
     arrivals = np.empty(len(batch.packets), ARRIVAL)
     _arrive(batch.frames, batch.packets, batch.conversations, batch.senders, arrivals)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nidscli.compiled import int64, lean_kernel, subroutine
-from nidscli.flows.captures.decode import Batch, decode
+from nidscli.flows.captures.decode import PacketBatch, decode
 from nidscli.flows.captures.frames import FRAME, SECOND_NS
 from nidscli.flows.captures.layers import LINK, RAW_IP
 from nidscli.flows.captures.numbering import Numbering
@@ -84,7 +84,7 @@ def _group(
 
 def decode_datagrams(
     data: np.ndarray, pieces: np.ndarray, addresses: np.ndarray, datagrams: np.ndarray, numbers: np.ndarray
-) -> tuple[Batch, np.ndarray]:
+) -> tuple[PacketBatch, np.ndarray]:
     """What `decode` makes of each datagram. IPv4 addresses are mapped into IPv6, so one kind of header serves."""
     leaders = np.where(datagrams["head"] < 0, datagrams["first"], datagrams["head"])
     lengths = np.minimum(np.maximum(datagrams["total"], datagrams["received"]), 0xFFFF)

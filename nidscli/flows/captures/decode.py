@@ -33,7 +33,7 @@ from nidscli.flows.captures.links import NO_MAC, source_mac, type_or_length, unw
 from nidscli.flows.captures.tunnels import open_ip_tunnel, open_udp_tunnel
 from nidscli.flows.captures.wifi import SUBFRAME_HEADER, find_subframe
 from nidscli.flows.table import ICMP, ICMPV6, MISSING, TCP, UDP
-from nidscli.octets import u8, u16, u32
+from nidscli.octets import u8, u16, u32, u64
 
 MAX_TUNNEL_DEPTH = 16
 MAX_LAYERS = 128
@@ -75,7 +75,7 @@ ARP_MESSAGE = np.dtype([(name, np.int32) for name in ("frame", "mac_start", "sta
 
 
 @dataclass(frozen=True)
-class Batch:
+class PacketBatch:
     data: np.ndarray
     frames: np.ndarray  # FRAME
     packets: np.ndarray  # PACKET
@@ -87,22 +87,22 @@ class Batch:
     conversations: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
     senders: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint8))
 
-    def select(self, wanted: np.ndarray) -> "Batch":
+    def select(self, wanted: np.ndarray) -> "PacketBatch":
         rows = np.flatnonzero(wanted)
         packets, addresses = np.empty(len(rows), PACKET), np.empty((len(rows), 2, 2), np.uint64)
         _select(self.packets, self.addresses, rows, packets, addresses)
-        return Batch(self.data, self.frames, packets, addresses, self.arp)
+        return PacketBatch(self.data, self.frames, packets, addresses, self.arp)
 
 
-def decode(data: np.ndarray, frames: np.ndarray) -> tuple[Batch, np.ndarray]:
+def decode(data: np.ndarray, frames: np.ndarray) -> tuple[PacketBatch, np.ndarray]:
     """At most one packet for each of `frames`, and for each frame the layer at which decoding ended, with its flags."""
     packets, addresses = np.empty(len(frames), PACKET), np.empty((len(frames), 2, 2), np.uint64)
     arp, endings = np.empty(len(frames), ARP_MESSAGE), np.empty(len(frames), np.int32)
     count, arp_count = _decode(data, frames, packets, addresses, arp, endings)
-    return Batch(data, frames, packets[:count], addresses[:count], arp[:arp_count]), endings
+    return PacketBatch(data, frames, packets[:count], addresses[:count], arp[:arp_count]), endings
 
 
-def decode_with_subframes(data: np.ndarray, frames: np.ndarray) -> tuple[Batch, np.ndarray]:
+def decode_with_subframes(data: np.ndarray, frames: np.ndarray) -> tuple[PacketBatch, np.ndarray]:
     """The same, but an 802.11 frame that holds several packets stands in the batch once for each."""
     batch, endings = decode(data, frames)
     if not endings.max(initial=0) >> _SUBFRAMES_SHIFT:
@@ -123,11 +123,6 @@ def _select(
         for side in range(2):
             for half in range(2):
                 new_addresses[place, side, half] = addresses[rows[place], side, half]
-
-
-@subroutine
-def _u64(frame: np.ndarray, at: int) -> int:
-    return u32(frame, at) << 32 | u32(frame, at + 4)
 
 
 @subroutine
@@ -228,8 +223,8 @@ def _decode(
             else:
                 size, protocol, offset, more, identity = 40 + u16(frame, at + 4), u8(frame, at + 6), 0, 0, 0
                 unsized, packet.ttl = (size == 40) & (protocol != _NO_NEXT_HEADER) & (wire - at > 46), u8(frame, at + 7)
-                source_high, source_low = _u64(frame, at + 8), _u64(frame, at + 16)
-                destination_high, destination_low = _u64(frame, at + 24), _u64(frame, at + 32)
+                source_high, source_low = u64(frame, at + 8), u64(frame, at + 16)
+                destination_high, destination_low = u64(frame, at + 24), u64(frame, at + 32)
                 while _is_extension(protocol):
                     option = at + header
                     if (offset | more != 0) | (option + 8 > frame.size):  # after a fragment header comes payload

@@ -7,7 +7,7 @@ import numpy as np
 
 from nidscli.compiled import kernel
 from nidscli.flows.accounting import InputAccount
-from nidscli.flows.captures.decode import EXPORT_LIKE, Batch
+from nidscli.flows.captures.decode import EXPORT_LIKE, PacketBatch
 from nidscli.flows.captures.meter import MILLISECOND_NS
 from nidscli.flows.captures.tally import OUT_OF_ORDER
 from nidscli.flows.netflow.messages import NOT_EXPORT, Datagrams, export_kind
@@ -41,7 +41,7 @@ class ExportTraffic:
         self._accounts, self._reader, self._forced = accounts, reader, forced
         self._exports = np.zeros(len(accounts), np.int64)
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: PacketBatch) -> None:
         if not (candidates := batch.packets["traits"] & EXPORT_LIKE != 0).any():
             return
         batch = batch.select(candidates)

@@ -12,7 +12,7 @@ from nidscli.flows.accounting import InputAccount, ReadOptions
 from nidscli.flows.captures.conversations import arrivals_of
 from nidscli.flows.captures.exports import ExportTraffic
 from nidscli.flows.captures.meter import Meter
-from nidscli.flows.captures.packets import Batches, in_thread_if_long, read_packets
+from nidscli.flows.captures.packets import PacketBatches, in_thread_if_long, read_packets
 from nidscli.flows.captures.senders import Senders
 from nidscli.flows.captures.tally import OUT_OF_ORDER
 from nidscli.flows.dissection.dissector import Dissector
@@ -40,7 +40,7 @@ def meter_captures(
     meter, senders = Meter(), Senders()
     dissector = Dissector(hash_files=options.hash_files) if options.events else None
 
-    def metering() -> Batches:
+    def metering() -> PacketBatches:
         with closing(read_packets(sources, accounts, meter.conversations, options.workers, progress)) as batches:
             for batch in batches:
                 meter.add(arrivals_of(batch))

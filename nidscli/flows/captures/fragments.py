@@ -11,7 +11,7 @@ from nidscli.flows.captures.decode import (
     MAX_TUNNEL_DEPTH,
     MORE_FRAGMENTS,
     TUNNELLED,
-    Batch,
+    PacketBatch,
 )
 from nidscli.flows.captures.layers import CUT_TRANSPORT, DONE, IN_TUNNEL, TOO_DEEP
 from nidscli.octets import gather_bytes
@@ -42,7 +42,7 @@ class _Fragments:
         return _Fragments(data, frames, pieces, self.addresses)
 
 
-def _fragments(batch: Batch) -> _Fragments:
+def _fragments(batch: PacketBatch) -> _Fragments:
     packets, frames = batch.packets, batch.frames.take(batch.packets["frame"])
     pieces = np.zeros(len(packets), PIECE)
     pieces["time_ns"], pieces["sequence"] = frames["time_ns"], frames["sequence"]
@@ -75,10 +75,10 @@ class Reassembler:
         self._waiting: list[_Fragments] = []
         self._next_round = 0
 
-    def add(self, fragments: Batch) -> None:
+    def add(self, fragments: PacketBatch) -> None:
         self._waiting.append(_fragments(fragments).compact())
 
-    def release(self, sequence: int | None) -> list[tuple[Batch, np.ndarray]]:
+    def release(self, sequence: int | None) -> list[tuple[PacketBatch, np.ndarray]]:
         """The fragments that are settled once `sequence` frames have been read (None: all), as `decode` gives them."""
         too_many = sum(len(part.data) for part in self._waiting) > 2 * WAITING_BYTES
         if sequence is not None and sequence < self._next_round and not too_many:
@@ -106,7 +106,9 @@ class Reassembler:
         return batches
 
 
-def _settle(fragments: _Fragments, datagrams: np.ndarray, numbers: np.ndarray) -> tuple[Batch, np.ndarray, _Fragments]:
+def _settle(
+    fragments: _Fragments, datagrams: np.ndarray, numbers: np.ndarray
+) -> tuple[PacketBatch, np.ndarray, _Fragments]:
     """Packets and their endings. A tunnel that was fragmented may carry a fragment: those come back as such."""
     whole, endings = decode_datagrams(fragments.data, fragments.pieces, fragments.addresses, datagrams, numbers)
     headless = datagrams["head"] < 0
@@ -129,7 +131,7 @@ def _settle(fragments: _Fragments, datagrams: np.ndarray, numbers: np.ndarray) -
     packets["traits"] |= (FRAGMENT | TUNNELLED * (packets["depth"] > 1) | HEADLESS * headless[numbers]).astype(np.uint8)
     data, starts = np.append(whole.data, fragments.data), fragments.frames["start"]
     starts += len(whole.data)
-    batch = Batch(data, fragments.frames, packets, whole.addresses.take(numbers, axis=0))
+    batch = PacketBatch(data, fragments.frames, packets, whole.addresses.take(numbers, axis=0))
 
     # The frames that carry one inner fragment come back as copies of it.
     inner = _fragments(batch.select(again))

@@ -13,7 +13,7 @@ import numpy as np
 
 from nidscli.compiled import int64, lean_kernel, subroutine
 from nidscli.flows.addresses import IPV4_MAPPED
-from nidscli.flows.captures.decode import Batch
+from nidscli.flows.captures.decode import PacketBatch
 from nidscli.flows.captures.fingerprints import identification, same_hosts
 from nidscli.flows.captures.repeats import HELD_BYTES, Repeats
 from nidscli.flows.table import ACK, RST, TCP
@@ -52,7 +52,7 @@ _MEMBER = np.dtype([("burst", np.int64), ("time_ns", np.int64)])
 
 
 class _Held(NamedTuple):
-    batch: Batch
+    batch: PacketBatch
     ranks: np.ndarray  # each packet's place in its burst
     bursts: np.ndarray
     due_at_burst: int
@@ -65,7 +65,7 @@ class Mirrors:
         self._members, self._bursts, self._count = np.zeros(REACH, _MEMBER), np.zeros(_BURSTS_KEPT, _BURST), 0
         self._held: deque[_Held] = deque()
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: PacketBatch) -> None:
         first, distances = self._repeats.position, self._repeats.find(batch)
         ranks, bursts = np.zeros(len(distances), np.int32), np.empty(len(distances), np.int64)
         state = first, self._members, self._bursts, self._count
@@ -73,7 +73,7 @@ class Mirrors:
         due_at_burst = self._count + NEIGHBOURS + _BLOCK if ranks.max(initial=0) else 0
         self._held.append(_Held(batch, ranks, bursts, due_at_burst, self._repeats.position + _LOOKAHEAD_PACKETS))
 
-    def release(self, everything: bool = False) -> Iterator[tuple[Batch, np.ndarray]]:
+    def release(self, everything: bool = False) -> Iterator[tuple[PacketBatch, np.ndarray]]:
         """The batches whose neighbours have been seen, in order, each with which of its packets are copies."""
         while self._held and (everything or self._is_due(self._held[0])):
             batch, ranks, bursts, due_at_burst, _ = self._held.popleft()

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nidscli.flows.addresses import pack_address, unique_hosts
-from nidscli.flows.captures.decode import Batch
+from nidscli.flows.captures.decode import PacketBatch
 from nidscli.flows.captures.keys import PacketMatcher, as_packets
 from nidscli.flows.captures.layers import ETHERNET, IPV4, IPV6, LINK, VLAN
 from nidscli.flows.captures.nfstream_process import NAMES, NUMBERS, TCP_FLAGS, NfstreamProcess
@@ -55,7 +55,7 @@ def _as_one_capture(
             yield from writer.encode(*_as_ethernet(batch, table["vlan_id"][rows]))
 
 
-def _as_ethernet(batch: Batch, vlans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _as_ethernet(batch: PacketBatch, vlans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     packets, frames = batch.packets, batch.frames.take(batch.packets["frame"])
     headers = np.zeros(len(packets), _TAGGED_ETHERNET)
     headers["tag"], headers["vlan"] = VLAN, vlans

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nidscli.compiled import lean_kernel
-from nidscli.flows.captures.decode import Batch
+from nidscli.flows.captures.decode import PacketBatch
 from nidscli.flows.captures.frames import SECOND_NS
 from nidscli.flows.captures.merging import MAX_OPEN_CAPTURES
 from nidscli.flows.captures.repeats import Repeats
@@ -23,7 +23,7 @@ class Overlaps:
         self._repeats, self._series = Repeats(REACH, WINDOW_NS, WINDOW_NS), np.zeros(REACH, _SERIES)
         self._begun = np.zeros(MAX_OPEN_CAPTURES, bool)  # by tap
 
-    def find(self, batch: Batch) -> np.ndarray:
+    def find(self, batch: PacketBatch) -> np.ndarray:
         """Which packets another capture has already given."""
         first, is_copy = self._repeats.position, np.zeros(len(batch.packets), bool)
         _pair_off(batch.frames, batch.packets, self._repeats.find(batch), first, self._series, self._begun, is_copy)

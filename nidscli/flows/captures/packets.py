@@ -8,7 +8,7 @@ import numpy as np
 
 from nidscli.flows.accounting import InputAccount
 from nidscli.flows.captures.conversations import Conversations
-from nidscli.flows.captures.decode import FRAGMENT, Batch, decode_with_subframes
+from nidscli.flows.captures.decode import FRAGMENT, PacketBatch, decode_with_subframes
 from nidscli.flows.captures.fragments import Reassembler
 from nidscli.flows.captures.merging import Frames, Pieces, merge, read_pieces, schedule
 from nidscli.flows.captures.mirrors import Mirrors
@@ -23,7 +23,7 @@ from nidscli.progress import Progress, no_progress
 MIRRORED, OVERLAPPING = "duplicate from a mirror port", "duplicate of a packet in another capture"
 THREADED_BYTES = 1 << 23
 
-Batches = Generator[Batch, None, None]
+PacketBatches = Generator[PacketBatch, None, None]
 
 
 def read_packets(
@@ -32,7 +32,7 @@ def read_packets(
     conversations: Conversations,
     workers: Workers | None = None,
     progress: Progress = no_progress,
-) -> Batches:
+) -> PacketBatches:
     """The first pass. The accounts, and the sources' stretches, are filled in when the last batch has been taken."""
     tallies = Tallies(len(sources))
     with (
@@ -74,7 +74,7 @@ def in_thread_if_long(items: Iterator[Item], sources: Sequence[Source]) -> Gener
     yield from made_ahead(items, 3) if None not in sizes and sum(filter(None, sizes)) >= THREADED_BYTES else items
 
 
-def _tallied(decoded: Iterator[tuple[Batch, np.ndarray]], tallies: Tallies) -> Batches:
+def _tallied(decoded: Iterator[tuple[PacketBatch, np.ndarray]], tallies: Tallies) -> PacketBatches:
     for batch, endings in decoded:
         tallies.count_subframes(batch.frames)
         tallies.count_endings(batch.frames, endings)
@@ -82,9 +82,9 @@ def _tallied(decoded: Iterator[tuple[Batch, np.ndarray]], tallies: Tallies) -> B
 
 
 def _without_duplicates(
-    batches: Iterator[Batch], sources: Sequence[Source], accounts: Sequence[InputAccount]
-) -> Batches:
-    def without(batch: Batch, is_duplicate: np.ndarray, reason: str) -> Batch:
+    batches: Iterator[PacketBatch], sources: Sequence[Source], accounts: Sequence[InputAccount]
+) -> PacketBatches:
+    def without(batch: PacketBatch, is_duplicate: np.ndarray, reason: str) -> PacketBatch:
         if not is_duplicate.any():
             return batch
         chosen = batch.packets["frame"][is_duplicate]
@@ -100,11 +100,11 @@ def _without_duplicates(
     yield from (without(*judged, MIRRORED) for judged in mirrors.release(everything=True))
 
 
-def reassembled(batches: Iterator[Batch], tallies: Tallies) -> Batches:
+def reassembled(batches: Iterator[PacketBatch], tallies: Tallies) -> PacketBatches:
     """Fragments come a little later than their neighbours, with the ends of their datagram's flow."""
     reassembler = Reassembler()
 
-    def settled(sequence: int | None) -> Iterator[Batch]:
+    def settled(sequence: int | None) -> Iterator[PacketBatch]:
         for batch, endings in reassembler.release(sequence):
             tallies.count_endings(batch.frames.take(batch.packets["frame"]), endings)
             yield batch

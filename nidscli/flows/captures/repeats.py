@@ -5,7 +5,7 @@ from collections import deque
 import numpy as np
 
 from nidscli.compiled import int64, lean_kernel
-from nidscli.flows.captures.decode import Batch
+from nidscli.flows.captures.decode import PacketBatch
 
 HELD_BYTES = 1 << 27  # of earlier batches, which only very large or mostly skipped frames reach
 _BUCKETS_A_PACKET = 8
@@ -29,10 +29,10 @@ class Repeats:
         """The second window is for a twin that has a VLAN tag where the packet has none, or the other way round."""
         self._windows_ns, self._seen = (window_ns, retagged_window_ns), np.zeros(reach, _SEEN)
         self._buckets = np.zeros(_BUCKETS_A_PACKET * reach, np.uint32)
-        self._recent: deque[tuple[int, Batch]] = deque()  # each with the position of its first packet
+        self._recent: deque[tuple[int, PacketBatch]] = deque()  # each with the position of its first packet
         self.position = reach  # so that an empty bucket is out of reach
 
-    def find(self, batch: Batch) -> np.ndarray:
+    def find(self, batch: PacketBatch) -> np.ndarray:
         """For each packet, how many packets back its twin is; 0 if it has none."""
         distances, first = np.zeros(len(batch.packets), np.int32), self.position
         if not len(distances):
@@ -53,7 +53,7 @@ class Repeats:
         return distances
 
 
-def _content(batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _content(batch: PacketBatch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return batch.data, batch.packets, batch.addresses.reshape(-1, 4)
 
 

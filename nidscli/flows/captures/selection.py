@@ -7,7 +7,7 @@ import numpy as np
 
 from nidscli.errors import InputError
 from nidscli.flows.accounting import InputAccount
-from nidscli.flows.captures.decode import Batch, decode_with_subframes
+from nidscli.flows.captures.decode import PacketBatch, decode_with_subframes
 from nidscli.flows.captures.keys import PacketMatcher
 from nidscli.flows.captures.merging import Frames, Pieces, merge, read_pieces, schedule
 from nidscli.flows.captures.meter import MILLISECOND_NS
@@ -25,7 +25,7 @@ def packet_counts(table: FlowTable, rows: np.ndarray) -> np.ndarray:
 
 def select_packets(
     captures: Sequence[Source], table: FlowTable, rows: np.ndarray, step: str, progress: Progress
-) -> Generator[tuple[Batch, np.ndarray], None, None]:
+) -> Generator[tuple[PacketBatch, np.ndarray], None, None]:
     """Batches of the packets that `rows` count, with the row of each. Raises InputError if a capture has changed."""
     rows = rows[(table["src_ip"][rows] != MISSING) & (table["dst_ip"][rows] != MISSING)]
     if not len(rows) or not captures:

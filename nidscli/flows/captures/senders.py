@@ -5,7 +5,7 @@ import numpy as np
 from nidscli.arrow import from_numpy, from_texts
 from nidscli.compiled import lean_kernel
 from nidscli.flows.addresses import as_addresses
-from nidscli.flows.captures.decode import Batch
+from nidscli.flows.captures.decode import PacketBatch
 from nidscli.flows.captures.links import NO_MAC
 from nidscli.flows.captures.meter import MILLISECOND_NS
 from nidscli.flows.captures.numbering import Numbering, grow
@@ -24,7 +24,7 @@ class Senders:
         self._senders: list[np.ndarray] = []
         self._addresses: list[np.ndarray] = []
 
-    def add(self, batch: Batch, host_count: int) -> None:
+    def add(self, batch: PacketBatch, host_count: int) -> None:
         grow(self._seen, host_count)
         new = np.empty(len(batch.packets), _SENDER)
         if not (count := _find_new(batch.data, batch.frames, batch.packets, batch.hosts, self._seen, new)):

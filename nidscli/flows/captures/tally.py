@@ -8,7 +8,7 @@ import numpy as np
 from nidscli.compiled import lean_kernel
 from nidscli.flows.accounting import InputAccount
 from nidscli.flows.captures import layers
-from nidscli.flows.captures.decode import FRAGMENT, HEADLESS, LENGTH_REPAIRED, MAX_TUNNEL_DEPTH, TUNNELLED, Batch
+from nidscli.flows.captures.decode import FRAGMENT, HEADLESS, LENGTH_REPAIRED, MAX_TUNNEL_DEPTH, TUNNELLED, PacketBatch
 
 OUT_OF_ORDER = "out of time order"
 _NOT_IP = "other protocol without IP"
@@ -100,7 +100,7 @@ class Tallies:
     def __init__(self, captures: int) -> None:
         self.each = [Tally() for _ in range(captures)]
 
-    def count_packets(self, batch: Batch) -> None:
+    def count_packets(self, batch: PacketBatch) -> None:
         """The packets that go on to their flows."""
         for number, rows in by_input(batch.frames, batch.packets["frame"]):
             traits = batch.packets["traits"][rows]

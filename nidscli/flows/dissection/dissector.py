@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 import numpy as np
 import pyarrow as pa
 
-from nidscli.flows.captures.decode import Batch
+from nidscli.flows.captures.decode import PacketBatch
 from nidscli.flows.dissection.digests import StreamDigests
 from nidscli.flows.dissection.growing import grown, padded
 from nidscli.flows.dissection.late_fragments import has_late_segments, interleaved
@@ -39,14 +39,14 @@ class Dissector:
         self.unparsed: Counter[str] = Counter()  # messages by service; filled in by `finish`
         self._reassembly, self._framing = Reassembly(), Framing(self._parse, hash_files)
         self._neighbours, self._digests = Neighbours(), StreamDigests() if hash_files else None
-        self._latest: Batch | None = None  # waits for its fragments
+        self._latest: PacketBatch | None = None  # waits for its fragments
         self._parsers: dict[str, Parser] = {}
         self._handshakes, self._tracks = np.zeros(0, HANDSHAKE), np.zeros(0, TRACK)
         self._free_slots = np.zeros(0, np.int32)
         self._connections, self._connection_count = np.zeros(0, CONNECTION), 0
         self._runs, self._run_count = np.zeros(0, RUN), 0
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: PacketBatch) -> None:
         self._neighbours.add(batch)
         if not len(batch.packets):
             return
@@ -56,7 +56,7 @@ class Dissector:
             self._track(self._latest)
         self._latest = batch
 
-    def _track(self, batch: Batch) -> None:
+    def _track(self, batch: PacketBatch) -> None:
         headers = read_headers(batch.data, batch.packets)
         if not (packets := len(headers)):
             return

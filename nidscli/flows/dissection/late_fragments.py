@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from nidscli.flows.captures.decode import FRAGMENT, Batch
+from nidscli.flows.captures.decode import FRAGMENT, PacketBatch
 from nidscli.flows.table import TCP
 from nidscli.protocols.columns import joined
 
 
-def has_late_segments(batch: Batch) -> bool:
+def has_late_segments(batch: PacketBatch) -> bool:
     """A batch holds either reassembled packets or none."""
     packets = batch.packets
     return bool(packets["traits"][0] & FRAGMENT) and bool((packets["protocol"] == TCP).any())
 
 
-def interleaved(batch: Batch, late: Batch) -> Batch:
+def interleaved(batch: PacketBatch, late: PacketBatch) -> PacketBatch:
     """Both batches' packets in the order of the capture. Only what the tracker reads is kept right."""
     moved = late.packets.copy()
     moved["frame"] += len(batch.frames)
@@ -25,4 +25,4 @@ def interleaved(batch: Batch, late: Batch) -> Batch:
         name: np.concatenate([getattr(batch, name), getattr(late, name)]).take(order, axis=0)
         for name in ("addresses", "conversations", "senders")
     }
-    return Batch(np.concatenate([batch.data, late.data]), frames, packets.take(order), **each)
+    return PacketBatch(np.concatenate([batch.data, late.data]), frames, packets.take(order), **each)

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from nidscli.compiled import int64, lean_kernel
-from nidscli.flows.captures.decode import Batch
+from nidscli.flows.captures.decode import PacketBatch
 from nidscli.flows.table import ICMPV6
 from nidscli.protocols.address.neighbours import CLAIM, claim_events, is_discovery, read_arp, read_discovery, read_mac
 from nidscli.protocols.columns import joined
@@ -14,7 +14,7 @@ class Neighbours:
     def __init__(self) -> None:
         self._claims: list[np.ndarray] = []
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: PacketBatch) -> None:
         if most := len(batch.arp) + np.count_nonzero(batch.packets["protocol"] == ICMPV6):
             claims = np.zeros(most, CLAIM)
             if count := _read_claims(batch.data, batch.frames, batch.arp, batch.packets, batch.addresses, claims):

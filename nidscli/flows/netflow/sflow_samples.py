@@ -5,7 +5,7 @@ import numpy as np
 from nidscli.compiled import lean_kernel, subroutine
 from nidscli.flows.addresses import IPV4_MAPPED
 from nidscli.flows.netflow.messages import sflow_samples_start
-from nidscli.octets import u32
+from nidscli.octets import u32, u64
 
 # What a sample holds.
 HEADER, IP_FIELDS, COUNTERS, UNKNOWN = range(4)
@@ -79,15 +79,10 @@ def _read_ip_fields(data: np.ndarray, at: int, is_v6: bool, samples: np.ndarray,
         sample.holds = IP_FIELDS
     sample.size, sample.protocol = u32(data, at), u32(data, at + 4) & 0xFF
     if is_v6:
-        sample.src_high, sample.src_low = _u64(data, at + 8), _u64(data, at + 16)
-        sample.dst_high, sample.dst_low, at = _u64(data, at + 24), _u64(data, at + 32), at + 40
+        sample.src_high, sample.src_low = u64(data, at + 8), u64(data, at + 16)
+        sample.dst_high, sample.dst_low, at = u64(data, at + 24), u64(data, at + 32), at + 40
     else:
         sample.src_high, sample.src_low = 0, IPV4_MAPPED | u32(data, at + 8)
         sample.dst_high, sample.dst_low, at = 0, IPV4_MAPPED | u32(data, at + 12), at + 16
     sample.src_port, sample.dst_port = u32(data, at) & 0xFFFF, u32(data, at + 4) & 0xFFFF
     sample.tcp_flags = u32(data, at + 8) & 0xFF
-
-
-@subroutine
-def _u64(data: np.ndarray, at: int) -> int:
-    return u32(data, at) << 32 | u32(data, at + 4)

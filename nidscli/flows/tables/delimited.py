@@ -16,7 +16,15 @@ from nidscli.arrow import from_texts, whole
 from nidscli.flows.tables.cells import BLANK_TEXTS
 from nidscli.flows.tables.layout import Layout, key
 from nidscli.flows.tables.lines import TWO_ADDRESSES, join_lines, matches
-from nidscli.flows.tables.sources import BYTE_ORDER_MARK, CARRIERS, MAX_COLUMNS, Batch, Cutting, first_fit, wanted_keys
+from nidscli.flows.tables.sources import (
+    BYTE_ORDER_MARK,
+    CARRIERS,
+    MAX_COLUMNS,
+    Cutting,
+    RowBatch,
+    first_fit,
+    wanted_keys,
+)
 
 _SEPARATORS = ",\t;| "
 _LINES_SEARCHED = 50
@@ -200,14 +208,16 @@ class DelimitedCutter:
         return bool(directive)
 
 
-def _parse(text: bytes, header: Header, layout: Layout | None, all_columns: bool) -> Batch:
+def _parse(text: bytes, header: Header, layout: Layout | None, all_columns: bool) -> RowBatch:
     zeek = header.line.startswith("#fields\t")
     if zeek and "   " in header.line:
         text = text.replace(b"   ", b"\t")
     if not text or text.isspace():
-        return Batch(layout=layout, kind=header.kind, odd_from_program=zeek)
+        return RowBatch(layout=layout, kind=header.kind, odd_from_program=zeek)
     if not layout and not header.carrier:
-        return Batch(kind=header.kind, odd_lines=text, odd_fault="is a row of no known Zeek log", odd_from_program=zeek)
+        return RowBatch(
+            kind=header.kind, odd_lines=text, odd_fault="is a row of no known Zeek log", odd_from_program=zeek
+        )
     ended = text.endswith(b"\n")
     text = text if ended else text + b"\n"
     if header.line and not zeek and (header.carrier or not layout or not layout.needs):  # no word finds its repeats
@@ -230,14 +240,14 @@ def _parse(text: bytes, header: Header, layout: Layout | None, all_columns: bool
     open_cell = None if ended or last_line in odd_rows[-1:] or last_line.endswith('"') else keys[-1]
     footer = layout.footer if layout else ""
     odd = "".join(f"{row}\n" for row in odd_rows if not (_NOISE.match(row) or (footer and re.match(footer, row))))
-    batch = Batch(
+    batch = RowBatch(
         bad_rows=lost,
         fault="a quote is not closed",
         odd_lines=odd.encode(),
         odd_fault=f"does not have {len(header.names)} columns",
     )
     if not layout:
-        return replace(batch, odd_lines=join_lines(whole(table[0])) + batch.odd_lines, odd_fault=Batch.odd_fault)
+        return replace(batch, odd_lines=join_lines(whole(table[0])) + batch.odd_lines, odd_fault=RowBatch.odd_fault)
     columns = {name: whole(table[place]) for name, place in zip(wanted, places, strict=False)}
     if header.separator == "|":  # rwcut pads its columns
         columns = {name: pc.ascii_trim_whitespace(cells) for name, cells in columns.items()}

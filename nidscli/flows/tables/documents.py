@@ -18,7 +18,7 @@ from nidscli.arrow import from_numpy, from_texts, map_texts
 from nidscli.flows.tables import sources
 from nidscli.flows.tables.layout import Layout, is_among, key
 from nidscli.flows.tables.lines import TWO_ADDRESSES, join_lines, lines_at, matches, texts_at
-from nidscli.flows.tables.sources import CARRIERS, Batch, Cutting, excerpt, first_fit
+from nidscli.flows.tables.sources import CARRIERS, Cutting, RowBatch, excerpt, first_fit
 from nidscli.flows.tables.tokens import (
     LIST,
     MAX_PATHS,
@@ -212,7 +212,7 @@ class DocumentCutter:
     def cuttings(self, block: bytes, last: bool) -> Iterator[Cutting]:
         return (partial(replace, batch) for batch in self.batches(block, last))
 
-    def batches(self, text: bytes, last: bool) -> list[Batch]:
+    def batches(self, text: bytes, last: bool) -> list[RowBatch]:
         if len(self.tree.names) > MAX_PATHS // 2:  # some member's names are data
             self.tree = _Tree(self.tree.layouts)
         tokens = pair_tokens(text, self.tree) if self.pairs else self._whole_documents(self.rest + text, last)
@@ -220,10 +220,12 @@ class DocumentCutter:
         documents, other = block.at(ROOT), block.at(OTHER_TEXT)
         batches = self._sort(block, block.objects(documents), ROOT)
         if len(broken := documents[tokens.ends[documents] < 0]):
-            batches.append(Batch(bad_rows=len(broken), fault=f"{block.excerpt(broken[0])} is not a whole JSON object"))
+            batches.append(
+                RowBatch(bad_rows=len(broken), fault=f"{block.excerpt(broken[0])} is not a whole JSON object")
+            )
         if len(other):
             lines = lines_at(tokens.text, tokens.starts[other], tokens.ends[other])
-            batches.append(Batch(odd_lines=lines, odd_fault="is not a JSON object"))
+            batches.append(RowBatch(odd_lines=lines, odd_fault="is not a JSON object"))
         return batches
 
     def _whole_documents(self, text: bytes, last: bool) -> Tokens:
@@ -252,7 +254,7 @@ class DocumentCutter:
                 return tokens.before(comma), opening.encode() + tokens.text[comma + 1 :]
         return None
 
-    def _sort(self, block: _Block, objects: _Objects, path: int) -> list[Batch]:
+    def _sort(self, block: _Block, objects: _Objects, path: int) -> list[RowBatch]:
         """A batch for each layout and kind among the objects at `path`, and those of the envelopes among them."""
         tree, tokens = self.tree, block.tokens
         # Objects with the same members have the same sum of weights, so each such shape is looked at once.
@@ -275,21 +277,21 @@ class DocumentCutter:
         ]
         return batches + (self._open(block, objects[group == 0], path) if (group == 0).any() else [])
 
-    def _batch(self, block: _Block, rows: _Objects, place: Place) -> Batch:
+    def _batch(self, block: _Block, rows: _Objects, place: Place) -> RowBatch:
         (layout, kind, top), tokens = place, block.tokens
         members, open_cell = _Members(block, rows, top), None
         if self.pairs and tokens.ends[rows.first[-1]] == len(tokens.text):
             open_cell = key(self.tree.names[tokens.paths[-1]]) if tokens.ends[-1] == len(tokens.text) else ""
         count = len(rows.first)
-        return Batch(
+        return RowBatch(
             layout=layout, rows=count, columns=members, names=members.plain_names, kind=kind, open_cell=open_cell
         )
 
-    def _open(self, block: _Block, objects: _Objects, path: int) -> list[Batch]:
+    def _open(self, block: _Block, objects: _Objects, path: int) -> list[RowBatch]:
         """What is in objects that are no rows. Those with nothing that we know are counted."""
         tree, tokens = self.tree, block.tokens
         if self.pairs:
-            return [Batch(odd_lines=lines_at(tokens.text, tokens.starts[objects.first], tokens.ends[objects.first]))]
+            return [RowBatch(odd_lines=lines_at(tokens.text, tokens.starts[objects.first], tokens.ends[objects.first]))]
         members = [member for member, owner in enumerate(tree.owners) if owner == path and len(block.at(member))]
         batches, opened = [], np.zeros(len(objects.first), bool)
         lists = (member for member in members if tree.types[member] == LIST)
@@ -303,7 +305,7 @@ class DocumentCutter:
                 if tree.types[element] == OBJECT and len(found):
                     inner += self._sort(block, block.objects(found), element)
                 elif tree.types[element] == SCALAR and self._carries(block, element, found):
-                    inner.append(Batch(odd_lines=join_lines(block.texts(found))))
+                    inner.append(RowBatch(odd_lines=join_lines(block.texts(found))))
             if member in tree.envelopes or any(batch.rows or batch.odd_lines for batch in inner):
                 tree.envelopes.add(member)
                 opened[objects.holding(block.at(member))[1]] = True
@@ -314,13 +316,13 @@ class DocumentCutter:
             fresh = ~opened[holders] & (tokens.ends[found] > tokens.starts[found])
             if self._carries(block, member, found[fresh]):
                 opened[holders[fresh]] = True
-                batches.append(Batch(odd_lines=join_lines(block.texts(found[fresh]))))
+                batches.append(RowBatch(odd_lines=join_lines(block.texts(found[fresh]))))
         if len(unknown := self._unknown(block, objects[~opened & (tokens.ends[objects.first] > 0)], path, members)):
             first = block.objects(unknown[:1])
             paths = dict.fromkeys(tokens.paths[first.first[0] : first.past[0]].tolist())
             names = {key(name): name for member in paths if (name := tree.names[member])}
             fault = f"{block.excerpt(unknown[0])} is a record of no known kind"
-            batches.append(Batch(names=names, bad_rows=len(unknown), fault=fault))
+            batches.append(RowBatch(names=names, bad_rows=len(unknown), fault=fault))
         return batches
 
     def _carries(self, block: _Block, path: int, tokens: np.ndarray) -> bool:

@@ -10,7 +10,7 @@ from nidscli.arrow import whole
 from nidscli.errors import InputError
 from nidscli.flows.streams import Stream
 from nidscli.flows.tables.layout import FORMAT_VERSION, FORMAT_VERSION_KEY, Layout, key
-from nidscli.flows.tables.sources import Batch, wanted_keys
+from nidscli.flows.tables.sources import RowBatch, wanted_keys
 
 MAGIC = b"PAR1"
 _BATCH_ROWS = 1 << 16
@@ -42,10 +42,10 @@ def _leaves(fields: Iterable[pa.Field], prefix: str = "") -> Iterator[str]:
             yield prefix + field.name
 
 
-def read_parquet(file: Any, names: list[str], layout: Layout, kind: str, all_columns: bool) -> Iterator[Batch]:
+def read_parquet(file: Any, names: list[str], layout: Layout, kind: str, all_columns: bool) -> Iterator[RowBatch]:
     spelled = {key(name): name for name in reversed(names)}
     wanted = {name: spelled[name] for name in wanted_keys(layout, kind, dict.fromkeys(map(key, names)), all_columns)}
-    yield Batch(layout=layout)
+    yield RowBatch(layout=layout)
     for batch in file.iter_batches(_BATCH_ROWS, columns=list(wanted.values()), use_threads=False):
         batch.validate(full=True)
         table = pa.Table.from_batches([batch])
@@ -54,7 +54,7 @@ def read_parquet(file: Any, names: list[str], layout: Layout, kind: str, all_col
         columns = {
             key(name): _plain(whole(cells)) for name, cells in zip(table.schema.names, table.columns, strict=True)
         }
-        yield Batch(
+        yield RowBatch(
             layout=layout,
             rows=len(batch),
             columns=columns,

@@ -15,7 +15,7 @@ from nidscli.flows.tables import words
 from nidscli.flows.tables.cells import each_distinct, numbers
 from nidscli.flows.tables.layout import Layout, key
 from nidscli.flows.tables.rows import columns_of
-from nidscli.flows.tables.sources import Batch
+from nidscli.flows.tables.sources import RowBatch
 from nidscli.flows.tables.times import Clock
 from nidscli.protocols.events import ADDRESS
 
@@ -25,7 +25,7 @@ _ZEEK_ESCAPE = re.compile(r"\\(?:x([2-6][0-9a-f]|7[0-9a-e])|\\)")  # of printabl
 _EMPTY = "(empty)"
 
 
-def read_protocol_rows(batch: Batch, layout: Layout, kind: str, clock: Clock, account: InputAccount) -> Chunk:
+def read_protocol_rows(batch: RowBatch, layout: Layout, kind: str, clock: Clock, account: InputAccount) -> Chunk:
     dialect: Dialect = "zeek" if layout.dialect == "zeek" else "eve"
     kind = kind.removesuffix("_red")  # Corelight's logs with fewer repeats
 
@@ -50,7 +50,7 @@ def _whole_numbers(values: np.ndarray, kind: type[np.integer], largest: float) -
     return from_numpy(np.where(known, values, 0).astype(kind), known)
 
 
-def _typed(cells: pa.Array, target: pa.DataType, batch: Batch, clock: Clock) -> pa.Array:
+def _typed(cells: pa.Array, target: pa.DataType, batch: RowBatch, clock: Clock) -> pa.Array:
     if pa.types.is_list(target):
         return _as_lists(cells, batch.delimited)
     if pa.types.is_list(cells.type):

@@ -21,9 +21,9 @@ from nidscli.flows.tables.recognition import MessageCutter, OddLines, find_cutte
 from nidscli.flows.tables.rows import UNREADABLE
 from nidscli.flows.tables.sorting import OTHER_MESSAGE, Sorter
 from nidscli.flows.tables.sources import (
-    Batch,
     Cutter,
     Cutting,
+    RowBatch,
     RowTooLong,
     blocks,
     excerpt,
@@ -109,7 +109,9 @@ def _find_cutter(head: bytes, layouts: Collection[Layout], all_columns: bool) ->
     return find_cutter(head, layouts, all_columns) or (MessageCutter() if MessageCutter.suits(head, layouts) else None)
 
 
-def _open(stream: Stream, head: bytes, layouts: list[Layout], all_columns: bool) -> tuple[list[str], Iterator[Batch]]:
+def _open(
+    stream: Stream, head: bytes, layouts: list[Layout], all_columns: bool
+) -> tuple[list[str], Iterator[RowBatch]]:
     """The columns' names, where they are known beforehand, and the batches."""
     if head.startswith(MAGIC):
         file, names = open_parquet(stream)
@@ -133,7 +135,7 @@ def _cuttings(stream: Stream, cutter: Cutter) -> Iterator[Cutting]:
     yield from cutter.cuttings(b"", True)
 
 
-def _collect(stream: Stream, batches: Iterator[Batch], sorter: Sorter, progress: Progress) -> None:
+def _collect(stream: Stream, batches: Iterator[RowBatch], sorter: Sorter, progress: Progress) -> None:
     """Keeps all that precedes damage."""
     account = sorter.account
     while True:

@@ -20,7 +20,7 @@ from nidscli.flows.tables.lines import (
     syslog_prefix,
     syslog_program,
 )
-from nidscli.flows.tables.sources import Batch, Cutter, Cutting, head_text
+from nidscli.flows.tables.sources import Cutter, Cutting, RowBatch, head_text
 from nidscli.flows.tables.templates import TemplateCutter, cut_lines
 
 MAX_CUTTERS = 8  # for one file: the logs that are mixed in it, and the wrappings around them
@@ -99,7 +99,7 @@ class _PrefixedCutter:
     def cuttings(self, block: bytes, last: bool) -> Iterator[Cutting]:
         rows, others = _without_prefix(block, self.prefix)
         yield from self.inner.cuttings(rows, last)
-        yield partial(Batch, odd_lines=others)
+        yield partial(RowBatch, odd_lines=others)
 
 
 class MessageCutter:
@@ -114,7 +114,7 @@ class MessageCutter:
         return len(lines) > 0 and matches(lines, "|".join(known)).mean() > 0.5
 
     def cuttings(self, block: bytes, last: bool) -> Iterator[Cutting]:
-        yield partial(Batch, odd_lines=block)
+        yield partial(RowBatch, odd_lines=block)
 
 
 class OddLines:
@@ -124,7 +124,7 @@ class OddLines:
         self.layouts, self.all_columns = layouts, all_columns
         self.cutters: list[Cutter] = []
 
-    def follow(self, batch: Batch, depth: int = 0) -> Iterator[Batch]:
+    def follow(self, batch: RowBatch, depth: int = 0) -> Iterator[RowBatch]:
         """The batch and all that its odd lines give. Only those that no cutter wants are still odd."""
         if not batch.odd_lines or not (depth < len(self.cutters) or self._extend(batch.odd_lines)):
             yield batch

@@ -21,7 +21,7 @@ from nidscli.flows.tables.cells import BAD, BLANK, BLANK_TEXTS, each_distinct, n
 from nidscli.flows.tables.layout import Layout, key, tidy
 from nidscli.flows.tables.lines import matches
 from nidscli.flows.tables.own import OwnColumn, is_own, left_out
-from nidscli.flows.tables.sources import Batch, excerpt
+from nidscli.flows.tables.sources import RowBatch, excerpt
 from nidscli.flows.tables.times import Clock, Times
 from nidscli.flows.tables.two_way import Fields
 from nidscli.text import spreadsheet_text
@@ -44,7 +44,7 @@ def reject(account: InputAccount, count: int, fault: str) -> None:
     account.lose(UNREADABLE, count, f"In the first, {fault}.")
 
 
-def columns_of(field: str, layout: Layout, batch: Batch) -> Iterator[tuple[str, pa.Array]]:
+def columns_of(field: str, layout: Layout, batch: RowBatch) -> Iterator[tuple[str, pa.Array]]:
     """The name and cells of each column that holds the field and is not empty."""
     for name in layout.columns.get(field, ()):
         parts = [name] if key(name) in batch.columns else name.split("+")
@@ -83,7 +83,7 @@ class Rows:
         self._parts: dict[str, list[tuple[int, np.ndarray]]] = defaultdict(list)
         self._left_out = left_out(layout) if options.keep_own_columns else None
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: RowBatch) -> None:
         """All its rows are flows, or should be."""
         self._escaped = batch.delimited and self.layout.ours
         fields, keep = self._parse(batch, self._stray_addresses(batch))
@@ -116,7 +116,7 @@ class Rows:
     def _is_own(self, name: str) -> bool:
         return self._left_out is not None and is_own(name, self._left_out)
 
-    def _stray_addresses(self, batch: Batch) -> dict[str, str]:
+    def _stray_addresses(self, batch: RowBatch) -> dict[str, str]:
         """By field, the column that holds an address under a name that the layout does not know."""
         layout = self.layout
         lacking = [end for end in kinds.ADDRESS_FIELDS if not layout.has(end, batch.columns)]
@@ -139,7 +139,7 @@ class Rows:
         self.account.notes += [note for note in notes if note not in self.account.notes]
         return {end: name for end, (name,) in found.items()}
 
-    def _parse(self, batch: Batch, strays: dict[str, str]) -> tuple[Fields, np.ndarray]:
+    def _parse(self, batch: RowBatch, strays: dict[str, str]) -> tuple[Fields, np.ndarray]:
         """Every field's numbers, and which rows are flows."""
         fields = Fields(batch.rows)
         faults: list[tuple[np.ndarray, str, pa.Array, str]] = []
@@ -173,7 +173,7 @@ class Rows:
             keep &= ~bad
         return fields, keep
 
-    def _filled_rows(self, batch: Batch, fields: Fields) -> np.ndarray:
+    def _filled_rows(self, batch: RowBatch, fields: Fields) -> np.ndarray:
         """A row of empty cells is no row. One with values only where we do not look is."""
         filled = np.zeros(batch.rows, bool)
         for values in fields.values():
@@ -184,7 +184,7 @@ class Rows:
             reject(self.account, empty - blank, f"none of the columns of {self.layout.format} has a value")
         return filled
 
-    def _is_cut_short(self, batch: Batch, fields: Fields) -> bool:
+    def _is_cut_short(self, batch: RowBatch, fields: Fields) -> bool:
         """Of a last row without a line end: it lacks what all others have, or its last value may have been longer."""
         if batch.rows > 1 and any(
             np.isnan(values[-1]) and not np.isnan(values[:-1]).any() for values in fields.values()
@@ -258,7 +258,7 @@ class Rows:
         return places[index]
 
 
-def _holds_addresses(name: str, batch: Batch) -> bool:
+def _holds_addresses(name: str, batch: RowBatch) -> bool:
     sample = _single(batch.columns[key(name)], "").drop_null()[:20]
     by_name = re.search(f"(^|_)({'|'.join(_ENDS.values())})[a-z]*_?(ip|ipv[46]|addr|address)$", tidy(name))
     return bool(by_name) or (len(sample) > 0 and is_present(parse_addresses(sample)).mean() > 0.5)

@@ -16,7 +16,7 @@ from nidscli.flows.tables.convert import to_records
 from nidscli.flows.tables.layout import Layout, is_among, known_layouts
 from nidscli.flows.tables.lines import matches, other_messages, split_lines
 from nidscli.flows.tables.rows import Rows, columns_of, reject
-from nidscli.flows.tables.sources import Batch, excerpt
+from nidscli.flows.tables.sources import RowBatch, excerpt
 from nidscli.flows.tables.times import Clock
 
 OTHER_KIND, OTHER_MESSAGE = "not a flow record", "not a message about traffic"
@@ -33,7 +33,7 @@ class Sorter:
         self.unknown_names: list[str] = []  # of the first record that fits no layout
         self.other_kind = self.alert_kind = ""  # the first of each that was met
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: RowBatch) -> None:
         self.account.units += batch.rows + batch.bad_rows
         if not (layout := batch.layout):
             self.unknown_names = self.unknown_names or list(batch.names.values())
@@ -49,7 +49,7 @@ class Sorter:
             for kind, part in _by_kind(batch, layout):
                 self._add_kind(part, layout, kind)
 
-    def _add_kind(self, batch: Batch, layout: Layout, kind: str) -> None:
+    def _add_kind(self, batch: RowBatch, layout: Layout, kind: str) -> None:
         account, rows = self.account, self.rows[layout]
         if layout.is_flow(kind):
             rows.add(batch)
@@ -68,7 +68,7 @@ class Sorter:
         else:
             reject(account, batch.rows, f"the kind of record is {excerpt(kind)}, which {layout.format} does not have")
 
-    def _count_odd_lines(self, batch: Batch) -> None:
+    def _count_odd_lines(self, batch: RowBatch) -> None:
         lines = split_lines(batch.odd_lines)
         lines = lines.filter(from_numpy(~matches(lines, _NOISE)))
         harmless = other_messages(lines, self.rows, batch.odd_from_program)
@@ -105,7 +105,7 @@ class Sorter:
             yield records
 
 
-def _by_kind(batch: Batch, layout: Layout) -> Iterator[tuple[str, Batch]]:
+def _by_kind(batch: RowBatch, layout: Layout) -> Iterator[tuple[str, RowBatch]]:
     _, cells = next(columns_of("kind", layout, batch), ("", None))
     if cells is None:
         yield batch.kind, batch

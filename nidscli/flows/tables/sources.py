@@ -22,7 +22,7 @@ BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Batch:
+class RowBatch:
     """Rows of one layout, cut into cells, and what was found among them that could not be."""
 
     layout: Layout | None = None
@@ -48,7 +48,7 @@ class RowTooLong(Exception):
         return f"a row is longer than {MAX_ROW_BYTES >> 20} MiB"
 
 
-Cutting = Callable[[], Batch]  # the work of cutting one block into cells
+Cutting = Callable[[], RowBatch]  # the work of cutting one block into cells
 
 
 class Cutter(Protocol):
@@ -61,9 +61,9 @@ class Cutter(Protocol):
         """`last`: no row goes on after this block."""
 
 
-def in_parallel(cuttings: Iterator[Cutting]) -> Iterator[Batch]:
+def in_parallel(cuttings: Iterator[Cutting]) -> Iterator[RowBatch]:
     """The batches in order. Arrow releases the GIL, so the next ones are cut while one is converted."""
-    pending: deque[Future[Batch]] = deque()
+    pending: deque[Future[RowBatch]] = deque()
     with ThreadPoolExecutor(THREADS) as pool:
         try:
             for cutting in cuttings:

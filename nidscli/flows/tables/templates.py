@@ -12,7 +12,7 @@ from nidscli.arrow import from_numpy, from_texts
 from nidscli.compiled import int64, lean_kernel, subroutine
 from nidscli.flows.tables.layout import TEMPLATE_PART, Layout, key
 from nidscli.flows.tables.lines import line_bounds, lines_at, logged_times, texts_at
-from nidscli.flows.tables.sources import Batch, Cutting
+from nidscli.flows.tables.sources import Cutting, RowBatch
 
 LOGGED = "logged"  # the column that holds the time in a line's syslog prefix
 _SEARCHES, _COLUMN, _TEXT_START, _TEXT_END = range(4)  # a step: a value, and the fixed text that follows it
@@ -61,7 +61,7 @@ class TemplateCutter:
         yield partial(cut_lines, block, self.layout)
 
 
-def cut_lines(text: bytes, layout: Layout) -> Batch:
+def cut_lines(text: bytes, layout: Layout) -> RowBatch:
     """Each line by the first of the layout's templates that fits it."""
     program = _compile(tuple(layout.templates))
     starts, ends = line_bounds(text)
@@ -84,7 +84,7 @@ def cut_lines(text: bytes, layout: Layout) -> Batch:
         columns[name] = columns[name].fill_null(constant) if name in columns else constant
     if LOGGED in layout.keys:
         columns[LOGGED] = logged_times(text, starts[rows], ends[rows])
-    return Batch(
+    return RowBatch(
         layout=layout,
         columns=columns,
         rows=len(rows),

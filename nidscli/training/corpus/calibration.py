@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
+from nidscli.findings.classes import attack_class
 from nidscli.findings.grouping import SUSPECT, find_incidents
 from nidscli.flows.table import BENIGN, UNKNOWN
 from nidscli.scoring.decision import Calibration, Decision
@@ -20,7 +21,6 @@ _FEWEST_OF_A_KIND = 5  # true and false incidents, below which a fit would be no
 _UNCALIBRATED_THRESHOLD = 0.9
 _CLASS_FREEDOM = 1.0  # how far the classes' intercepts may part, though a class has few sources to speak for it
 WHOLE_NETWORK_FLOWS = 4000  # from this size on, every false finding counts, and not only the worst
-_SHOWN_BY_ONE_FLOW = ("botnet", "exfiltration", "lateral", "webattack")  # once its protocol is read
 _GATHER_FROM = 0.6
 
 # An incident at the lowest threshold.
@@ -37,7 +37,7 @@ _CANDIDATE = np.dtype(
 
 
 def calibrate(scored: Sequence[ScoredCapture], classes: Sequence[str]) -> Decision:
-    shown = tuple(name for name in classes if name in _SHOWN_BY_ONE_FLOW)
+    shown = tuple(name for name in classes if attack_class(name).shown_by_one_flow)
     lenient = Decision(thresholds=dict.fromkeys(classes, SUSPECT), shown_by_one_flow=shown)
     candidates = np.array([*_candidates(scored, classes, lenient)], _CANDIDATE)
     if min(candidates["is_true"].sum(), (~candidates["is_true"]).sum()) < _FEWEST_OF_A_KIND:
