@@ -79,11 +79,18 @@ def map_texts(cells: pa.Array | pa.ChunkedArray, change: Callable[[str], str | N
     return from_texts([text or "" for text in changed]).take(from_numpy(index, present[index]))
 
 
+def matches(texts: pa.Array | pa.ChunkedArray, pattern: str, ignore_case: bool = False) -> np.ndarray:
+    """In which texts RE2, whose time is linear in their length, finds the pattern. It is not found in null."""
+    import pyarrow.compute as pc
+
+    return is_true(pc.match_substring_regex(texts, pattern, ignore_case=ignore_case))
+
+
 def map_matching(texts: pa.Array, pattern: str, change: Callable[[str], str | None]) -> pa.Array:
     """`map_texts` for the few texts in which RE2 finds `pattern`, so that the others stay out of Python."""
     import pyarrow.compute as pc
 
-    if not (matching := is_true(pc.match_substring_regex(texts, pattern))).any():
+    if not (matching := matches(texts, pattern)).any():
         return texts
     chosen = from_numpy(matching)
     return pc.replace_with_mask(texts, chosen, map_texts(texts.filter(chosen), change))

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from nidscli.arrow import from_texts, is_true
+from nidscli.arrow import from_texts, matches
 from nidscli.features.domains import LOCAL_SUFFIXES
 from nidscli.features.protocols.names import Names
 from nidscli.features.protocols.text import Texts
@@ -57,9 +56,7 @@ def find_contacts(store: Store, home: np.ndarray) -> Contacts:
     names = Names(texts)
 
     proxied = store.column("dst_port") == _SQUID_PORT
-    whole_url = is_true(pc.match_substring_regex(http.column("uri"), "^https?://")) & (
-        http.numbers("dst_port") != _HTTP_PORT
-    )
+    whole_url = matches(http.column("uri"), "^https?://") & (http.numbers("dst_port") != _HTTP_PORT)
     proxied[http_flows[whole_url]] = proxied[http.where("method", ["CONNECT"]).numbers("flow")] = True
     relayed = names.present & (proxied[flow] | is_lookup)
     named = names.present & (relayed | ~np.append(home, False)[store.column("dst_ip", flow)])

@@ -96,9 +96,10 @@ class EventSet:
         return self[np.array([text in wanted for text in texts])[codes]]
 
     def matches(self, name: str, pattern: str) -> np.ndarray:
-        """A mask of the events in whose text the regular expression is found."""
+        """A mask of the events in whose text the regular expression is found, in either case. Null is empty."""
         texts, codes = self.coded(name)
-        return np.array([bool(re.search(pattern, text)) for text in texts])[codes]
+        search = re.compile(pattern, re.I).search
+        return np.array([bool(search(text)) for text in texts])[codes]
 
     def records(self, *names: str) -> list[dict[str, Any]]:
         """A dict for each event, of these columns or of all."""

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nidscli.arrow import from_numpy, scalar, to_numpy
+from nidscli.arrow import from_numpy, matches, scalar, to_numpy
 from nidscli.compiled import int64, lean_kernel, subroutine
 from nidscli.features.domains import stored
 
@@ -63,10 +63,10 @@ class Texts:
     def matches(self, pattern: str, among: np.ndarray | None = None) -> np.ndarray:
         """By RE2, whose time is linear in the text. Rows outside the mask `among` need not be tried."""
         if among is None:
-            return _search(self.values, pattern)[self.index]
+            return matches(self.values, pattern)[self.index]
         tried, found = np.unique(self.index[among]), np.zeros(len(self.values), bool)
         if len(tried):
-            found[tried] = _search(self.values.take(from_numpy(tried)), pattern)
+            found[tried] = matches(self.values.take(from_numpy(tried)), pattern)
         return found[self.index]
 
     def without(self, rows: np.ndarray) -> "Texts":
@@ -101,10 +101,6 @@ class Texts:
         _, offsets, data = self.values.buffers()
         places = np.frombuffer(offsets, np.int32)[self.values.offset :][: len(self.values) + 1]
         return places.copy(), np.frombuffer(data or b"", np.uint8).copy()
-
-
-def _search(values: pa.Array, pattern: str) -> np.ndarray:
-    return to_numpy(pc.match_substring_regex(values, pattern), np.uint8, 0).view(bool)
 
 
 @lean_kernel

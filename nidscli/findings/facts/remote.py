@@ -35,7 +35,7 @@ def tell_calls(traffic: Traffic) -> Told:
         return told
     for name, (deed, technique) in _CALLS.items():
         interfaces, operations = REMOTE_CALLS[name]
-        calls = rpc[rpc.matches("interface", f"(?i){interfaces}") & rpc.matches("operation", f"(?i){operations}")]
+        calls = rpc[rpc.matches("interface", interfaces) & rpc.matches("operation", operations)]
         if calls and not (name == "rpc_dcom" and "T1047" in told.techniques):  # WMI is reached through DCOM
             details = [redacted_uri(detail) for detail in calls.tally("detail")]
             named = f": {some(details, 2, 160)}" if details else ""
@@ -57,9 +57,9 @@ def tell_shares(traffic: Traffic) -> Told:
     told = Told()
     if not (smb := traffic.events("smb")):
         return told
-    on_disk = smb[~smb.matches("share", r"(?i)ipc\$$")]
+    on_disk = smb[~smb.matches("share", r"ipc\$$")]
     for verb, pattern in (("wrote", "write"), ("read", "read"), ("deleted", "delete")):
-        done = on_disk[on_disk.matches("action", f"(?i){pattern}")]
+        done = on_disk[on_disk.matches("action", pattern)]
         done = first_of_each_value(done[done.matches("path", ".")], "share", "path")
         paths = ["\\".join(filter(None, row.values())) for row in done.records("share", "path")]
         if paths:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nidscli.arrow import from_numpy, is_true, map_texts, scalar, to_numpy
+from nidscli.arrow import from_numpy, map_texts, matches, scalar, to_numpy
 from nidscli.flows.addresses import IPV4_MAPPED, LOW_HALF, pack_addresses
 
 
@@ -56,7 +56,7 @@ def classify(cells: pa.Array) -> tuple[pa.Array, np.ndarray]:
         if not (rows := np.flatnonzero(kinds == Kind.NONE)).size:
             break
         some = texts.take(from_numpy(rows))
-        fits = is_true(pc.match_substring_regex(some, pattern))
+        fits = matches(some, pattern)
         if fits.any():
             is_changed = np.zeros(len(texts), bool)
             is_changed[rows[fits]] = True
@@ -87,7 +87,7 @@ def _host_alone(texts: pa.Array) -> pa.Array:
 def _kinds(texts: pa.Array) -> np.ndarray:
     kinds, rows = np.zeros(len(texts), np.int8), np.arange(len(texts))
     for kind, pattern in _PATTERNS.items():
-        if (fits := is_true(pc.match_substring_regex(texts, f"^(?:{pattern})$"))).any():
+        if (fits := matches(texts, f"^(?:{pattern})$")).any():
             kinds[rows[fits]] = kind
             if kind == Kind.IPV6:
                 kinds[rows[fits][_ipv6(texts.filter(from_numpy(fits)))[2]]] = Kind.NONE

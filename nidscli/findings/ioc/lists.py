@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nidscli.arrow import from_numpy, from_texts, is_true, to_numpy
+from nidscli.arrow import from_numpy, from_texts, matches, to_numpy
 from nidscli.errors import InputError
 from nidscli.findings.ioc.entries import Kind, classify, part
 from nidscli.flows.streams import open_stream
@@ -55,7 +55,7 @@ class IndicatorList:
 def read_list(path: Path) -> IndicatorList:
     written = pc.split_pattern(from_texts([_text(path)]), "\n").flatten()
     lines = pc.utf8_trim_whitespace(written)
-    spoken = np.flatnonzero(~is_true(pc.match_substring_regex(lines, _SILENT)))
+    spoken = np.flatnonzero(~matches(lines, _SILENT))
     if not len(spoken):
         raise InputError(path, "the list holds no indicators")
     sample = written.take(from_numpy(spoken[:_SAMPLE_LINES])).to_pylist()
@@ -124,12 +124,12 @@ def _line_entries(lines: pa.Array, places: np.ndarray) -> tuple[pa.Array, np.nda
     split = pc.ascii_split_whitespace(bare)
     words, counts = split.flatten(), to_numpy(pc.list_value_length(split), np.int64, 0)
     line, starts = np.repeat(np.arange(len(unusual)), counts), np.cumsum(counts) - counts
-    is_sink = is_true(pc.match_substring_regex(bare, rf"^{_SINK}\s"))
+    is_sink = matches(bare, rf"^{_SINK}\s")
     is_first = np.arange(len(words)) == starts[line]
     words, word_kinds = classify(words)
     all_entries = np.logical_and.reduceat(word_kinds != Kind.NONE, starts)
     is_kept = np.where(is_sink[line], ~is_first, is_first | all_entries[line])
-    is_kept &= ~is_true(pc.match_substring_regex(bare, rf"^[0-9a-f.:]+(%\w+)?\s*{_OWN_NAMES}"))[line]
+    is_kept &= ~matches(bare, rf"^[0-9a-f.:]+(%\w+)?\s*{_OWN_NAMES}")[line]
     is_whole = kinds != Kind.NONE
     return (
         pa.concat_arrays([texts.filter(from_numpy(is_whole)), words.filter(from_numpy(is_kept))]),
@@ -184,7 +184,7 @@ def _cells(lines: pa.Array, separator: str, columns: Sequence[int]) -> Cells:
     """Arrow splits the lines in which quotes change nothing, and the csv module the others."""
     mark = re.escape(separator)
     cell = rf'(\s*"[^"{mark}]*"\s*|[^"{mark}]*)'
-    is_simple = is_true(pc.match_substring_regex(lines, f"^({cell}{mark}){{{max(columns)}}}{cell}({mark}|$)"))
+    is_simple = matches(lines, f"^({cell}{mark}){{{max(columns)}}}{cell}({mark}|$)")
     is_simple &= not (to_numpy(pc.count_substring(lines, '"'), np.int32, 0) % 2).any()
     simple, others = np.flatnonzero(is_simple), np.flatnonzero(~is_simple)
     split = pc.split_pattern(lines.take(from_numpy(simple)), separator, max_splits=max(columns) + 1)

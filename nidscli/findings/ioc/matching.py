@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nidscli.arrow import from_numpy, from_texts, is_present, is_true, to_numpy
+from nidscli.arrow import from_numpy, from_texts, is_present, is_true, matches, to_numpy
 from nidscli.findings.ioc.entries import ANY_SCHEME, Kind, address_ranges, part
 from nidscli.findings.ioc.lists import IndicatorList
 from nidscli.flows.addresses import as_hosts, parse_addresses
@@ -42,7 +42,7 @@ class Matcher:
         hosts = _bare_hosts(texts)
         found = self._domains(hosts)
         if len(self._ranges[2]):
-            rows = np.flatnonzero(is_true(pc.match_substring_regex(hosts, r"^[\d.]+$|:")))
+            rows = np.flatnonzero(matches(hosts, r"^[\d.]+$|:"))
             parsed = parse_addresses(hosts.take(from_numpy(rows)))
             found[rows] = np.where(is_present(parsed), self.addresses(as_hosts(parsed)), MISSING)
         return found

@@ -7,7 +7,7 @@ import numpy as np
 from nidscli.findings.facts.told import some
 from nidscli.findings.grouping import rows_by_group
 from nidscli.findings.incident import Statement
-from nidscli.findings.rules.counting import MINUTE, SECOND, agree, different, hosts_text, matches, most_within, near
+from nidscli.findings.rules.counting import MINUTE, SECOND, agree, different, hosts_text, most_within, near
 from nidscli.flows.addresses import IPV4_MAPPED, as_hosts
 from nidscli.store.events import EventSet
 from nidscli.store.memory import KeyIndex, Store
@@ -48,7 +48,7 @@ class _Arp:
     """Each message says that `address` is at `mac`. Addresses are numbers, and a MAC is an index of `macs`."""
 
     def __init__(self, events: EventSet) -> None:
-        self.events, self.times, self.is_reply = events, events.numbers("time_ms"), matches(events, "action", "reply")
+        self.events, self.times, self.is_reply = events, events.numbers("time_ms"), events.matches("action", "reply")
         self.macs, self.mac = events.coded("mac")
         self.address, self.receiver = (
             (as_hosts(events.column(end))[:, 1] - np.uint64(IPV4_MAPPED)).astype(np.int64)
@@ -61,7 +61,7 @@ class _Arp:
         self.is_answer = self.is_reply & ~to_all & ~self.is_unasked
         # Where the frame's sender is another, it is a cluster, or a poisoner that puts things right as it leaves.
         claims = (self.address > 0) & (self.address >> 16 != _LINK_LOCAL) & agree(events, "mac", "sender_mac")
-        self.claims = claims & ~self._echoes(question) & ~matches(events, "mac", f"^$|{_VIRTUAL_ROUTERS}")
+        self.claims = claims & ~self._echoes(question) & ~events.matches("mac", f"^$|{_VIRTUAL_ROUTERS}")
         self.is_pushed = self.claims & (self.is_unasked | to_all)
         self._by_address, self._by_mac = (
             KeyIndex(np.where(self.claims, keys, -1)) for keys in (self.address, self.mac)

@@ -1,6 +1,5 @@
 """The few ways in which rules choose, group and count events."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -15,16 +14,9 @@ from nidscli.text import amount
 SECOND, MINUTE, HOUR = 1000, 60_000, 3_600_000  # in milliseconds
 
 
-def matches(events: EventSet, name: str, pattern: str) -> np.ndarray:
-    """Whether the pattern is found in each event's text, in either case. Null reads as the empty text."""
-    texts, codes = events.coded(name)
-    search = re.compile(pattern, re.I).search
-    return np.array([bool(search(text)) for text in texts])[codes]
-
-
 def calling(calls: EventSet, interface: str, operation: str) -> EventSet:
-    calls = calls[matches(calls, "operation", operation)]
-    return calls[matches(calls, "interface", interface)]
+    calls = calls[calls.matches("operation", operation)]
+    return calls[calls.matches("interface", interface)]
 
 
 def numbered(events: EventSet, *names: str) -> np.ndarray:

@@ -14,7 +14,6 @@ from nidscli.findings.rules.counting import (
     firsts,
     groups,
     hosts_text,
-    matches,
     most_within,
     near,
     occasions,
@@ -55,19 +54,19 @@ def _is_controller(store: Store, asked: EventSet) -> bool:
     flows = store.flows_to(host)
     issues_tickets = (store.column("dst_port", flows) == _KERBEROS_PORT) & (store.column("dst2src_bytes", flows) > 200)
     served = calling(store.events("rpc", dst_ip=host), "drsuapi|netlogon", "")
-    is_known = matches(store.events("login", src_ip=host), "target", _REPLICATION_SERVICE)
+    is_known = store.events("login", src_ip=host).matches("target", _REPLICATION_SERVICE)
     return bool(issues_tickets.any() or served or is_known.any() or is_by_machine(store, asked))
 
 
 def ticket_bursts(store: Store) -> Iterator[Statement]:
     """A service's ticket is encrypted with its account's password, which can then be guessed offline."""
     tickets = store.events("login").where("request_type", ["TGS"])
-    tickets = tickets[(tickets.numbers("success") == 1) & ~matches(tickets, "target", _MACHINE_SERVICES)]
+    tickets = tickets[(tickets.numbers("success") == 1) & ~tickets.matches("target", _MACHINE_SERVICES)]
     searches = _searches_for_crackable_accounts(store)
     searchers = different(searches, "src_ip")
     for got in groups(tickets, "src_ip", least=1 if searchers else WEAK_TICKETS):
         [source], services = got[:1].values("src_ip"), firsts(got, "target")
-        weak = services[matches(services, "cipher", "rc4|des")]
+        weak = services[services.matches("cipher", "rc4|des")]
         if source in searchers:
             its_searches = searches[np.array(searches.values("src_ip")) == source]
             burst = got[near(got, its_searches, BURST_MS)]
@@ -99,7 +98,7 @@ def _sweeps(store: Store) -> Iterator[tuple[EventSet, str, str]]:
         )
     calls = store.events("rpc")
     for walk in groups(calling(calls, "samr", "EnumerateUsers|QueryDisplay|OpenUser"), "src_ip", "dst_ip"):
-        opened = walk[matches(walk, "operation", "OpenUser")]
+        opened = walk[walk.matches("operation", "OpenUser")]
         if len(walk) > len(opened) and (most := most_within(opened, MINUTE)) >= OPENED_ACCOUNTS:
             yield walk, f"It listed the accounts, and opened {most:,} of them within a minute.", "T1087.002"
     for asked in groups(calling(calls, "srvsvc|wkssvc", "SessionEnum|UserEnum"), "src_ip", least=SWEPT_HOSTS):
@@ -109,7 +108,7 @@ def _sweeps(store: Store) -> Iterator[tuple[EventSet, str, str]]:
 
 def _searches_for_crackable_accounts(store: Store) -> EventSet:
     searches = store.events("rpc").where("service", ["ldap"])
-    return searches[matches(searches, "detail", _CRACKABLE_ACCOUNTS)]
+    return searches[searches.matches("detail", _CRACKABLE_ACCOUNTS)]
 
 
 def _statement(

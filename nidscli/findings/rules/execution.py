@@ -17,7 +17,6 @@ from nidscli.findings.rules.counting import (
     firsts,
     groups,
     hosts_text,
-    matches,
     near,
     numbered,
     occasions,
@@ -70,10 +69,10 @@ def remote_execution(store: Store) -> Iterator[Statement]:
 def _wmi_executions(calls: EventSet) -> EventSet:
     """Where the method's name is sealed, the calls around it must tell."""
     wmi = calls.where("interface", ["IWbemServices"])
-    found = wmi[matches(wmi, "detail", _STARTS_PROCESS) & matches(wmi, "operation", "^ExecMethod")]
+    found = wmi[wmi.matches("detail", _STARTS_PROCESS) & wmi.matches("operation", "^ExecMethod")]
     pairs = numbered(wmi, "src_ip", "dst_ip") + 1
-    queries = np.bincount(pairs, matches(wmi, "operation", "Query|InstanceEnum"))[pairs]
-    sealed = matches(wmi, "operation", "^ExecMethod|^PutInstance") & matches(wmi, "detail", "^$")
+    queries = np.bincount(pairs, wmi.matches("operation", "Query|InstanceEnum"))[pairs]
+    sealed = wmi.matches("operation", "^ExecMethod|^PutInstance") & wmi.matches("detail", "^$")
     return found | wmi[sealed & (queries < INVENTORY_QUERIES)]
 
 
@@ -86,13 +85,13 @@ def _dcom_scripting(calls: EventSet) -> EventSet:
 def _programs_on_admin_shares(store: Store) -> tuple[EventSet, EventSet]:
     """By their names; and by their content, for logs that do not list writes."""
     smb = store.events("smb")
-    admin = smb[matches(smb, "share", ADMIN_SHARE) & matches(smb, "status", "^(SUCCESS)?$")]
+    admin = smb[smb.matches("share", ADMIN_SHARE) & smb.matches("status", "^(SUCCESS)?$")]
     writes = admin.where("action", ["FILE_WRITE", "FILE_RENAME"])
     files = store.events("file").where("service", ["smb"])
-    files = files[(files.numbers("upload") == 1) & matches(files, "kind", PROGRAMS)]
+    files = files[(files.numbers("upload") == 1) & files.matches("kind", PROGRAMS)]
     paths = {(row["flow"], row["path"]) for row in admin.records("flow", "path")} if files else set()
     on_admin = np.array([(row["flow"], row["name"]) in paths for row in files.records("flow", "name")], bool)
-    return writes[matches(writes, "path", _RUNNABLE)], files[on_admin]
+    return writes[writes.matches("path", _RUNNABLE)], files[on_admin]
 
 
 def _is_routine(store: Store, done: EventSet) -> np.ndarray:
@@ -102,7 +101,7 @@ def _is_routine(store: Store, done: EventSet) -> np.ndarray:
     """
     routine = np.zeros(len(done), bool)
     name = {"rpc": "detail", "smb": "path", "file": "name"}[done.event_type]
-    for same in (*groups(done, name, least=FLEET), done[matches(done, name, "^$")]):
+    for same in (*groups(done, name, least=FLEET), done[done.matches(name, "^$")]):
         if len(firsts(same, "dst_ip")) >= FLEET and (
             occasions(same, ROUTINE_PAUSE_MS) >= ROUTINE_OCCASIONS or is_by_machine(store, same)
         ):
@@ -113,15 +112,15 @@ def _is_routine(store: Store, done: EventSet) -> np.ndarray:
 def is_by_machine(store: Store, done: EventSet) -> bool:
     """Under a machine's account, by Kerberos. A stolen or relayed one comes by NTLM."""
     logins = store.events("login", flow=np.unique(done.numbers("flow")))
-    named = logins[~matches(logins, "user", "^$")]
-    return bool(named) and bool((matches(named, "user", r"\$$") & matches(named, "service", "kerberos")).all())
+    named = logins[~logins.matches("user", "^$")]
+    return bool(named) and bool((named.matches("user", r"\$$") & named.matches("service", "kerberos")).all())
 
 
 def supporting_flows(store: Store, done: EventSet) -> np.ndarray:
     """The same hosts' flows of that minute which found the port, made the object, or carried the output."""
     ends = {end: np.unique(store.host_ids(different(done, end))) for end in ("src_ip", "dst_ip")}
     calls, smb = store.events("rpc", **ends), store.events("smb", **ends)
-    calls = calls[matches(calls, "interface", _SUPPORTING) & ~matches(calls, "detail", "^(netlogon|lsarpc)$")]
-    smb = smb[matches(smb, "share", ADMIN_SHARE) | matches(smb, "action", "PIPE_(READ|WRITE)")]
+    calls = calls[calls.matches("interface", _SUPPORTING) & ~calls.matches("detail", "^(netlogon|lsarpc)$")]
+    smb = smb[smb.matches("share", ADMIN_SHARE) | smb.matches("action", "PIPE_(READ|WRITE)")]
     flows = np.concatenate([events[near(events, done, MINUTE)].numbers("flow") for events in (calls, smb)])
     return np.unique(flows[flows >= 0])

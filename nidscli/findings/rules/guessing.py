@@ -13,7 +13,6 @@ from nidscli.findings.rules.counting import (
     firsts,
     groups,
     hosts_text,
-    matches,
     most_within,
     numbered,
 )
@@ -54,9 +53,9 @@ def password_guessing(store: Store) -> Iterator[Statement]:
 
 def _attempts(logins: EventSet) -> EventSet:
     """The logins with a verdict on a password, but for those of machines and of nobody."""
-    logins = logins[(logins.numbers("success") != MISSING) & ~matches(logins, "request_type", "TGS|AP")]
-    is_nobody = matches(logins, "user", r"^$|\$$") & (numbered(logins, "user") != MISSING)
-    logins = logins[~is_nobody & ~matches(logins, "error_msg", _NO_WRONG_GUESS)]
+    logins = logins[(logins.numbers("success") != MISSING) & ~logins.matches("request_type", "TGS|AP")]
+    is_nobody = logins.matches("user", r"^$|\$$") & (numbered(logins, "user") != MISSING)
+    logins = logins[~is_nobody & ~logins.matches("error_msg", _NO_WRONG_GUESS)]
     # An SSH client offers its keys one by one, and each but the right one is refused.
     flows, refused = logins.numbers("flow"), logins.numbers("success") == 0
     return logins[~(refused & (logins.numbers("inferred") == 1) & np.isin(flows, flows[~refused & (flows >= 0)]))]

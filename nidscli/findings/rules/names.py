@@ -16,7 +16,6 @@ from nidscli.findings.rules.counting import (
     firsts,
     groups,
     hosts_text,
-    matches,
     most_within,
 )
 from nidscli.flows.addresses import parse_addresses
@@ -33,7 +32,7 @@ def forged_names(store: Store) -> Iterator[Statement]:
     replies = store.events("dns").where("service", ["llmnr", "nbns", "mdns"])
     replies = replies[replies.numbers("rcode") == 0]
     answers = replies[_answers_with_itself(replies)]
-    suspects = set(different(answers[matches(answers, "query", _NOBODY_S_NAMES)], "dst_ip"))
+    suspects = set(different(answers[answers.matches("query", _NOBODY_S_NAMES)], "dst_ip"))
     for service, (least, reach_ms) in NAMES.items():
         for named in groups(firsts(answers.where("service", [service]), "dst_ip", "query"), "dst_ip", least=least):
             places = {_host_name(query): place for place, query in enumerate(named.values("query"))}

@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from nidscli.arrow import from_texts, whole
+from nidscli.arrow import from_texts, matches, whole
 from nidscli.flows.tables.cells import BLANK_TEXTS
 from nidscli.flows.tables.layout import Layout, key
-from nidscli.flows.tables.lines import TWO_ADDRESSES, join_lines, matches
+from nidscli.flows.tables.lines import TWO_ADDRESSES, join_lines
 from nidscli.flows.tables.sources import (
     BYTE_ORDER_MARK,
     CARRIERS,

@@ -14,10 +14,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nidscli.arrow import from_numpy, from_texts, map_texts
+from nidscli.arrow import from_numpy, from_texts, map_texts, matches
 from nidscli.flows.tables import sources
 from nidscli.flows.tables.layout import Layout, is_among, key
-from nidscli.flows.tables.lines import TWO_ADDRESSES, join_lines, lines_at, matches, texts_at
+from nidscli.flows.tables.lines import TWO_ADDRESSES, join_lines, lines_at, texts_at
 from nidscli.flows.tables.sources import CARRIERS, Cutting, RowBatch, excerpt, first_fit
 from nidscli.flows.tables.tokens import (
     LIST,

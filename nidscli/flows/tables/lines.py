@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nidscli.arrow import is_true, scalar
+from nidscli.arrow import is_true, matches, scalar
 from nidscli.flows.tables.layout import Layout
 from nidscli.octets import gather_bytes
 
@@ -68,10 +68,6 @@ def lines_at(text: bytes, starts: np.ndarray, ends: np.ndarray) -> bytes:
     """Some of the text's lines. One that has no line end gets none."""
     lines = join_lines(texts_at(text, starts, ends))
     return lines[:-1] if len(ends) and ends[-1] == len(text) else lines
-
-
-def matches(lines: pa.Array, expression: str, ignore_case: bool = False) -> np.ndarray:
-    return is_true(pc.match_substring_regex(lines, expression, ignore_case=ignore_case))
 
 
 def logged_times(text: bytes, starts: np.ndarray, ends: np.ndarray) -> pa.Array:

@@ -7,7 +7,7 @@ from functools import partial
 
 import pyarrow.compute as pc
 
-from nidscli.arrow import from_numpy
+from nidscli.arrow import from_numpy, matches
 from nidscli.flows.streams import HEAD_BYTES
 from nidscli.flows.tables.delimited import DelimitedCutter, carrier_header, find_header, zeek_header
 from nidscli.flows.tables.documents import DocumentCutter
@@ -15,7 +15,6 @@ from nidscli.flows.tables.layout import Layout
 from nidscli.flows.tables.lines import (
     TWO_ADDRESSES,
     join_lines,
-    matches,
     split_lines,
     syslog_prefix,
     syslog_program,

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nidscli.arrow import distinct, from_numpy, is_present, map_texts, scalar, take, to_numpy
+from nidscli.arrow import distinct, from_numpy, is_present, map_texts, matches, scalar, take, to_numpy
 from nidscli.errors import InputError
 from nidscli.flows.accounting import InputAccount, ReadOptions
 from nidscli.flows.addresses import pack_addresses, parse_addresses
@@ -19,7 +19,6 @@ from nidscli.flows.tables import layout as kinds
 from nidscli.flows.tables import words
 from nidscli.flows.tables.cells import BAD, BLANK, BLANK_TEXTS, each_distinct, number, numbers
 from nidscli.flows.tables.layout import Layout, key, tidy
-from nidscli.flows.tables.lines import matches
 from nidscli.flows.tables.own import OwnColumn, is_own, left_out
 from nidscli.flows.tables.sources import RowBatch, excerpt
 from nidscli.flows.tables.times import Clock, Times

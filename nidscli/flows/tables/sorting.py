@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nidscli.arrow import distinct, from_numpy, is_present, is_true
+from nidscli.arrow import distinct, from_numpy, is_present, is_true, matches
 from nidscli.flows.accounting import InputAccount, ReadOptions
 from nidscli.flows.readers import Chunk
 from nidscli.flows.records import Records
 from nidscli.flows.tables.convert import to_records
 from nidscli.flows.tables.layout import Layout, is_among, known_layouts
-from nidscli.flows.tables.lines import matches, other_messages, split_lines
+from nidscli.flows.tables.lines import other_messages, split_lines
 from nidscli.flows.tables.rows import Rows, columns_of, reject
 from nidscli.flows.tables.sources import RowBatch, excerpt
 from nidscli.flows.tables.times import Clock

@@ -7,9 +7,8 @@ from urllib.parse import unquote_plus
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from nidscli.arrow import from_numpy, is_true, take
+from nidscli.arrow import from_numpy, matches, take
 from nidscli.protocols.columns import decoded, dictionary_encoded, named, numbers, optional_texts
 
 _REFUSALS = (401, 403, 407)
@@ -42,7 +41,7 @@ def logins(
     chosen[~np.array([*map(bool, attempts), False])[chosen]] = -1
     by_header = chosen >= 0
     for column in ("uri", "request_body"):
-        rows = np.flatnonzero(is_true(pc.match_substring_regex(http[column], _PASSWORD)) & ~by_header)
+        rows = np.flatnonzero(matches(http[column], _PASSWORD) & ~by_header)
         forms, indices = dictionary_encoded(take(http[column], rows))
         chosen[rows] = len(attempts) + indices
         attempts += map(_from_form, forms)
