@@ -75,6 +75,10 @@ def to_records(rows: Rows) -> Records:
     for name in required | (fields.keys() & {*ADDRESS_FIELDS, FIRST_SEEN}) if not layout.ours else ():
         placed &= ~np.isnan(fields[name])
     reject(account, (~placed).sum(), "an address or the time is empty")
+    if layout.row and layout.one_way:  # the one change in the order of fields that their shapes do not show
+        swapped = placed & (fields["src2dst_bytes"] > 0) & (fields["src2dst_bytes"] < fields["src2dst_packets"])
+        reject(account, swapped.sum(), "there are more packets than bytes")
+        placed &= ~swapped
     details = {name: _as_column(fields[name], np.int64)[placed] for name in DETAIL_FIELDS if name in fields}
     if layout.running_totals:
         # Two long flows cannot share their ports and their start, so such rows are safe to compare.

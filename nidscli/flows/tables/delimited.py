@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -82,10 +83,26 @@ def find_header(lines: list[str], layouts: Collection[Layout]) -> tuple[Layout, 
                 # KDD Cup files lack the last column of NSL-KDD's.
                 lacking = len(layout.header) - width
                 as_wide = lacking <= 1 and (lacking >= 0 or layout.more_columns)
-                if as_wide and re.match(layout.row, ",".join(cells)):
+                if as_wide and re.match(layout.row, _bare_cells(line.encode(), separator).decode()):
                     names = (layout.header + [""] * len(cells))[: len(cells)]
                     return layout, _fitted(Header(names, separator, "", number), lines, layout)
     return None
+
+
+def _bare_cells(text: bytes, separator: str) -> bytes:
+    """Rows as a layout's `row` describes them."""
+    commas = bytes.maketrans(b"," + separator.encode(), b".,")
+    return text.translate(commas, b'" '.replace(separator.encode(), b""))
+
+
+def _split_by_fit(text: bytes, separator: str, layout: Layout) -> tuple[bytes, list[str]]:
+    """The rows that are in the layout's order, and the others. With no header, only its values can tell a row's."""
+    rows = pc.split_pattern(from_texts([_bare_cells(text, separator).decode()]), "\n").flatten()
+    fits = matches(rows, f"^(?:{layout.row})|^$")
+    if fits.all():
+        return text, []
+    lines = text.split(b"\n")
+    return b"\n".join(compress(lines, fits)) or b"\n", [line.decode() for line in compress(lines, ~fits)]
 
 
 def zeek_header(lines: list[str]) -> Header | None:
@@ -228,6 +245,8 @@ def _parse(text: bytes, header: Header, layout: Layout | None, all_columns: bool
     wanted = wanted_keys(layout, kind, dict.fromkeys(filter(None, keys)), all_columns) if layout else [header.carrier]
     places = [str(keys.index(name)) for name in wanted] or ["0"]
     blanks = ("-", "") if layout and not layout.is_flow(kind) else BLANK_TEXTS  # a query may well be for "null"
+    last_line = text[text.rfind(b"\n", 0, -1) + 1 : -1].decode(errors="replace")
+    text, misfits = _split_by_fit(text, header.separator, layout) if layout and not header.line else (text, [])
     quoted = not zeek and b'"' in text
     table, odd_rows = _cells(text, header, places, quoted, blanks)
     lines = [line for line in text.split(b"\n") if line] if quoted else []
@@ -236,15 +255,15 @@ def _parse(text: bytes, header: Header, layout: Layout | None, all_columns: bool
         closed = b"\n".join(line for line in lines if line.count(b'"') % 2 == 0) + b"\n"
         table, odd_rows = _cells(closed, header, places, quoted, blanks)
         lost = len(lines) - len(table) - len(odd_rows)
-    last_line = text[text.rfind(b"\n", 0, -1) + 1 : -1].decode(errors="replace")
-    open_cell = None if ended or last_line in odd_rows[-1:] or last_line.endswith('"') else keys[-1]
+    open_cell = None if ended or last_line in (*odd_rows[-1:], *misfits[-1:]) or last_line.endswith('"') else keys[-1]
+    odd_rows = misfits + odd_rows
     footer = layout.footer if layout else ""
     odd = "".join(f"{row}\n" for row in odd_rows if not (_NOISE.match(row) or (footer and re.match(footer, row))))
     batch = RowBatch(
         bad_rows=lost,
         fault="a quote is not closed",
         odd_lines=odd.encode(),
-        odd_fault=f"does not have {len(header.names)} columns",
+        odd_fault=f"does not have {len(header.names)} columns" + " in the order of the rows before it" * bool(misfits),
     )
     if not layout:
         return replace(batch, odd_lines=join_lines(whole(table[0])) + batch.odd_lines, odd_fault=RowBatch.odd_fault)

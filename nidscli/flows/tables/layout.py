@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
-from nidscli.arrow import from_texts
+from nidscli.arrow import from_texts, matches
 from nidscli.errors import InputError, NidsError
 from nidscli.files import read_toml
 from nidscli.flows.table import DIRECTIONS, PACKET_STATISTICS, TEXT_COLUMNS
@@ -93,9 +93,10 @@ class Layout:
     columns: dict[str, list[str]] = field(default_factory=dict)
     needs: list[str] = field(default_factory=list)  # the columns by which it is recognised
     header: list[str] = field(default_factory=list)  # for files that are published without one
-    row: str = ""  # how such a file's rows begin, as a regular expression over cells joined by commas
+    row: str = ""  # how each of its rows then begins: an expression over cells without spaces, joined by commas
     more_columns: bool = False  # such rows may go on after the header's last column
     unnamed_after: str = ""  # where rows have one value more than the header has names, it follows this column
+    clue: str = ""  # where the columns say too little: an expression to be found in the file's name or beginning
     footer: str = ""  # lines that sum up or head the rows, as a regular expression
     templates: list[str] = field(default_factory=list)  # for messages whose values have no names; see TEMPLATE_PART
     marks: str = ""  # an expression that is found in every line that tells of traffic, however damaged
@@ -187,7 +188,8 @@ def is_among(kind: str, patterns: Collection[str]) -> bool:
 def known_layouts() -> tuple[Layout, ...]:
     """Those in the folder `layouts`, where two more keys save words.
 
-    `like` starts from an earlier layout, and `same_name` lists the fields whose columns bear the field's own name.
+    `like` starts from an earlier layout, whose `row` may then be named as {like}. `same_name` lists the fields whose
+    columns bear the field's own name.
     """
     files = sorted(Path(__file__).with_name("layouts").glob("*.toml"))
     descriptions = tomllib.loads("\n".join(file.read_text("utf-8") for file in files))
@@ -196,6 +198,8 @@ def known_layouts() -> tuple[Layout, ...]:
         like = layouts.get(description.pop("like", None), {})
         same = {name: name for name in description.pop("same_name", ())}
         columns = like.get("columns", {}) | same | description.get("columns", {})
+        if "row" in description:
+            description["row"] = description["row"].replace("{like}", like.get("row", ""))
         like = {option: value for option, value in like.items() if option not in ("signatures", "header", "row")}
         layouts[name] = {"format": name} | like | description | {"columns": columns}
     # The one that asks for more is the more particular.
@@ -247,11 +251,9 @@ def _layout(description: dict[str, Any]) -> Layout:
 
 
 def _check_expressions(layout: Layout) -> None:
-    import pyarrow.compute as pc
-
     re.compile(layout.row), re.compile(layout.footer)
-    for expression in (layout.marks, layout.other_lines, *map(str, layout.words.values())):
-        pc.match_substring_regex(from_texts([""]), expression)  # Arrow's error is a ValueError
+    for expression in (layout.row, layout.marks, layout.other_lines, *map(str, layout.words.values())):
+        matches(from_texts([""]), expression)  # Arrow's error is a ValueError
 
 
 def _texts(name: str, value: Any) -> list[str]:

@@ -77,8 +77,13 @@ def detect(head: bytes) -> str | None:
 def read(stream: Stream, account: InputAccount, options: ReadOptions, progress: Progress = no_progress) -> list[Chunk]:
     own_map = read_column_map(options.column_map) if options.column_map else None
     layouts = [own_map] if own_map else []
-    layouts += [layout for layout in known_layouts() if options.input_format in (None, ANY_TABLE, layout.format)]
     head = stream.peek(HEAD_BYTES)[:HEAD_BYTES]
+    clues = f"{Path(stream.path).name}\n".encode(errors="replace") + head
+    layouts += [
+        layout
+        for layout in known_layouts()
+        if options.input_format in (None, ANY_TABLE, layout.format) and re.search(layout.clue.encode(), clues)
+    ]
     if (what := _explanation(head, _ASIDES)) and not re.search(_JOINED_LOG, head):
         account.set_aside(what)
         return []

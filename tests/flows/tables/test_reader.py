@@ -16,7 +16,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from nidscli.errors import InputError, NidsError
+from nidscli.errors import InputError
+from nidscli.flows.read import NidsError, read_inputs
 from nidscli.flows.table import FIRST_SEEN
 from nidscli.flows.tables import sources
 from nidscli.flows.tables.layout import EXAMPLE_MAP
@@ -133,6 +134,37 @@ def test_a_bad_row_is_counted_and_loses_no_other(tmp_path, row, cause):
     table, account = read_content(tmp_path, HEADER + "\n" + row + BODY)
     assert (len(table), account.skipped) == (30, {"unreadable row": 1})
     assert cause in account.problems[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "separator", "one", "other"),
+    [
+        ("aws-vpc bare", " ", 5, 7),  # the source port and the protocol
+        ("aws-vpc bare", " ", 1, 2),
+        ("aws-vpc cloudwatch", " ", 7, 8),
+        ("unsw-nb15", ",", 4, 6),
+        ("aws-vpc bare", " ", 8, 9),  # packets and bytes
+        ("rwcut", "|", 6, 8),
+    ],
+)
+def test_without_a_header_a_later_row_in_another_order_is_not_read(tmp_path, name, separator, one, other):
+    log = LOGS[name]([Flow(sport=port) for port in range(50000, 50005)])
+    *rows, last = [line for line in log.splitlines() if line[0] != "#" and "sIP" not in line]
+    cells = last.split(separator)
+    cells[one], cells[other] = cells[other], cells[one]
+    assert read_content(tmp_path, "\n".join([*rows, last, ""]))[1].complete
+    _, account = read_content(tmp_path, "\n".join([*rows, separator.join(cells), ""]))
+    assert account.skipped == {"unreadable row": 1}
+
+
+def test_a_traceroute_row_is_harmless_only_where_zeek_wrote_it(tmp_path):
+    row = '{"ts":1700000000.5,"src":"10.0.0.1","dst":"192.0.2.7","proto":"icmp"}\n'
+    (tmp_path / "conn.log").write_text(LOGS["zeek json"]([Flow()]) + row)
+    (tmp_path / "traceroute.00:00:00-01:00:00.log").write_text(row)
+    (tmp_path / "config.log").write_text('{"ts":1700000000.5,"id":"Site::local_nets","old_value":"","new_value":"x"}\n')
+    assert all(account.complete for account in read_inputs([str(tmp_path)]).inputs)
+    (tmp_path / "packets.log").write_text(row)
+    assert not all(account.complete for account in read_inputs([str(tmp_path)]).inputs)
 
 
 def test_a_bad_first_row_without_a_header_is_no_title(tmp_path):
