@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from nidscli.cli import options
 from nidscli.cli.console import say, show_progress, warn
-from nidscli.cli.evaluate import Force, save_page, show
+from nidscli.cli.evaluate import save_page, show
 from nidscli.cli.exits import Status, require_extra
 from nidscli.cli.flows import warn_of_unread
 from nidscli.errors import NidsError
@@ -40,14 +40,10 @@ def attack(
     seed: Annotated[int, Option("--seed", min=0, max=2**32 - 1, metavar="N", help="Of all random choices.")] = 0,
     output_format: options.Format = "table",
     html: options.Html = None,
-    force: Force = False,
+    force: options.Force = False,
     device: options.Device = "auto",
     meter: options.Meter = "auto",
-    input_format: options.InputFormat = None,
-    column_map: options.ColumnMap = None,
-    timezone: options.Timezone = None,
-    quiet: options.Quiet = False,
-    debug: options.Debug = False,
+    how: options.HowToRead = options.AS_FOUND,
 ) -> None:
     """Check how easily a model is fooled. It works on flow tables, offline, and sends nothing.
 
@@ -65,7 +61,6 @@ def attack(
     from nidscli import earlier_outputs
     from nidscli.bundled import SAMPLES
     from nidscli.files import Output, guard_outputs
-    from nidscli.flows.accounting import ReadOptions
     from nidscli.flows.labelled import read_labelled
     from nidscli.scoring.model import load_model
     from nidscli.scoring.scorer import Scorer
@@ -76,14 +71,11 @@ def attack(
         data = [str(SAMPLES / "manifest.csv")]
         say("No DATA given, so this checks the model on the labelled sample that is installed with nids.")
     page = Output(html, earlier_outputs.attack_page)
-    guard = partial(guard_outputs, outputs=[page], force=force, also_read=[column_map, saved.folder])
+    guard = partial(guard_outputs, outputs=[page], force=force, also_read=[how.column_map, saved.folder])
     guard(data)
     scorer = Scorer(saved, device)
-    reading = ReadOptions(
+    reading = how.options(
         meter=meter,
-        input_format=input_format,
-        column_map=column_map,
-        timezone=timezone,
         keep_own_columns=bool(description.inputs.own),
     )
     with show_progress() as progress:

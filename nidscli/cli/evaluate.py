@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from nidscli.flows.accounting import InputAccount
 
 Document = TypeVar("Document", bound="BaseModel")
-Force = Annotated[bool, typer.Option("--force", help="Replace files that are not earlier outputs.")]
 
 
 def evaluate(
@@ -29,14 +28,10 @@ def evaluate(
     model: options.Model = "default",
     output_format: options.Format = "table",
     html: options.Html = None,
-    force: Force = False,
+    force: options.Force = False,
     device: options.Device = "auto",
     meter: options.Meter = "auto",
-    input_format: options.InputFormat = None,
-    column_map: options.ColumnMap = None,
-    timezone: options.Timezone = None,
-    quiet: options.Quiet = False,
-    debug: options.Debug = False,
+    how: options.HowToRead = options.AS_FOUND,
 ) -> None:
     """Score a saved model on labelled data.
 
@@ -49,7 +44,6 @@ def evaluate(
       nids evaluate labelled.csv --model ./nids-model --html scores.html
     """
     require_extra("train", "nids evaluate")
-    from nidscli.flows.accounting import ReadOptions
     from nidscli.report.model_documents import EvaluateDocument
     from nidscli.report.model_terminal import print_evaluation
     from nidscli.scoring.model import load_model
@@ -61,10 +55,10 @@ def evaluate(
 
     saved = load_model(model)
     description, page = saved.description, Output(html, earlier_outputs.evaluation_page)
-    guard = partial(guard_outputs, outputs=[page], force=force, also_read=[column_map, saved.folder])
+    guard = partial(guard_outputs, outputs=[page], force=force, also_read=[how.column_map, saved.folder])
     guard(data)
     scorer = Scorer(saved, device)
-    reading = ReadOptions(meter=meter, input_format=input_format, column_map=column_map, timezone=timezone)
+    reading = how.options(meter=meter)
     reader = DataReader(options=reading).with_own_columns(bool(description.inputs.own))
     with show_progress() as progress:
         dataset = tested_dataset(reader.read(data, progress), description.classes, progress)

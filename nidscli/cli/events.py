@@ -45,13 +45,8 @@ def events(
     since: options.Since = None,
     until: options.Until = None,
     force: options.Force = False,
-    input_format: options.InputFormat = None,
-    column_map: options.ColumnMap = None,
-    timezone: options.Timezone = None,
-    password: options.Password = None,
+    how: options.HowToRead = options.AS_FOUND,
     cluster: options.Cluster = None,
-    quiet: options.Quiet = False,
-    debug: options.Debug = False,
 ) -> None:
     """List what the protocols said: look-ups, requests, logins, remote calls and files.
 
@@ -67,30 +62,25 @@ def events(
     start, end = options.period(since, until)
     if event_type:
         chosen_format = output_format or table_format(output)
-        guard_outputs(inputs, [Output(output, _is_event_table)], force=force, also_read=[column_map])
+        guard_outputs(inputs, [Output(output, _is_event_table)], force=force, also_read=[how.column_map])
     elif output is None or str(output) == "-" or (output.suffix[1:] in get_args(TableFormat) and not output.is_dir()):
         raise NidsError(f"choose one --type ({', '.join(get_args(EventType))}), or a folder for all with --output DIR")
     else:
         chosen_format = output_format or "csv"
-        guard_outputs(inputs, [Output(output, _is_event_table, "added to")], force=force, also_read=[column_map])
+        guard_outputs(inputs, [Output(output, _is_event_table, "added to")], force=force, also_read=[how.column_map])
         for name in get_args(EventType):
             check_added(output / f"{name}.{chosen_format}")
 
-    from nidscli.flows.accounting import ReadOptions
     from nidscli.flows.event_filters import between, of_hosts
     from nidscli.flows.read import read_inputs
     from nidscli.flows.write_events import write_events
 
     with workers_of(cluster) as workers, show_progress() as progress:
-        read_options = ReadOptions(
+        read_options = how.options(
             meter="compiled",  # nfstream adds nothing to events
             unknown_dialogues=False,
             flows_needed=False,
             hash_files=event_type == "file",
-            input_format=input_format,
-            column_map=column_map,
-            timezone=timezone,
-            password=password,
             workers=workers,
         )
         reading = read_inputs(inputs, read_options, progress)

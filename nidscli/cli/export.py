@@ -9,7 +9,7 @@ from typer import Option
 from nidscli import earlier_outputs
 from nidscli.cli import options
 from nidscli.cli.console import show_progress
-from nidscli.cli.evaluate import Force, show
+from nidscli.cli.evaluate import show
 from nidscli.cli.exits import require_extra
 from nidscli.errors import InputError, NidsError
 from nidscli.files import Output, atomic_file, guard_outputs
@@ -24,14 +24,10 @@ def export(
         str | None,
         Option(metavar="INPUT", help="Also check on this input's first window, and save its arrays as FILE.npz."),
     ] = None,
-    force: Force = False,
+    force: options.Force = False,
     output_format: options.Format = "table",
     meter: options.Meter = "auto",
-    input_format: options.InputFormat = None,
-    column_map: options.ColumnMap = None,
-    timezone: options.Timezone = None,
-    quiet: options.Quiet = False,
-    debug: options.Debug = False,
+    how: options.HowToRead = options.AS_FOUND,
 ) -> None:
     """Write a model as ONNX, and prove that it scores the same.
 
@@ -46,7 +42,6 @@ def export(
     import numpy as np
 
     from nidscli.features.extraction import extract_features
-    from nidscli.flows.accounting import ReadOptions
     from nidscli.flows.read import read_inputs
     from nidscli.graphs.windows import windows
     from nidscli.report.model_documents import ExportDocument, stamp
@@ -60,18 +55,15 @@ def export(
         raise NidsError("an ONNX file is not text; name a file with --output")
     arrays_file = Path(f"{output}.npz") if example else None
     outputs = [Output(output, earlier_outputs.exported_network), Output(arrays_file, earlier_outputs.exported_example)]
-    guard_outputs([example, saved.folder], outputs, force=force, also_read=[column_map])
+    guard_outputs([example, saved.folder], outputs, force=force, also_read=[how.column_map])
     scorer, real = Scorer(saved, "cpu"), []
     with show_progress() as progress:
         if example:
-            how = ReadOptions(
+            read_options = how.options(
                 meter=meter,
-                input_format=input_format,
-                column_map=column_map,
-                timezone=timezone,
                 keep_own_columns=bool(description.inputs.own),
             )
-            reading = read_inputs([example], how, progress)
+            reading = read_inputs([example], read_options, progress)
             if not len(table := reading.table):
                 raise InputError(example, "holds no flows")
             description.inputs.check(table)

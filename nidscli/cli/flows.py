@@ -38,13 +38,8 @@ def flows(
     ] = None,
     force: options.Force = False,
     meter: options.Meter = "auto",
-    input_format: options.InputFormat = None,
-    column_map: options.ColumnMap = None,
-    timezone: options.Timezone = None,
-    password: options.Password = None,
+    how: options.HowToRead = options.AS_FOUND,
     cluster: options.Cluster = None,
-    quiet: options.Quiet = False,
-    debug: options.Debug = False,
 ) -> None:
     """Convert captures, NetFlow and logs to the flow table.
 
@@ -57,18 +52,13 @@ def flows(
       cat conn.log.gz | nids flows - --format jsonl
     """
     output_format = output_format or table_format(output)
-    guard_outputs(inputs, [Output(output, earlier_outputs.flow_table)], force=force, also_read=[column_map])
-    from nidscli.flows.accounting import ReadOptions
+    guard_outputs(inputs, [Output(output, earlier_outputs.flow_table)], force=force, also_read=[how.column_map])
     from nidscli.flows.read import read_inputs
 
     with workers_of(cluster) as workers, show_progress() as progress:
-        read_options = ReadOptions(
+        read_options = how.options(
             meter=meter,
             unknown_dialogues=False,
-            input_format=input_format,
-            column_map=column_map,
-            timezone=timezone,
-            password=password,
             workers=workers,
         )
         reading = read_inputs(inputs, read_options, progress)

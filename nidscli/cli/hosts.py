@@ -7,8 +7,7 @@ from typer import Option
 from nidscli.cli import options
 from nidscli.cli.console import results, rich_results, say
 from nidscli.cli.flows import end_with_accounts
-from nidscli.cli.hunt import ListFormat, read_survey
-from nidscli.cli.scan import HomeNet
+from nidscli.cli.hunt import read_survey
 
 _TOP_IN_A_TABLE, _TOP_FOR_PROGRAMS = 50, 10_000
 
@@ -27,17 +26,12 @@ def hosts(
             help=f"Hosts, or entries of each kind. [default: {_TOP_FOR_PROGRAMS:,}; {_TOP_IN_A_TABLE} in a table]",
         ),
     ] = None,
-    output_format: ListFormat = "table",
-    home_net: HomeNet = None,
+    output_format: options.ListFormat = "table",
+    home_net: options.HomeNet = None,
     model: options.Model = "default",
     device: options.Device = "auto",
-    input_format: options.InputFormat = None,
-    column_map: options.ColumnMap = None,
-    timezone: options.Timezone = None,
-    password: options.Password = None,
+    how: options.HowToRead = options.AS_FOUND,
     cluster: options.Cluster = None,
-    quiet: options.Quiet = False,
-    debug: options.Debug = False,
 ) -> None:
     """List who is on the network, or tell one machine's history.
 
@@ -51,11 +45,8 @@ def hosts(
       nids hosts zeek-logs/ --format csv > hosts.csv
     """
     top = top or (_TOP_IN_A_TABLE if output_format == "table" else _TOP_FOR_PROGRAMS)
-    reading = {"input_format": input_format, "column_map": column_map, "timezone": timezone, "password": password}
     one_machine = host is not None
-    survey = read_survey(
-        inputs, reading | {"hash_files": one_machine}, cluster, home_net, (model, device) if one_machine else None
-    )
+    survey = read_survey(inputs, how, cluster, home_net, (model, device) if one_machine else None, one_machine)
 
     from nidscli.hunting.history import Entry
     from nidscli.hunting.inventory import Machine

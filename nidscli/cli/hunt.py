@@ -8,14 +8,9 @@ from typer import Option
 from nidscli.cli import options
 from nidscli.cli.console import results, rich_results, show_progress, warn
 from nidscli.cli.flows import end_with_accounts, workers_of
-from nidscli.cli.scan import HomeNet, home_networks
 
 if TYPE_CHECKING:
     from nidscli.hunting.survey import Survey
-
-ListFormat = Annotated[
-    Literal["table", "json", "csv"], Option("--format", case_sensitive=False, help="How the result is written.")
-]
 
 
 def hunt(
@@ -28,17 +23,12 @@ def hunt(
         list[str] | None, Option(metavar="ADDRESS|CIDR|NAME", help="Only this host's conversations; may be repeated.")
     ] = None,
     top: Annotated[int, Option(metavar="N", min=1, help="How many to list.")] = 20,
-    output_format: ListFormat = "table",
-    home_net: HomeNet = None,
+    output_format: options.ListFormat = "table",
+    home_net: options.HomeNet = None,
     model: options.Model = "default",
     device: options.Device = "auto",
-    input_format: options.InputFormat = None,
-    column_map: options.ColumnMap = None,
-    timezone: options.Timezone = None,
-    password: options.Password = None,
+    how: options.HowToRead = options.AS_FOUND,
     cluster: options.Cluster = None,
-    quiet: options.Quiet = False,
-    debug: options.Debug = False,
 ) -> None:
     """Rank conversations for a person to look through.
 
@@ -51,8 +41,7 @@ def hunt(
       nids hunt capture.pcap --by upload --host 10.0.0.5
       nids hunt capture.pcap --by rarity --top 500 --format csv > rare.csv
     """
-    reading = {"input_format": input_format, "column_map": column_map, "timezone": timezone, "password": password}
-    survey = read_survey(inputs, reading, cluster, home_net, (model, device) if by == "score" else None)
+    survey = read_survey(inputs, how, cluster, home_net, (model, device) if by == "score" else None)
 
     from nidscli.hunting.hunt import Conversation
     from nidscli.hunting.hunt import hunt as rank
@@ -74,14 +63,14 @@ def hunt(
 
 def read_survey(
     inputs: list[str],
-    reading: dict[str, Any],
+    how: options.HowToRead,
     cluster: str | None,
     home_net: list[str] | None,
     judge_with: tuple[str, Any] | None,
+    hash_files: bool = False,
 ) -> "Survey":
-    """`reading` holds ReadOptions, and `judge_with` the model and device, if findings are wanted."""
-    home = home_networks(home_net or [])
-    from nidscli.flows.accounting import ReadOptions
+    """`judge_with` holds the model and device, if findings are wanted."""
+    home = options.home_networks(home_net)
     from nidscli.flows.addresses import PRIVATE_NETWORKS
     from nidscli.flows.read import open_inputs
 
@@ -92,7 +81,7 @@ def read_survey(
         settings = ScanSettings(home=home or PRIVATE_NETWORKS)
         if judge_with:
             settings = replace(settings, model=judge_with[0], device=judge_with[1])
-        read = open_inputs(inputs, ReadOptions(meter="compiled", workers=workers, **reading))
+        read = open_inputs(inputs, how.options(meter="compiled", workers=workers, hash_files=hash_files))
         survey = survey_inputs(read, settings, judge_with is not None, progress)
     if survey.scored and (fallback := survey.scored.scorer.runtime.fallback):
         warn(f"nids: {fallback}")

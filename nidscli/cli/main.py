@@ -14,7 +14,7 @@ from nidscli import __version__
 from nidscli.cli import attack, evaluate, events, export, flows, hosts, hunt, models, scan, train
 from nidscli.cli.console import verbosity
 from nidscli.cli.exits import Status, one_line_errors
-from nidscli.cli.options import Debug, Quiet
+from nidscli.cli.options import Debug, Quiet, with_shared_options
 from nidscli.files import clear_leftovers
 
 
@@ -36,16 +36,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
 )
-app.command()(scan.scan)
-app.command()(flows.flows)
-app.command()(events.events)
-app.command()(hosts.hosts)
-app.command()(hunt.hunt)
-app.command()(train.train)
-app.command()(evaluate.evaluate)
-app.command()(attack.attack)
-app.command()(export.export)
-app.command()(models.models)
+for command in (
+    scan.scan, flows.flows, events.events, hosts.hosts, hunt.hunt,
+    train.train, evaluate.evaluate, attack.attack, export.export, models.models,
+):  # fmt: skip
+    app.command()(with_shared_options(command))
 
 
 def _show_version(asked: bool) -> None:

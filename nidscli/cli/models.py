@@ -11,8 +11,6 @@ from nidscli.cli.evaluate import show
 def models(
     name: Annotated[str | None, Argument(metavar="[NAME]", help="A shipped model, or a saved model's folder.")] = None,
     output_format: options.Format = "table",
-    quiet: options.Quiet = False,
-    debug: options.Debug = False,
 ) -> None:
     """List the shipped models, or show one model's card.
 

@@ -1,14 +1,22 @@
 """Options that several commands share. Nothing heavy is imported here, since `--help` loads it."""
 
+import inspect
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
+from functools import wraps
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option
 
 from nidscli.cli.console import verbosity
 from nidscli.errors import NidsError
+
+if TYPE_CHECKING:
+    from nidscli.flows.accounting import ReadOptions
 
 _LEAST_UNIX_DIGITS = 9  # 20260302 is a date
 
@@ -51,6 +59,13 @@ def _time(option: str, text: str | None) -> datetime | None:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
+def home_networks(values: list[str] | None) -> list[IPv4Network | IPv6Network]:
+    try:
+        return [ip_network(text.strip(), strict=False) for value in values or () for text in value.split(",")]
+    except ValueError as error:
+        raise NidsError(f"--home-net: {error}") from error
+
+
 Inputs = Annotated[
     list[str],
     Argument(metavar="INPUT...", help="Captures, NetFlow or flow logs: files, folders, or - for standard input."),
@@ -63,21 +78,12 @@ Meter = Annotated[
     Literal["auto", "nfstream", "compiled"],
     Option("--meter", help="What turns packets into flows."),
 ]
-InputFormat = Annotated[
-    str | None,
-    Option("--input-format", metavar="FORMAT", help="Read the input as this format, whatever its content suggests."),
+ListFormat = Annotated[
+    Literal["table", "json", "csv"], Option("--format", case_sensitive=False, help="How the result is written.")
 ]
-ColumnMap = Annotated[
-    Path | None,
-    Option("--column-map", metavar="FILE", help="Names the columns of an unfamiliar table."),
-]
-Timezone = Annotated[
-    tzinfo | None,
-    Option("--timezone", metavar="ZONE", parser=_zone, help="The zone of times that a log writes without one."),
-]
-Password = Annotated[
-    str | None,
-    Option("--password", metavar="TEXT", envvar="NIDS_PASSWORD", help="Opens encrypted zip files."),
+HomeNet = Annotated[
+    list[str] | None,
+    Option(metavar="CIDR", help="Your own networks; repeat it, or use commas. [default: the private ranges]"),
 ]
 Since = Annotated[str | None, Option(metavar="TIME", help="From this time: 2026-03-02T09:15 (UTC), or Unix seconds.")]
 Until = Annotated[str | None, Option(metavar="TIME", help="Up to this time.")]
@@ -86,6 +92,50 @@ Cluster = Annotated[
     str | None,
     Option("--cluster", metavar="ADDRESS", help="Have a Dask cluster read the files; local starts one on loopback."),
 ]
-# These two take effect through their callbacks: a command only has to list them.
+# These two take effect through their callbacks.
 Quiet = Annotated[bool, Option("--quiet", "-q", callback=_set_quiet, help="No progress or messages.")]
 Debug = Annotated[bool, Option("--debug", callback=_set_debug, help="Show the traceback of a failure.")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class HowToRead:
+    """The options of every command that reads traffic, which it takes as its one parameter `how`."""
+
+    input_format: Annotated[
+        str | None, Option(metavar="FORMAT", help="Read the input as this format, whatever its content suggests.")
+    ] = None
+    column_map: Annotated[Path | None, Option(metavar="FILE", help="Names the columns of an unfamiliar table.")] = None
+    timezone: Annotated[
+        tzinfo | None, Option(metavar="ZONE", parser=_zone, help="The zone of times that a log writes without one.")
+    ] = None
+    password: Annotated[
+        str | None, Option(metavar="TEXT", envvar="NIDS_PASSWORD", help="Opens encrypted zip files.")
+    ] = None
+
+    def options(self, **others: Any) -> "ReadOptions":
+        from nidscli.flows.accounting import ReadOptions
+
+        return ReadOptions(**vars(self), **others)
+
+
+AS_FOUND = HowToRead()
+
+
+def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The command as Typer sees it: with the fields of HowToRead in place of `how`, and with --quiet and --debug."""
+    own = dict(inspect.signature(command).parameters)
+    of_reading = inspect.signature(HowToRead).parameters if own.pop("how", None) else {}
+    switches = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=False, annotation=kind)
+        for name, kind in (("quiet", Quiet), ("debug", Debug))
+    ]
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        how = {"how": HowToRead(**{name: given[name] for name in of_reading})} if of_reading else {}
+        command(**{name: given[name] for name in own}, **how)
+
+    parameters = [*own.values(), *of_reading.values(), *switches]
+    vars(run)["__signature__"] = inspect.Signature(parameters)
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run

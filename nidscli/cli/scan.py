@@ -1,6 +1,5 @@
 """`nids scan`"""
 
-from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -26,11 +25,6 @@ _TOP_IN_A_TABLE = 20
 _FORMAT_OF_SUFFIX = {".json": "json", ".jsonl": "jsonl", ".csv": "csv"}
 _MANIFEST = "manifest.json"
 
-HomeNet = Annotated[
-    list[str] | None,
-    Option(metavar="CIDR", help="Your own networks; repeat it, or use commas. [default: the private ranges]"),
-]
-
 
 def scan(
     inputs: options.Inputs,
@@ -48,7 +42,7 @@ def scan(
     evidence: Annotated[
         Path | None, Option(metavar="DIR", help="Also write each finding's packets, as DIR/ID.pcapng.")
     ] = None,
-    home_net: HomeNet = None,
+    home_net: options.HomeNet = None,
     allow: Annotated[
         Path | None, Option(metavar="FILE", help="TOML rules for traffic that is known to be in order.")
     ] = None,
@@ -77,13 +71,8 @@ def scan(
     model: options.Model = "default",
     device: options.Device = "auto",
     meter: options.Meter = "auto",
-    input_format: options.InputFormat = None,
-    column_map: options.ColumnMap = None,
-    timezone: options.Timezone = None,
-    password: options.Password = None,
+    how: options.HowToRead = options.AS_FOUND,
     cluster: options.Cluster = None,
-    quiet: options.Quiet = False,
-    debug: options.Debug = False,
 ) -> None:
     """Find and explain attacks.
 
@@ -102,7 +91,7 @@ def scan(
       3  no findings, but part of the input could not be read
     """
     chosen_format = output_format or _FORMAT_OF_SUFFIX.get(output.suffix.lower() if output else "", "table")
-    flows_format, home = table_format(flows), home_networks(home_net or [])
+    flows_format, home = table_format(flows), options.home_networks(home_net)
     start, end = options.period(since, until)
     if threshold is not None and not 0 <= threshold <= 1:
         raise NidsError(f"--threshold must be from 0 to 1, not {threshold}")
@@ -115,11 +104,10 @@ def scan(
         Output(html, earlier_outputs.scan_page),
         Output(evidence, earlier_outputs.evidence, "added to"),
     ]
-    guard_outputs(inputs, outputs, force=force, also_read=[allow, column_map, *(ioc or []), *model_files])
+    guard_outputs(inputs, outputs, force=force, also_read=[allow, how.column_map, *(ioc or []), *model_files])
     if evidence:
         check_added(evidence / _MANIFEST)
 
-    from nidscli.flows.accounting import ReadOptions
     from nidscli.flows.addresses import PRIVATE_NETWORKS
     from nidscli.flows.read import open_inputs
 
@@ -127,12 +115,8 @@ def scan(
     matchers, seeks_hashes = _read_indicators(ioc) if ioc else ([], False)
     read_once = any(path == "-" or Path(path).is_fifo() for path in inputs)  # so no file can be hashed afterwards
     with workers_of(cluster) as workers:
-        reading = ReadOptions(
+        reading = how.options(
             meter=meter,
-            input_format=input_format,
-            column_map=column_map,
-            timezone=timezone,
-            password=password,
             keep_packets=bool(evidence),
             hash_files=seeks_hashes or read_once,
             hash_inputs=True,
@@ -225,10 +209,3 @@ def _exit(document: "ScanDocument", fail_on: str) -> None:
         raise typer.Exit(Status.FINDINGS)
     if not document.summary.complete:
         raise typer.Exit(Status.INCOMPLETE)
-
-
-def home_networks(values: list[str]) -> list[IPv4Network | IPv6Network]:
-    try:
-        return [ip_network(text.strip(), strict=False) for value in values for text in value.split(",")]
-    except ValueError as error:
-        raise NidsError(f"--home-net: {error}") from error

@@ -83,11 +83,7 @@ def train(
     output_format: options.Format = "table",
     device: options.Device = "auto",
     meter: options.Meter = "auto",
-    input_format: options.InputFormat = None,
-    column_map: options.ColumnMap = None,
-    timezone: options.Timezone = None,
-    quiet: options.Quiet = False,
-    debug: options.Debug = False,
+    how: options.HowToRead = options.AS_FOUND,
 ) -> None:
     """Train and save a model, and score it on the test split.
 
@@ -106,7 +102,6 @@ def train(
         say("No DATA given, so this trains on the small labelled sample that is installed with nids.")
     with show_progress() as progress:
         progress("Loading torch", 0, None)
-        from nidscli.flows.accounting import ReadOptions
         from nidscli.report.model_documents import CardDocument
         from nidscli.report.model_terminal import next_command, print_trained
         from nidscli.scoring.model import load_model
@@ -117,7 +112,7 @@ def train(
         from nidscli.training.request import Request, stopped_runs
         from nidscli.training.settings import chosen_settings
 
-        reading = ReadOptions(meter=meter, input_format=input_format, column_map=column_map, timezone=timezone)
+        reading = how.options(meter=meter)
         request = Request(
             data=data or (),
             test=test or (),
