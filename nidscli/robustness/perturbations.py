@@ -10,7 +10,15 @@ import numpy as np
 
 from nidscli.compiled import kernel
 from nidscli.features.catalog import FLOW_FIELDS
-from nidscli.flows.table import ACTIVE_TIMEOUT_MS, FIRST_SEEN, IDLE_TIMEOUT_MS, LAST_SEEN, MISSING, FlowTable
+from nidscli.flows.table import (
+    ACTIVE_TIMEOUT_MS,
+    DIRECTIONS,
+    FIRST_SEEN,
+    IDLE_TIMEOUT_MS,
+    LAST_SEEN,
+    MISSING,
+    FlowTable,
+)
 
 # The columns of an array of amounts. Each is a whole number that is not negative.
 PERTURBATIONS = (
@@ -30,7 +38,7 @@ _DURATION = 0
 _PACKETS, _BYTES, _SMALLEST, _LARGEST, _SIZE_SPREAD, _LONGEST, _GAP_SPREAD, _PUSHED = range(8)
 _SIDE_FIELDS = ("packets", "bytes", "min_ps", "max_ps", "stddev_ps", "max_piat_ms", "stddev_piat_ms", "psh_packets")
 _NAMES = [field.name for field in FLOW_FIELDS]
-_SIDES = np.array([[_NAMES.index(f"{side}_{name}") for name in _SIDE_FIELDS] for side in ("src2dst", "dst2src")])
+_SIDES = np.array([[_NAMES.index(f"{side}_{name}") for name in _SIDE_FIELDS] for side in DIRECTIONS])
 
 
 def sent_by_destination(flow: np.ndarray) -> np.ndarray:
@@ -93,6 +101,21 @@ def add_to_fields(table: FlowTable, rows: np.ndarray, change: np.ndarray) -> Flo
             column[rows] = column[rows] + (added if column.dtype.kind == "f" else np.rint(added).astype(column.dtype))
             columns[name] = column
     return table.with_columns(**columns)
+
+
+def add_packets(table: FlowTable, rows: np.ndarray, side: str, count: int, size: int) -> FlowTable:
+    """The table with `count` more packets of one size, which make one message, on one side of each of `rows`."""
+    flow, fields = read_fields(table.take(rows)), _SIDES[DIRECTIONS.index(side)]
+    sent = flow[:, fields]
+    packets, total = sent[:, _PACKETS], sent[:, _PACKETS] + count
+    squares = sent[:, _SIZE_SPREAD] ** 2 * np.maximum(packets - 1, 0)
+    squares += packets * count / total * (sent[:, _BYTES] / np.maximum(packets, 1) - size) ** 2
+    change = np.zeros_like(flow)
+    change[:, fields[[_PACKETS, _BYTES, _PUSHED]]] = count, count * size, 1
+    change[:, fields[_SMALLEST]] = np.where(packets > 0, np.minimum(size - sent[:, _SMALLEST], 0), size)
+    change[:, fields[_LARGEST]] = np.maximum(size - sent[:, _LARGEST], 0)
+    change[:, fields[_SIZE_SPREAD]] = np.sqrt(squares / np.maximum(total - 1, 1)) - sent[:, _SIZE_SPREAD]
+    return add_to_fields(table, rows, change)
 
 
 def _senders_side(flow: np.ndarray) -> np.ndarray:

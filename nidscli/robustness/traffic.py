@@ -7,8 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from nidscli.features.context import channel_keys
 from nidscli.features.orientation import began_at_server, turn
 from nidscli.flows.addresses import is_ipv4, unique_hosts
+from nidscli.flows.matching import latest_before
 from nidscli.flows.table import BENIGN, FIRST_SEEN, LAST_SEEN, MISSING, FlowTable, concatenate
 from nidscli.robustness import perturbations
 from nidscli.robustness.pinned import PINNED
@@ -16,20 +18,40 @@ from nidscli.robustness.pinned import PINNED
 _EPHEMERAL_PORTS = (32768, 61000)
 _COVER_WITHIN_MS = 1000  # how close to an attack flow its benign cover begins
 _COPIES_OF_A_SERVER = 4
+_DNS_PORT, _LOOKUP_MS = 53, 1000
 
 
 def pad(table: FlowTable, rows: np.ndarray, strength: float, rng: np.random.Generator) -> FlowTable:
     """Add up to `strength` bytes to each of the attacker's packets, by another amount in each flow."""
     rows = _indices(table, rows)
     small, large = rng.integers(0, int(strength), (2, len(rows)), endpoint=True)
-    return _in_order(_move(table, rows, {perturbations.PAD_SMALL: small, perturbations.PAD_LARGE: large}))
+    return _in_order(move(table, rows, {perturbations.PAD_SMALL: small, perturbations.PAD_LARGE: large}))
 
 
 def delay(table: FlowTable, rows: np.ndarray, strength: float, rng: np.random.Generator) -> FlowTable:
     """Begin each flow up to `strength` seconds late, and pause for up to as long inside it."""
     rows = _indices(table, rows)
     late, pause = rng.integers(0, int(strength * 1000), (2, len(rows)), endpoint=True)
-    return _in_order(_shift(_move(table, rows, {perturbations.PAUSE: pause}), rows, late))
+    return _in_order(_shift(move(table, rows, {perturbations.PAUSE: pause}), rows, late))
+
+
+def jitter(table: FlowTable, rows: np.ndarray, strength: float, rng: np.random.Generator) -> FlowTable:
+    """Make each wait between two flows of a channel shorter or longer, by up to the share `strength`."""
+    rows = _indices(table, rows)
+    if not len(rows := rows[table[FIRST_SEEN][rows] != MISSING]):
+        return table
+    channel = channel_keys(table)[rows]
+    rows, channel = rows[order := np.lexsort((table[FIRST_SEEN][rows], channel))], channel[order]
+    begun, first = table[FIRST_SEEN][rows], np.searchsorted(channel, channel)
+    drift = np.cumsum(np.diff(begun, prepend=begun[0]) * rng.uniform(-strength, strength, len(rows)))
+    late = (drift - drift[first]).astype(np.int64)
+
+    # A look-up moves with the flow that it leads to.
+    questions = np.setdiff1d(np.flatnonzero(table["dst_port"] == _DNS_PORT), rows)
+    asked = table[FIRST_SEEN][questions]
+    led_to = latest_before(table["src_ip"][rows], -begun, table["src_ip"][questions], -asked)
+    leads = (led_to != MISSING) & (begun[led_to] - asked <= _LOOKUP_MS)
+    return _in_order(_shift(table, np.append(rows, questions[leads]), np.append(late, late[led_to[leads]])))
 
 
 def slow(table: FlowTable, rows: np.ndarray, strength: float, rng: np.random.Generator) -> FlowTable:
@@ -41,7 +63,7 @@ def slow(table: FlowTable, rows: np.ndarray, strength: float, rng: np.random.Gen
     timed = begun != MISSING
     # A clock tick hides when in it a flow began; without this, a slowed flood would come in bursts.
     elapsed = begun - begun.min(where=timed, initial=begun.max()) + rng.random(len(rows))
-    table = _move(table, rows, {perturbations.STRETCH: np.maximum(table.duration_ms[rows], 0) * (strength - 1)})
+    table = move(table, rows, {perturbations.STRETCH: np.maximum(table.duration_ms[rows], 0) * (strength - 1)})
     return _in_order(_shift(table, rows, (elapsed * (strength - 1)).astype(np.int64)))
 
 
@@ -125,7 +147,8 @@ def _ends(table: FlowTable, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, n
     return turned, np.where(turned, destination, source), np.where(turned, source, destination)
 
 
-def _move(table: FlowTable, rows: np.ndarray, by_move: dict[int, np.ndarray]) -> FlowTable:
+def move(table: FlowTable, rows: np.ndarray, by_move: dict[int, np.ndarray]) -> FlowTable:
+    """Make these PERTURBATIONS in the flows with these indices, each by its own amount."""
     amounts = np.zeros((len(rows), len(perturbations.PERTURBATIONS)))
     for move, amount in by_move.items():
         amounts[:, move] = amount

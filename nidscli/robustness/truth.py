@@ -1,11 +1,17 @@
 """The flows' true classes, and verdicts counted against them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from nidscli.flows.table import BENIGN, UNKNOWN, FlowTable
 from nidscli.robustness.results import Count
+
+
+def of_classes(table: FlowTable, holds: Callable[[str], bool]) -> np.ndarray:
+    """A mask of the flows whose label this holds for."""
+    assert table.labels is not None
+    return np.isin(table.labels, [name for name in set(table.labels) if holds(name)])
 
 
 class Truth:
