@@ -32,6 +32,8 @@ SUSPECT = 0.5  # a flow below this score joins no pool, unless a threshold is lo
 _BYSTANDER = 0.1  # but from this score on, it may join an incident between its hosts
 _DWARFS = 8  # an incident takes in another of the same hosts and time that is this many times smaller
 _SUSTAINED = 20  # unless that one has this many flows to one service
+_SESSION_PACKETS, _SESSION_MS = 10, 10_000  # or a flow with so many packets each way, and so long: a shell
+_PROBE_PACKETS, _BARE_PACKET = 4, 64  # of the client in a probe, and the most bytes of headers alone
 _SAME_TIME_MS = 60_000
 _NONE = -1
 
@@ -74,7 +76,9 @@ def _join_and_absorb(store: Store, standing: Weighed, nearby: Suspects, classes:
     family, place = classes.family[standing.kind], np.searchsorted(nearby.flow, standing.flow)
     joined = np.full(len(nearby), _NONE, np.int32)
     joined[place] = numbers = join_keys(centre(family, standing.client, standing.server), family)
-    absorbed = _absorb_strays(store, nearby, joined)
+    is_probe = np.zeros(numbers.max() + 2, bool)  # the last is for _NONE
+    is_probe[numbers] = classes.probe[standing.kind]
+    absorbed = _return_probes(store, nearby, _absorb_strays(store, nearby, joined), is_probe)
     founds = absorbed[place] == numbers
     founders = dict(rows_by_group(np.where(founds, numbers, _NONE)))
     for number, members in rows_by_group(absorbed):
@@ -97,19 +101,38 @@ def rows_by_group(numbers: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
 
 def _absorb_strays(store: Store, nearby: Suspects, incident: np.ndarray) -> np.ndarray:
     """Give stray flows to the incident that was going on between their hosts: a scan's open ports, backscatter."""
-    first, last = store.column(FIRST_SEEN, nearby.flow), store.column(LAST_SEEN, nearby.flow)
     placed = incident != _NONE
     sizes = np.append(np.bincount(incident[placed]), 0)  # the last is for _NONE
-    start, end = np.full(len(sizes), np.iinfo(np.int64).max), np.full(len(sizes), -1, np.int64)
-    np.minimum.at(start, incident[placed], first[placed])
-    np.maximum.at(end, incident[placed], last[placed])
-
     largest = _largest_between_the_same_hosts(nearby, incident, sizes)
-    during = (first + _SAME_TIME_MS >= start[largest]) & (first <= end[largest] + _SAME_TIME_MS)
-    sustained = placed & (np.bincount(nearby.channel)[nearby.channel] >= _SUSTAINED)
-    may_move = (sizes[largest] > _DWARFS * sizes[incident]) & during & ~sustained
+    flows = store.flows(nearby.flow, (FIRST_SEEN, LAST_SEEN, "src2dst_packets", "dst2src_packets"))
+    session = np.minimum(flows["src2dst_packets"], flows["dst2src_packets"]) >= _SESSION_PACKETS
+    session &= flows.duration_ms >= _SESSION_MS
+    sustained = placed & (session | (np.bincount(nearby.channel)[nearby.channel] >= _SUSTAINED))
+    may_move = (sizes[largest] > _DWARFS * sizes[incident]) & _during(store, nearby, incident, largest) & ~sustained
     as_a_whole = ~placed | (group_mean(incident + 1, may_move) == 1)
     return np.where(may_move & as_a_whole, largest, incident)
+
+
+def _return_probes(store: Store, nearby: Suspects, incident: np.ndarray, is_probe: np.ndarray) -> np.ndarray:
+    """A scan's probe of the port that was attacked later is the scan's, though it shares that attack's channel."""
+    if not (others := (incident != _NONE) & ~is_probe[incident]).any() or not is_probe.any():
+        return incident
+    sizes = np.bincount(incident[is_probe[incident]], minlength=len(is_probe))
+    scan = _largest_between_the_same_hosts(nearby, incident, sizes)
+    packets = store.column("src2dst_packets", nearby.flow)
+    bare = (packets <= _PROBE_PACKETS) & (store.column("src2dst_bytes", nearby.flow) <= _BARE_PACKET * packets)
+    stands_out = bare & (group_mean(incident + 1, bare) < 0.5)
+    return np.where(others & stands_out & is_probe[scan] & _during(store, nearby, incident, scan), scan, incident)
+
+
+def _during(store: Store, nearby: Suspects, incident: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Whether each flow began while its `other` incident went on."""
+    first, last = store.column(FIRST_SEEN, nearby.flow), store.column(LAST_SEEN, nearby.flow)
+    placed, count = incident != _NONE, max(incident.max(), other.max()) + 2
+    start, end = np.full(count, np.iinfo(np.int64).max), np.full(count, -1, np.int64)
+    np.minimum.at(start, incident[placed], first[placed])
+    np.maximum.at(end, incident[placed], last[placed])
+    return (first + _SAME_TIME_MS >= start[other]) & (first <= end[other] + _SAME_TIME_MS)
 
 
 def _largest_between_the_same_hosts(nearby: Suspects, incident: np.ndarray, sizes: np.ndarray) -> np.ndarray:

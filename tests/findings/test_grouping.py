@@ -63,6 +63,18 @@ def test_a_scan_and_then_password_guessing_are_two(ports):
     assert summary(port_scan(ports=ports) + guessing) == [("bruteforce", 40, 1, 1), ("scan", ports, 1, 1)]
 
 
+def test_a_shell_during_a_scan_is_not_taken_in():
+    shell = {"src2dst_packets": 40, "dst2src_packets": 40, "src2dst_bytes": 9000, "lasts": 60}
+    flows = [*port_scan(ports=2000), flow(VICTIM, ATTACKER, 4444, 1, "botnet", **shell)]
+    assert summary(flows) == [("botnet", 1, 1, 1), ("scan", 2000, 1, 1)]
+
+
+def test_a_scans_probe_of_the_port_that_is_attacked_later_stays_the_scans():
+    probe = flow(ATTACKER, VICTIM, 2222, 1, "bruteforce", **PROBE)
+    guesses = [flow(ATTACKER, VICTIM, 2222, 600 + second, "bruteforce") for second in range(40)]
+    assert summary([*port_scan(), probe, *guesses]) == [("bruteforce", 40, 1, 1), ("scan", 201, 1, 1)]
+
+
 def test_bots_of_one_controller_are_one_incident():
     beacons = [one for bot in range(4) for one in sessions(f"10.0.0.{30 + bot}", stranger(0), 443, "botnet", at=bot)]
     assert summary(beacons) == [("botnet", 80, 4, 1)]
