@@ -91,5 +91,6 @@ def _outcome_booleans(table: FlowTable) -> dict[str, np.ndarray]:
         "failed": (answers == 0) | refused,
         "empty": empty,
         "even_sizes": (packets > 2) & (table["src2dst_bytes"] % np.maximum(packets, 1) == 0),
+        "outanswered": counted & (answers > packets),
         "mirrored": counted & (answers > 0) & (table["src2dst_bytes"] * answers == table["dst2src_bytes"] * packets),
     }

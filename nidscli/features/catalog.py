@@ -36,10 +36,11 @@ TOPICS = {
     "remote_calls": "the shares, files and remote calls",
     "logins": "the logins",
     "uploads": "the files that were sent",
+    "opening": "what the first bytes show",
     "dialogue": "the sizes, order and pauses of the messages",
     "other_peers": "the client's other servers",
 }
-TELLING_TOPICS = ("injection", "remote_calls", "logins", "uploads", "certificate")
+TELLING_TOPICS = ("injection", "remote_calls", "logins", "uploads", "certificate", "opening")
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,7 @@ BOOLEAN_FEATURES = (
     Feature("empty", "unanswered", "the client sent headers alone"),
     Feature("even_sizes", "size", "the client's packets seem to be all of one size"),
     Feature("mirrored", "balance", "answers are exactly as large as what was sent, as a ping's are"),
+    Feature("outanswered", "balance", "more packets came back than were sent"),
     Feature("client_private", "location", "the client's address is private"),
     Feature("server_private", "location", "the server's address is private"),
     Feature("same_subnet", "location", "both ends are in one /24 or /64"),
@@ -131,7 +133,7 @@ GROUPS = {
     "server_out": "flows from this server",
     "client_in": "flows to this client",
 }
-REACH_MS = {"2s": 2_000, "1m": 60_000, "1h": 3_600_000, "12h": 43_200_000}
+REACH_MS = {"2s": 2_000, "1m": 60_000, "1h": 3_600_000, "6h": 21_600_000, "12h": 43_200_000}
 MEASURES = {
     "flows": ("repetition", "number"),
     "packets": ("volume", "packets sent"),
@@ -154,6 +156,8 @@ MEASURES = {
     "open": ("duration", "total time held open"),
     "gap": ("regularity", "typical time between starts"),
     "jitter": ("regularity", "change from one gap to the next"),
+    "pauses": ("persistence", "number of pauses between bursts"),
+    "beats": ("regularity", "number of pauses as long as the one before"),
     "span": ("persistence", "time from first to last"),
     "dns": ("company", "number to DNS"),
     "named": ("company", "share that follow a DNS question or, for DNS, lead to a connection"),
@@ -169,6 +173,7 @@ _PLAN = {
         "1m": "flows failed alike sent_spread received_spread sent_size open jitter",
         "1h": "flows packets named empty alike sent_spread received_spread duration_spread "
         "sent received duration gap jitter span",
+        "6h": "pauses beats",
         "12h": "flows span jitter",
     },
     "pair": {
@@ -207,11 +212,15 @@ HEADER_CONTEXT = tuple(
 
 MARKED_MEASURES = {"flows": "number", "share": "share", "servers": "distinct servers"}
 _MARKED_PLAN = {
-    "channel": {"1h": "share:looked_up share:posts share:web_error flows:injection flows:refused_login flows:login"},
+    "channel": {
+        "1h": "share:looked_up share:posts share:web_error flows:injection flows:refused_login flows:login "
+        "share:encoded_post"
+    },
     "pair": {
         "1h": "flows:execution flows:admin_write flows:enumeration flows:domain_routine flows:injection "
-        "flows:download flows:script_upload flows:page"
+        "flows:download flows:script_upload flows:page flows:self_signed flows:homemade flows:shell"
     },
+    "callback": {"1h": "flows:injection flows:execution flows:anonymous"},
     "outreach": {"1h": "flows:refused_login flows:login"},
     "client": {
         "2s": "flows:popular flows:page",

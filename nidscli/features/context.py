@@ -74,7 +74,8 @@ def _measure_context(table: FlowTable, booleans: np.ndarray, protocol: np.ndarra
                     reach = feature.reach
                     low, high = (counted or group).windows(reach, around=group)
                 if feature.mark:
-                    ordered = _measure_marked(feature.measure, group, marks[feature.mark], server, low, high)
+                    marked = marks[feature.mark]
+                    ordered = _measure_marked(feature.measure, counted or group, marked, server, low, high)
                 else:
                     ordered = _measure(feature.measure, group, values, low, high)
                 scatter(ordered, group.order, codes[index])
@@ -162,6 +163,10 @@ def _measure(
     if measure == "span":
         return log_code(group.times.take(high - 1) - group.times.take(low))
     codes = np.empty(len(low), np.uint8)
+    if measure in ("pauses", "beats"):
+        totals = running_totals(getattr(group, measure))
+        code_sums(TOTAL, totals, totals, low, high, codes)
+        return codes
     if measure in ("gap", "jitter"):
         column = group.gaps if measure == "gap" else np.abs(np.diff(group.gaps, prepend=np.int32(0)))
     else:

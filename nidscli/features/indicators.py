@@ -75,6 +75,8 @@ _PUBLIC = _none_of("server_private", "to_group")
 _NO_STANDING = _none_of("server_private", "to_group", "name_known", "name_hosted")
 _NAMELESS = _none_of("server_private", "to_group", "has_name")
 _NO_BROWSER = _any_of("http_false_browser", "http_no_agent", "http_old_version", "http_short_browser_agent")
+_BEATS, _ON_THE_BEAT = _count("channel_beats_6h", 2, 12), _ratio("channel_beats_6h", "channel_pauses_6h", 0.4, 0.8)
+_SPEAKS: dict[str, float] = {"says_http": 1, "says_tls": 1, "says_unknown": 1}
 _NOT_PEERING = _count("client_ports_1m", 40, 8)
 
 INDICATORS = tuple(
@@ -150,7 +152,7 @@ INDICATORS = tuple(
             _count("service_clients_1h", 2, 32),
             _share("service_failed_1m", 1, 0),
         ),
-        # From here on, they need protocol features.
+        # From here on, most need protocol features.
         ("false_browser", "a false browser calls a server of no standing", _any_of("http_false_browser"), _NO_STANDING),
         (
             "reports",
@@ -253,6 +255,78 @@ INDICATORS = tuple(
             "refusals",
             "logins are refused again and again, and hardly any succeeds",
             _ratio("outreach_refused_login_flows_1h", "outreach_login_flows_1h", 2, 10),
+        ),
+        ("beats", "bursts of flows keep a rhythm", _BEATS, _ON_THE_BEAT),
+        ("extra_echoes", "more echo replies than requests", _all_of("icmp_echo", "outanswered"), _MANY_PACKETS),
+        (
+            "unequal_echoes",
+            "echo replies differ in size from the requests",
+            _any_of("icmp_echo"),
+            _none_of("mirrored", "unanswered"),
+            _MANY_PACKETS,
+        ),
+        (
+            "unlisted_beats",
+            "bursts of calls to a server of no standing keep a rhythm",
+            _BEATS,
+            _ON_THE_BEAT,
+            Ramp(_SPEAKS | {"server_private": -1, "name_known": -1, "name_hosted": -1}, 0, 1),
+        ),
+        (
+            "false_browser_beats",
+            "a false browser calls in a rhythm",
+            _BEATS,
+            _any_of("http_false_browser"),
+            _none_of("name_known"),
+        ),
+        (
+            "posts_to_address",
+            "data in no usual format is posted to a bare public address",
+            _all_of("http_post", "http_numeric_host"),
+            _PUBLIC,
+            _none_of("http_structured_post"),
+        ),
+        (
+            "web_shell",
+            "encoded data is posted to one script, again and again",
+            _all_of("http_encoded_post", "http_script_path"),
+            _share("channel_encoded_post_share_1h", 0.2, 0.7),
+            _count("channel_flows_1h", 0, 4),
+        ),
+        (
+            "homemade_tls",
+            "a program that is no browser accepts a certificate that was filled in with anything",
+            _count("pair_homemade_flows_1h", 0, 1),
+            Ramp({"says_tls": 1, "tls_offers_h2": -1, "name_known": -1}, 0, 1),
+            _NOT_PEERING,
+        ),
+        (
+            "opaque_session",
+            "an unknown protocol keeps a server of no standing in talk",
+            _all_of("says_unknown", "tcp"),
+            _NO_STANDING,
+            Ramp({"client_after_pause": 1, "server_after_pause": 1}, 8, 32),
+        ),
+        (
+            "calls_back",
+            "a host calls the one that attacked it",
+            Ramp({f"callback_{mark}_flows_1h": 1 for mark in ("injection", "execution", "anonymous")}, 0, 8),
+            _all_of("tcp", "server_psh"),
+            _none_of("says_windows"),
+        ),
+        (
+            "stuffed_pipe",
+            "much is sent to SMB without an account or a file",
+            _all_of("to_smb", "login_anonymous"),
+            _count("channel_sent_size_1m", 150, 500),
+            _none_of("smb_writes"),
+        ),
+        (
+            "mail_after_download",
+            "a host that fetched a program or asked for its address sends mail or a file",
+            Ramp({"client_download_flows_1h": 1, "client_address_check_flows_1h": 1}, 0, 8),
+            _any_of("to_mail", "to_ftp", "uploads_by_ftp"),
+            _PUBLIC,
         ),
     )
 )

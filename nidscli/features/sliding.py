@@ -198,6 +198,10 @@ def code_tally(
             codes[at] = _log_code(distinct)
 
 
+_PAUSE_MS = 1_500, 4_000_000
+_SAME_PAUSE_CODES = 2  # about a fifth
+
+
 class Group:
     """The flows, laid out by one key and then by time."""
 
@@ -218,6 +222,20 @@ class Group:
     def gaps(self) -> np.ndarray:
         """The code of the time since the group's previous flow."""
         return log_code(np.diff(self.times, prepend=self.times[:1])).astype(np.int32)
+
+    @cached_property
+    def pauses(self) -> np.ndarray:
+        """1 for each flow that begins a burst, within an hour of the group's last."""
+        gaps, (shortest, longest) = np.diff(self.times, prepend=self.times[:1]), _PAUSE_MS
+        return ((np.diff(self.keys, prepend=-1) == 0) & (gaps >= shortest) & (gaps <= longest)).astype(np.int32)
+
+    @cached_property
+    def beats(self) -> np.ndarray:
+        """1 for each of those whose pause is about as long as the one before."""
+        rows, beats = np.flatnonzero(self.pauses), np.zeros(len(self.keys), np.int32)
+        follows = (np.diff(self.keys[rows]) == 0) & (np.diff(self.times[rows]) <= _PAUSE_MS[1])
+        beats[rows[1:]] = follows & (np.abs(np.diff(self.gaps[rows])) <= _SAME_PAUSE_CODES)
+        return beats
 
 
 def distinct_near(keys: np.ndarray, times: np.ndarray, values: np.ndarray, reach: str) -> np.ndarray:

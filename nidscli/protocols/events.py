@@ -115,6 +115,8 @@ EVENT_COLUMNS: dict[str, dict[str, pa.DataType]] = {
         "server_printable": _REAL,
         "client_entropy": _REAL,  # of those bytes, as a share of the most that so many can have
         "server_entropy": _REAL,
+        "client_opening": _TEXT,  # what they show: shell, command, host or program; see unknown.py
+        "server_opening": _TEXT,
     },
 }
 

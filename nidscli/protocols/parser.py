@@ -44,6 +44,7 @@ CONNECTION = np.dtype(
         ("ports", np.uint16, 2),
         ("vlan_id", np.uint16),
         ("file_kind", np.uint8, 2),  # of the first bytes, if no probe knew them
+        ("opening", np.uint8, 2),  # of those too: an index of unknown.OPENINGS
         ("transport", np.uint8),
         ("service", np.uint8),  # the first that was recognised
         ("opened", np.bool_),

@@ -19,4 +19,5 @@ NTP, SSDP, SNMP, NBDS, DHCPV6, SYSLOG = map(_service, ("ntp", "ssdp", "snmp", "n
 STUN, DTLS, SIP, RTSP, BITTORRENT = map(_service, ("stun", "dtls", "sip", "rtsp", "bittorrent"))
 WIREGUARD, IKE, OPENVPN, SOCKS, HTTP2 = map(_service, ("wireguard", "ike", "openvpn", "socks", "http2"))
 IRC, XMPP, MQTT, VNC, TFTP = map(_service, ("irc", "xmpp", "mqtt", "vnc", "tftp"))
+GNUTELLA, EDONKEY, BITCOIN = map(_service, ("gnutella", "edonkey", "bitcoin"))
 POSTGRESQL, TDS, REDIS, MODBUS, DNP3 = map(_service, ("postgresql", "tds", "redis", "modbus", "dnp3"))

@@ -61,6 +61,17 @@ class SlowWay:
         }[feature.group]
         return members & (abs(self.times - self.times[row]) <= REACH_MS[feature.reach])
 
+    def bursts(self, row):
+        ends = (self.client, self.server, self.service)
+        rows = np.flatnonzero(np.all([column == column[row] for column in ends], axis=0))
+        pauses, beats, before = np.zeros(len(self.times), bool), np.zeros(len(self.times), bool), None
+        for flow, gap in zip(rows[1:], np.diff(self.times[rows]), strict=True):
+            if 1500 <= gap <= 4_000_000:
+                recent = before is not None and self.times[flow] - before[0] <= 4_000_000
+                pauses[flow], beats[flow] = True, recent and abs(code(gap) - before[1]) <= 2
+                before = self.times[flow], code(gap)
+        return {"pauses": pauses, "beats": beats}
+
     def value(self, row, feature):
         near, measure = self.around(row, feature), feature.measure
         gaps = log_code(np.diff(self.times[near])).astype(int)
@@ -72,6 +83,8 @@ class SlowWay:
             return gaps.mean() if len(gaps) else 0
         if measure == "jitter":
             return 32 * abs(np.diff(gaps)).mean() ** 0.5 if len(gaps) > 1 else 160
+        if measure in ("pauses", "beats"):
+            return code((near & self.bursts(row)[measure]).sum())
         if measure == "alike":
             return 255 * ((self.shape[near] == self.shape[row]).all(1).sum() - 1) / near.sum()
         if measure.endswith("_spread"):

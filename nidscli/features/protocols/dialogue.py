@@ -16,7 +16,13 @@ def dialogue_codes(dialogues: Transactions) -> Codes:
     sizes = to_numpy(pc.list_flatten(lists), np.int32, 0)
     owner = to_numpy(pc.list_parent_indices(lists), np.int64, 0)
     unknown = ~dialogues.text("service").present
+    client, server = dialogues.text("client_opening"), dialogues.text("server_opening")
     codes = {
+        "client_opens_as_shell": dialogues.any(client.matches("shell")),
+        "server_opens_as_shell": dialogues.any(server.matches("shell")),
+        "opens_with_command": dialogues.any(client.matches("command") | server.matches("command")),
+        "opens_with_program": dialogues.any(client.matches("program") | server.matches("program")),
+        "opens_describing_host": dialogues.any(client.matches("host")),
         "says_unknown": dialogues.most(unknown),
         "server_speaks_first": dialogues.any(owner[(np.diff(owner, prepend=-1) > 0) & (sizes < 0)]),
         "client_messages": dialogues.typical(dialogues.number("client_messages")),

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nidscli.features.protocols.http import PROGRAMS
+from nidscli.features.protocols.http import HOST_DESCRIPTION, PROGRAMS
 from nidscli.features.protocols.transactions import Codes, Transactions
 
 ADMIN_SHARE = r"(?i)(^|\\)(admin|[a-z])\$$"
@@ -54,12 +54,14 @@ def rpc_codes(rpc: Transactions) -> Codes:
 
 def login_codes(logins: Transactions) -> Codes:
     success, user = logins.number("success"), logins.text("user")
+    ntlm = logins.text("service").matches("ntlm")
     return {
         "login_refused": logins.any(success == 0),
         "login_refusals": logins.count(success == 0),
         "login_succeeded": logins.any(success == 1),
         "login_users": logins.mean(logins.distinct_near(logins.client, user.index, "1h") * user.present),
-        "login_ntlm": logins.any(logins.text("service").matches("ntlm")),
+        "login_anonymous": logins.any(ntlm & ~user.present),
+        "login_ntlm": logins.any(ntlm),
         "login_cleartext": logins.any(logins.number("cleartext") == 1),
     }
 
@@ -70,5 +72,6 @@ def file_codes(files: Transactions) -> Codes:
     return {
         "uploads_by_mail": files.any(service.matches("smtp")),
         "uploads_by_ftp": files.any(upload & service.matches("ftp")),
+        "uploads_describe_host": files.any(upload & files.text("name").matches(HOST_DESCRIPTION)),
         "smb_writes_program": files.any(upload & program & service.matches("smb")),
     }

@@ -18,7 +18,12 @@ _PROBED = (
     r"|/manager/html|/actuator|/console\b|web-inf"
 )
 _USUAL_METHODS = r"^(GET|POST|HEAD|CONNECT|OPTIONS|)$"
-_SHORTEST_BROWSER_AGENT, _FEW_HEADERS, _ENCODED_WORD = 64, 4, 48
+_SCRIPTING = r"(?i)^(curl|wget|python|go-http|java/|libwww|ruby|certutil|autoit|nsis)|powershell|winhttp\.|indy library"
+HOST_DESCRIPTION = r"(?i)desktop-[a-z0-9]{7}|[a-z0-9]-pc(\b|_)|windows[ _+](xp|7|8|10|11)[ _+](pro|home|ent|ult)"
+_ENCODED = r"[A-Za-z0-9+/_-]{64}|(%[0189A-Fa-f][0-9A-Fa-f].{0,6}){12}"  # base64 or hex; or binary, escaped
+_FORM_STATE = r"(?i)viewstate|samlre|token|captcha|data:image|^\s*(<|--)"  # encoded for a usual reason
+_INSTALLERS = r"(?i)\.(exe|msi|dll|jar|class|sh|ps1|apk|psf|so)$"
+_SHORTEST_BROWSER_AGENT, _FEW_HEADERS = 64, 4
 
 
 def http_codes(http: Transactions) -> Codes:
@@ -46,6 +51,7 @@ def _header_codes(http: Transactions) -> Codes:
         "http_no_host": http.most(asks & ~http.text("host").present),
         "http_numeric_host": http.most(http.text("host").matches(r"^([\d.]+|\[.*\])(:\d+)?$")),
         "http_no_agent": http.most(asks & ~agent.present),
+        "http_script_agent": http.most(agent.matches(_SCRIPTING)),
         "http_claims_browser": http.most(claims_browser),
         "http_short_browser_agent": http.most(claims_browser & (agent["length"] < _SHORTEST_BROWSER_AGENT)),
         "http_browser_headers": http.most(claims_browser & like_a_browser),
@@ -64,8 +70,14 @@ def _header_codes(http: Transactions) -> Codes:
 
 def _uri_codes(http: Transactions) -> Codes:
     uri = http.text("uri").rewritten(r"^\w+://[^/]*|^[^/]*$")  # less what a proxy is told
-    path = uri.rewritten(r"[?;].*")
+    path, posts = uri.rewritten(r"[?;].*"), http.text("method").matches("^POST$")
+    gets_program = http.text("response_kind").matches("^(pe|elf|macho)$")
     return {
+        "http_posts_to_asset": http.any(posts & path.matches(_ASSETS)),
+        "http_hidden_program": http.any(gets_program & ~path.matches(_INSTALLERS)),
+        "http_describes_host": http.any(
+            uri.unquoted().matches(HOST_DESCRIPTION) | http.text("request_body").unquoted().matches(HOST_DESCRIPTION)
+        ),
         "http_distinct_uris": http.mean(http.distinct_near(pairs(http.client, http.server), uri.index, "1h")),
         "http_root": http.most(uri["length"] == 1),
         "http_script_path": http.any(path.matches(rf"(?i)\.{_SERVER_SCRIPT}(/|$)")),
@@ -89,7 +101,7 @@ def _body_codes(http: Transactions) -> Codes:
         "http_request_size": http.typical(http.number("request_body_len")),
         "http_binary_post": http.any(kind.matches(_BINARY)),
         "http_structured_post": http.any(kind.matches(_MARKUP) | claimed.matches("json|xml|ocsp|ipp|protobuf")),
-        "http_encoded_post": http.any(body["longest_word"] >= _ENCODED_WORD),
+        "http_encoded_post": http.any(body.matches(_ENCODED) & ~body.matches(_FORM_STATE)),
         "http_multipart_post": http.any(claimed.matches("(?i)^multipart/form")),
         "http_login_post": http.any(body.matches(r"(?i)(pass(word|wd)?|pwd)\"?\s*[=:]")),
         "http_uploads_script": http.any(body.matches(rf'(?i)filename="[^"]*\.({_SERVER_SCRIPT}|war)\b')),
@@ -121,7 +133,7 @@ def _reply_codes(http: Transactions) -> Codes:
 
 
 def _injection_codes(http: Transactions) -> Codes:
-    places = [injections(http.text(column)) for column in ("uri", "request_body", "user_agent")]
+    places = [injections(http.text(column)) for column in ("uri", "request_body", "user_agent", "referrer")]
     found = {kind: np.any([place[kind] for place in places], axis=0) for kind in places[0]}
     return {
         **{f"injects_{kind}": http.any(rows) for kind, rows in found.items()},

@@ -13,7 +13,7 @@ from nidscli.protocols.parser import END, MESSAGE, Messages
 from nidscli.protocols.registry import frame, probe
 from nidscli.protocols.services import SERVICE_NAMES, TLS, UNKNOWN
 from nidscli.protocols.tls.framer import is_hello
-from nidscli.protocols.unknown import describe_start
+from nidscli.protocols.unknown import describe_start, opening_number
 
 PROBED_SEGMENTS = 16  # of each direction; later, only those that begin a turn
 _PROBED_BYTES = 16  # a stream's start is put together until a probe has this many
@@ -213,6 +213,8 @@ def _frame_segments(
         if length == LOST:
             if (stream.service == UNKNOWN) & (stream.segments == 1) & (stream.position == 0):
                 describe_start(view, stream, connection, number & 1, counts)
+            if (stream.service == UNKNOWN) & (stream.position == 0) & (stream.transport == TCP):
+                connection.opening[number & 1] = opening_number(view)
             if (stream.service == UNKNOWN) & (stream.position == 0) & (view.size < _PROBED_BYTES) & (not stream.cut):
                 length = NEED_MORE
             else:

@@ -8,6 +8,7 @@ from nidscli.protocols.columns import addresses, lists, named
 from nidscli.protocols.events import event_table
 from nidscli.protocols.parser import Transactions
 from nidscli.protocols.services import SERVICE_NAMES, UNKNOWN
+from nidscli.protocols.unknown import OPENINGS
 
 
 class Ends:
@@ -51,6 +52,7 @@ def dialogues(connections: np.ndarray, runs: np.ndarray, rows: np.ndarray) -> Tr
     for side, end in enumerate(("client", "server")):
         for name in ("messages", "turns_after_pause"):
             columns[f"{end}_{name}"] = from_numpy(connections[name][:, side])
+        columns[f"{end}_opening"] = named(connections["opening"][:, side], OPENINGS)
         for name in ("printable", "entropy"):
             shares = connections[name][:, side]
             columns[f"{end}_{name}"] = from_numpy(shares, unknown & ~np.isnan(shares))

@@ -35,7 +35,9 @@ _UNLOGGED = re.compile(
     r"says_unknown|http_(browser_headers|false_browser|few_\w+|no_accept|no_cache|custom_header|cookie|authorization"
     r"|encoded_post|login_post|uploads_script|multipart_post|mislabelled|cacheable)|tls_(no_alpn|hello_servers)"
 )
-_IS_LOGGED = np.array([f.topic != "dialogue" and not _UNLOGGED.fullmatch(f.name) for f in PROTOCOL_FEATURES], np.uint8)
+_IS_LOGGED = np.array(
+    [f.topic not in ("dialogue", "opening") and not _UNLOGGED.fullmatch(f.name) for f in PROTOCOL_FEATURES], np.uint8
+)
 
 
 def reduce_fields(table: FlowTable, view: str) -> FlowTable:

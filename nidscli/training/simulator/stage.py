@@ -60,7 +60,7 @@ class Payload:
     claimed: Sequence[str | None] = ()  # the names that the client gives in place of that, taken in turn
     handshake: Sequence[float] = ()  # sizes of messages in place of the first act; negative from the server
     server_first: bool = False
-    first_bytes: dict[str, float] = field(default_factory=dict)  # of an unknown protocol
+    first_bytes: dict[str, object] = field(default_factory=dict)  # of an unknown protocol
 
 
 @dataclass(frozen=True)

@@ -32,9 +32,14 @@ def test_without_events_nothing_is_known():
         ({"client_header_names": None}, "", "browser_headers"),  # a log that does not list them
         ({"host": "198.51.100.7:8080"}, "numeric_host", ""),
         ({"referrer": None}, "unreferred", "referred"),
-        ({"method": "POST", "request_kind": "binary"}, "post binary_post", ""),
+        ({"method": "POST", "request_kind": "binary"}, "post binary_post posts_to_asset", ""),
+        ({"user_agent": "curl/8.4.0"}, "script_agent", "claims_browser browser_headers"),
+        ({"request_body": "d=" + "%8F%1Dx" * 8}, "encoded_post", ""),
+        ({"request_body": "d=" + "QUJD+/" * 20}, "encoded_post", ""),
+        ({"request_body": "__VIEWSTATE=" + "QUJD+/" * 20}, "", ""),
+        ({"request_body": "name=DESKTOP%2D4K2J9QD"}, "describes_host", ""),
         ({"uri": "http://www.example.com/gate.php"}, "script_path", "asset_path"),
-        ({"response_kind": "pe", "response_content_type": "image/png"}, "gets_program mislabelled", ""),
+        ({"response_kind": "pe", "response_content_type": "image/png"}, "gets_program mislabelled hidden_program", ""),
         ({"status_code": 404}, "not_found errors", "succeeded"),
         ({"status_code": None}, "unanswered", "succeeded"),
     ],
@@ -67,8 +72,25 @@ def test_a_certificate_is_judged_at_the_time_of_its_flow():
     dates = {"not_valid_before_ms": START_MS - 3_600_000, "not_valid_after_ms": START_MS + 10**10}
     found = set_in(of_one("tls", hello | dates | {"self_signed": True, "chain_length": 1}), 0, "certificate_", "tls_no")
     certificate = {f"certificate_{word}" for word in ("seen", "self_signed", "alone", "no_host", "random", "fresh")}
-    assert found == certificate | {"tls_no_name", "tls_no_alpn"}
+    assert found == certificate | {"certificate_homemade", "tls_no_name", "tls_no_alpn"}
     assert not set_in(of_one("tls", {"service": "tls", "server_name": "example.com"}), 0, "certificate_", "tls_no")
+
+
+@pytest.mark.parametrize(
+    ("subject", "expected"),
+    [
+        ("CN=*.mozilla.org,O=Mozilla", "known_owner"),
+        ("CN=printer,O=Maker", ""),
+        ("CN=example.com,OU=IT Department", "placeholder homemade"),
+        ("CN=10.1.2.3", "placeholder homemade"),
+        ("O=Internet Widgits Pty Ltd", "placeholder homemade"),
+        ("emailAddress=a@b.org,CN=river.stonegarden771.org,O=River", "homemade"),
+    ],
+)
+def test_whose_a_self_signed_certificate_is(subject, expected):
+    features = of_one("tls", {"service": "tls", "subject": subject, "self_signed": True})
+    found = set_in(features, 0, "certificate_known", "certificate_place", "certificate_home")
+    assert found == {f"certificate_{word}" for word in expected.split()}
 
 
 def test_a_service_that_is_started_marks_its_pair_of_hosts():

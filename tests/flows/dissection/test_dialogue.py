@@ -87,3 +87,24 @@ def test_a_capture_and_its_cut_form_give_the_same_events(shared, tmp_path):
         for event_type, table in whole.items():
             names = [name for name in table.column_names if name not in changed]
             assert cells(cut, event_type, *names) == cells(whole, event_type, *names)
+
+
+@pytest.mark.parametrize(
+    ("segments", "opening"),
+    [
+        ([b"Microsoft Windows [Version 10.0.19045]\r\n"], "shell"),
+        ([b"bash: no job control in this shell\n"], "shell"),
+        ([b"\x1b]0;web@shop: ~\x07web@shop:~$ "], "shell"),
+        ([b"# "], "shell"),
+        ([b"id\n"], "command"),
+        ([b"WHOAMI /all\r\n"], "command"),
+        ([b"hello|DESKTOP-4K2J9QD|admin"], "host"),
+        ([b"\0\0\3\0", b"MZ\x90\0" + bytes(200)], "program"),
+        ([b"\x7fELF" + bytes(200)], "program"),
+        ([b"identify yourself, please\n"], None),
+        ([b"\1\2\3\4 Microsoft Windows ["], None),
+    ],
+)
+def test_what_the_first_bytes_of_an_unknown_protocol_show(segments, opening):
+    packets = Connection(port=4444).reply(*segments).close()
+    assert cells(dissect(packets), "dialogue", "client_opening", "server_opening") == [(None, opening)]

@@ -47,7 +47,7 @@ def test_a_story_gives_valid_flows_that_its_seed_decides(story):
     assert all(np.array_equal(column, tables[0][name]) for name, column in again.columns.items())
     assert len({int(table["src2dst_bytes"].sum()) for table in tables}) > 1
     classes = {label for table in tables for label in table.labels} - {BENIGN, UNKNOWN}
-    assert len(classes) == (story in ATTACKS)
+    assert len(classes - {"botnet"} or classes) == (story in ATTACKS)  # a way in may end in a shell
 
 
 def test_every_class_has_a_story():

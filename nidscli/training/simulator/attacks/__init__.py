@@ -3,7 +3,7 @@
 from nidscli.training.simulator.attacks import floods, implants, intrusions, probing
 
 _HOW_OFTEN = {
-    probing.port_scan: 2,
+    probing.port_scan: 3,
     probing.sweep: 3,
     probing.worm: 1,
     floods.flood: 1,
@@ -17,10 +17,12 @@ _HOW_OFTEN = {
     intrusions.guessing_in_one_connection: 1,
     intrusions.web_scanner: 2,
     intrusions.remote_execution: 4,
-    intrusions.web_exploit: 4,
+    intrusions.web_exploit: 5,
+    intrusions.smb_exploit: 2,
     implants.infection: 5,
     implants.stealer: 2,
-    implants.reverse_shell: 1,
+    implants.reverse_shell: 3,
+    implants.bound_shell: 1,
     implants.beacon: 5,
     implants.polling_implant: 2,
     implants.remote_shell: 3,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nidscli.flows.table import ICMP, UDP, UNKNOWN
-from nidscli.training.simulator.conversation import ANSWERED, CLOSED, IGNORED, REFUSED, RESET
+from nidscli.training.simulator.conversation import ANSWERED, CLOSED, IGNORED, LEFT_OPEN, REFUSED, RESET
 from nidscli.training.simulator.ordinary.internet import lookups
 from nidscli.training.simulator.payloads import services, web
 from nidscli.training.simulator.stage import HOUR, MINUTE, SECOND, Act, Stage
@@ -20,6 +20,8 @@ def beacon(s: Stage) -> None:
     if s.chance(0.1):  # an operator is typing; towards a neighbour, such a rate is a dashboard's
         server, gap = s.peer(1), s.between(0.03, 1)
     start = s.every(gap * SECOND, n, s.pick(0.005, 0.05, 0.2, 0.5))
+    if s.chance(0.25):  # each call is a short burst
+        start = np.repeat(start, s.whole(2, 3))[:n] + s.rng.uniform(0, 900, n)
     task, spread = s.some(s.between(0.01, 0.15), n), s.pick(0, 0, 0.03, 0.1)
     up = s.around(s.between(170, 900), spread, n) + np.roll(task, 1) * s.around(1200, 1.5, n)
     down = s.around(s.between(90, 1500), spread, n) + task * s.around(1500, 2, n)
@@ -79,11 +81,25 @@ def remote_shell(s: Stage) -> None:
 
 
 def reverse_shell(s: Stage) -> None:
-    """Somebody at the far end types commands, and the client sends what they print."""
-    port = s.pick(4444, 443, 80, s.whole(1024, 10_000), s.whole(1024, 60_000))
-    command = Act(1, s.between(60, 1500), s.between(6, 30), 1, s.between(2 * SECOND, 100 * SECOND), 0.8)
-    duration = s.between(4, 150) * float(command.pause)
-    s.hold(duration, s.host, s.peer(0.6), port, command, label="botnet", says=services.typed_shell)
+    open_shell(s, 0, s.host, s.peer(0.6))
+
+
+def open_shell(s: Stage, start: float, victim: int, operator: int, is_bound: bool = False) -> None:
+    """Somebody types commands and the victim sends what they print, in plain text or through a staged implant."""
+    port = s.pick(4444, 4444, 443, 80, s.whole(1024, 10_000), s.whole(1024, 60_000))
+    if is_staged := s.chance(0.35):
+        sizes, says = (s.between(150, 2000), s.between(110, 300)), services.staged(is_bound)
+    else:
+        sizes, says = (s.between(60, 1500), s.between(6, 30)), services.typed_shell(is_bound)
+    order = -1 if is_bound else 1
+    stage = Act(is_staged, *(1, s.between(1.5e5, 1e6))[::order])
+    command = Act(s.whole(2, 150), *sizes[::order], 1, s.between(SECOND, 30 * SECOND), 0.8)
+    ends, closing = (victim, operator)[::order], s.pick(CLOSED, RESET, LEFT_OPEN, LEFT_OPEN)
+    s.talk(start, ends[0], ends[1], port, stage, command, label="botnet", says=says, closing=closing)
+
+
+def bound_shell(s: Stage) -> None:
+    open_shell(s, 0, s.host, s.peer(0.2), is_bound=True)
 
 
 def infection(s: Stage) -> None:
@@ -195,7 +211,8 @@ def dns_tunnel(s: Stage) -> None:
 
 
 def icmp_tunnel(s: Stage) -> None:
-    beat = Act(1, s.between(1, 900), s.between(1, 2500), s.between(0.3, 1.5), s.between(6, 2000), s.between(0.05, 2))
+    down = s.pick(s.between(1, 2500), s.between(1500, 4000))  # more than one reply to a request
+    beat = Act(1, s.between(1, 900), down, s.between(0.1, 1.5), s.between(6, 2000), s.between(0.05, 2))
     s.hold(
         s.between(15, 40_000) * float(beat.pause) % (2 * HOUR),
         s.host,

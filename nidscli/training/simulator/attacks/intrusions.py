@@ -3,6 +3,7 @@
 import numpy as np
 
 from nidscli.flows.table import TCP, UNKNOWN
+from nidscli.training.simulator.attacks.implants import open_shell
 from nidscli.training.simulator.conversation import ANSWERED, CLOSED, IGNORED, LEFT_OPEN, MIDSTREAM, REFUSED, RESET
 from nidscli.training.simulator.payloads import services, web_attacks
 from nidscli.training.simulator.stage import HOUR, SECOND, Act, Stage, Values
@@ -100,7 +101,26 @@ def web_exploit(s: Stage) -> None:
     asked = Act(
         s.pick(1, 1, s.whole(2, 12)), s.around(s.between(300, 4000), 0.4, n), s.around(1500, 1.2, n), 0.4, 4000, 1
     )
-    s.talk(s.at_random(s.between(300, 20 * SECOND), n), source, target, port, asked, label="webattack", says=says)
+    start = s.at_random(s.between(300, 20 * SECOND), n)
+    s.talk(start, source, target, port, asked, label="webattack", says=says)
+    if s.chance(0.25):
+        open_shell(s, start[-1] + s.between(50, 5000), int(target), int(source))
+
+
+def smb_exploit(s: Stage) -> None:
+    """Without an account, much is sent to a pipe; more connections may shape the victim's memory meanwhile."""
+    victim, tries = s.peer(0), s.whole(1, 3)
+    stuffing = Act(s.whole(1, 20), s.between(700, 5000), s.between(20, 100), 0.3, s.between(1, 50))
+    start, login = s.at_random(10 * SECOND, tries), Act(s.whole(4, 20), 120, 130, 0.4)
+    s.talk(start, s.host, victim, 445, login, stuffing, label="lateral", says=services.anonymous_pipe)
+    if s.chance(0.6):
+        start = np.repeat(start, s.whole(8, 20)) + 20
+        filler = Act(1, s.between(130, 5000), 0)
+        s.talk(
+            start, s.host, victim, 445, filler, label="lateral", says=services.bare_smb, closing=s.pick(CLOSED, RESET)
+        )
+    if s.chance(0.6):
+        open_shell(s, start[-1] + s.between(100, 5000), victim, s.host, is_bound=s.chance(0.25))
 
 
 def remote_execution(s: Stage) -> None:
@@ -152,10 +172,8 @@ def remote_execution(s: Stage) -> None:
             5985,
             Act(s.whole(3, 40), s.between(1500, 6000), s.between(700, 3000), 0.7, s.between(10, 1000), 1.5),
         )
-    if s.chance(0.3):
-        s.talk(
-            3 * SECOND, victim, s.host, s.pick(4444, 80, 443), Act(s.whole(3, 80), 300, 4000, 1.3, 500), label=UNKNOWN
-        )
+    if way != "listing" and s.chance(0.3):
+        open_shell(s, 3 * SECOND, victim, s.host, is_bound=s.chance(0.2))
     if s.chance(0.3):
         s.talk(
             s.at_random(5, s.whole(1, 3)), s.host, s.resolver, 88, Act(1, 1600, 1600, 0.1), protocol=TCP, closing=RESET

@@ -61,7 +61,7 @@ def port_scan(s: Stage) -> None:
         if s.chance(0.1) and count > 100
         else s.pick(s.host, s.host, s.peer(1))
     )
-    _probe(s, start, sources, np.resize(targets, n), ports, udp=s.chance(0.15))
+    _probe(s, start, sources, np.resize(targets, n), ports, udp=s.chance(0.3))
 
 
 def worm(s: Stage) -> None:

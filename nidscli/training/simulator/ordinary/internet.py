@@ -319,7 +319,7 @@ def private_browsing(s: Stage) -> None:
         port = s.pick(443, 9001, 1194, s.whole(1024, 20_000))
         s.hold(duration, s.host, s.peer(1), port, beat, s.tls(), says=web.overlay)
         return
-    questions = Act(1, s.between(130, 300), s.between(200, 700), 0.3, s.between(SECOND, 20 * SECOND), 2)
+    questions = Act(1, s.between(130, 300), s.between(200, 700), 0.3, s.between(3 * SECOND, 30 * SECOND), 2)
     s.hold(duration, s.host, s.peer(1), 443, questions, s.tls(), says=web.secure_resolver)
     n = s.whole(5, 300)
     _fetches(s, s.rng.uniform(0, duration, n), s.host, s.popular(s.outside(n), n), 443)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nidscli.flows.table import ICMP, TCP, UDP
-from nidscli.training.simulator.conversation import ANSWERED, CLOSED, IGNORED, REFUSED, RESET
+from nidscli.training.simulator.conversation import ANSWERED, CLOSED, IGNORED, MIDSTREAM, REFUSED, RESET
 from nidscli.training.simulator.ordinary.internet import lookups
 from nidscli.training.simulator.payloads import dns, services, web
 from nidscli.training.simulator.stage import HOUR, MINUTE, SECOND, Act, Stage
@@ -232,6 +232,29 @@ def gadget_setup(s: Stage) -> None:
         s.talk(start, s.host, s.peer(1), port, *((s.tls(),) if port != 80 else ()), report, closing=closing, says=says)
     if s.chance(0.3):
         s.talk(20_000, s.host, s.peer(1), 80, Act(1, 200, s.between(1e5, 1e7)), says=web.installer)
+
+
+def introductions(s: Stage) -> None:
+    """A gadget or a game asks its maker's relay where it stands, in a few short exchanges."""
+    if s.chance(0.7):
+        gadget_setup(s)
+    n, port = s.whole(1, 4), s.whole(1024, 20_000)
+    exchange = Act(s.whole(1, 4), s.between(20, 500), s.between(10, 300), 0.4, s.between(5, 800))
+    s.talk(9000 + s.at_random(5000, n), s.host, s.peer(1), port, exchange, says=services.rendezvous)
+
+
+def raw_transfer(s: Stage) -> None:
+    """A file, a backup or a test of speed, one way over a bare connection."""
+    size, upload = s.between(1e4, 1e8), s.chance(0.5)
+    opening, data = s.pick(ANSWERED, ANSWERED, MIDSTREAM), Act(1, size * upload, size * (not upload))
+    s.talk(0, s.host, s.peer(0.4), s.whole(1024, 65_000), data, opening=opening, says=services.raw_transfer)
+
+
+def neighbourhood(s: Stage) -> None:
+    """Windows asks, without an account, what its neighbours share."""
+    n = s.whole(1, 12)
+    listing = Act(s.whole(5, 14), s.between(90, 160), s.between(100, 300), 0.4)
+    s.talk(s.at_random(MINUTE, n), s.host, s.rng.choice(s.inside(3), n), 445, listing, says=services.anonymous_pipe)
 
 
 def mirror(s: Stage) -> None:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nidscli.flows.table import TCP
+from nidscli.flows.table import BENIGN, TCP
 from nidscli.training.simulator.payloads import names, web
 from nidscli.training.simulator.payloads.names import noise, word
 from nidscli.training.simulator.stage import FlowGroup, Payload, Said, Speaker, Stage
@@ -25,7 +25,7 @@ _TEXT = {"printable": 1.0, "entropy": 0.7}
 _STRUCTURED, _RANDOM = {"printable": 0.3, "entropy": 0.55}, {"printable": 0.38, "entropy": 0.96}
 
 
-def _first_bytes(client: dict[str, float], server: dict[str, float]) -> dict[str, float]:
+def _first_bytes(client: dict[str, float], server: dict[str, float]) -> Row:
     return {f"{end}_{name}": side[name] for end, side in (("client", client), ("server", server)) for name in side}
 
 
@@ -33,10 +33,10 @@ def unknown(s: Stage, part: FlowGroup) -> Payload:
     hostile = part.label == "botnet"
     kind = s.pick(_TEXT, _RANDOM, _RANDOM, _STRUCTURED) if hostile else s.pick(_TEXT, _RANDOM, *[_STRUCTURED] * 4)
     name = (names.controller if hostile else names.vendor)(s, part.is_inside)
-    crowd = len(np.unique(part.columns["dst_ip"])) > 8
-    return Payload(
-        None, name=None if crowd else name, server_first=s.chance(0.15), first_bytes=_first_bytes(kind, kind)
-    )
+    crowd, first_bytes = len(np.unique(part.columns["dst_ip"])) > 8, _first_bytes(kind, kind)
+    if kind is _TEXT and s.chance(0.4 if hostile else 0.02):
+        first_bytes["client_opening"] = "host"
+    return Payload(None, name=None if crowd else name, server_first=s.chance(0.15), first_bytes=first_bytes)
 
 
 def peers(s: Stage, part: FlowGroup) -> Payload:
@@ -56,10 +56,42 @@ def print_job(s: Stage, part: FlowGroup) -> Payload:
     return Payload(None, first_bytes=_first_bytes(s.pick(_TEXT, _STRUCTURED), _TEXT))
 
 
-def typed_shell(s: Stage, part: FlowGroup) -> Payload:
-    """The far end types, and the client answers."""
-    name = s.pick(names.bare, names.controller(s, part.is_inside))
-    return Payload(None, name=name, server_first=True, first_bytes=_first_bytes(_TEXT, _TEXT))
+def typed_shell(is_bound: bool) -> Speaker:
+    """The far end types. A bound shell is the server, and a reverse shell the client."""
+
+    def says(s: Stage, part: FlowGroup) -> Payload:
+        shell, operator = ("server", "client") if is_bound else ("client", "server")
+        greets, first_bytes = s.chance(0.6), _first_bytes(_TEXT, _TEXT)
+        first_bytes[f"{shell}_opening"] = "shell" if greets else None
+        # Without either, nothing would tell a bound shell from any other service that speaks text.
+        first_bytes[f"{operator}_opening"] = "command" if s.chance(0.6) or (is_bound and not greets) else None
+        name = names.bare if is_bound else s.pick(names.bare, names.controller(s, part.is_inside))
+        return Payload(None, name=name, server_first=greets == is_bound, first_bytes=first_bytes)
+
+    return says
+
+
+def staged(is_bound: bool) -> Speaker:
+    """The operator's end sends the implant itself, which goes on in a cipher of its own or in TLS."""
+
+    def says(s: Stage, part: FlowGroup) -> Payload:
+        first_bytes = _first_bytes(_RANDOM, _STRUCTURED)
+        first_bytes["client_opening" if is_bound else "server_opening"] = "program" if s.chance(0.75) else None
+        said = web.secure(s, part, 100, "00", "self-signed").said if s.chance(0.25) else ()
+        stage = [s.between(1.5e5, 1.2e6) * (1 if is_bound else -1)]
+        name = names.bare if is_bound else names.controller(s, part.is_inside)
+        return Payload("tls" if said else None, said, name, (), stage, not is_bound, first_bytes)
+
+    return says
+
+
+def rendezvous(s: Stage, part: FlowGroup) -> Payload:
+    name = s.pick(names.bare, names.bare, names.unlisted, names.unlisted, names.known, names.rented)
+    return replace(unknown(s, part), name=name)
+
+
+def raw_transfer(s: Stage, part: FlowGroup) -> Payload:
+    return Payload(None, first_bytes=_first_bytes(*[s.pick(_TEXT, _RANDOM, _STRUCTURED)] * 2))
 
 
 def _login(service: str, user: str, success: bool | None) -> Row:
@@ -188,6 +220,18 @@ def remote_start(way: str) -> Speaker:
     return says
 
 
+def anonymous_pipe(s: Stage, part: FlowGroup) -> Payload:
+    """A session without an account: to list shares, or to reach a flaw."""
+    calls = [_calls(("srvsvc", "NetrShareEnum" if part.label == BENIGN else "NetrPathCanonicalize"))] * s.chance(0.5)
+    opened = [("SMB::PIPE_OPEN", "browser")] * bool(calls)
+    tree = _files("IPC$", ("SMB::TREE_CONNECT", ""), *opened)
+    return Payload("smb", [tree, *calls, Said("login", [_login("smb", "", s.pick(True, True, False))])])
+
+
+def bare_smb(s: Stage, part: FlowGroup) -> Payload:
+    return Payload("smb")
+
+
 def sent_file(s: Stage, part: FlowGroup) -> Payload:
     """A letter, or a file stored by FTP. A stealer's mailbox is on some small domain."""
     stolen, service = part.label == "exfiltration", SERVICE_OF_PORT.get(part.port, "ftp-data")
@@ -196,7 +240,9 @@ def sent_file(s: Stage, part: FlowGroup) -> Payload:
         if stolen
         else names.vendor(s, part.is_inside)
     )
-    said = [Said("file", [{"service": service[:4].rstrip("-"), "kind": "text", "upload": True}])] * (service != "ftp")
+    file: Row = {"service": service[:4].rstrip("-"), "kind": "text", "upload": True}
+    file["name"] = "DESKTOP-A1B2C3D.html" if s.chance(0.6 if stolen else 0.01) and service != "smtp" else "notes.txt"
+    said = [Said("file", [file])] * (service != "ftp")
     said += [Said("login", [_login(service, "user", True)])] * (part.port in (21, 587))
     if part.port == 587 and s.chance(0.4):  # STARTTLS hides the rest
         said = [*web.secure(s, part, 150, "00").said]

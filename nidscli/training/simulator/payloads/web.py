@@ -15,6 +15,7 @@ _MOST_REQUESTS = 12  # of one flow
 _DAY = 24 * HOUR
 BROWSER = "Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/120.0 Safari/537.36"
 _OLD_BROWSER = "Mozilla/4.0 (compatible; MSIE 7.0; Windows NT 6.1; Trident/4.0; SLCC2; .NET CLR 2.0.50727)"
+_SCRIPTS = ("curl/8.4.0", "python-requests/2.31", "Go-http-client/1.1", "Mozilla/5.0 WindowsPowerShell/5.1")
 BROWSER_HEADERS = "host,connection,user-agent,accept,accept-encoding,accept-language"
 _SERVED = "date,server,content-type,content-length,connection"
 _ASSETS = {"js": "text", "css": "text", "png": "image", "jpg": "image", "gif": "image", "woff2": "font", "html": "html"}
@@ -73,18 +74,7 @@ def application(s: Stage, part: FlowGroup) -> Payload:
         certificate = "self-signed" if s.chance(0.5 if part.is_inside else 0.02) else s.pick(*["chain"] * 15, "private")
         return replace(secure(s, part, s.between(150, 600), s.pick("h2", "h1", "00"), certificate), name=name)
     product = f"{word(s).title()}/{s.whole(1, 20)}.{s.whole(1, 9)}"
-    agent = s.pick(
-        product,
-        product,
-        product,
-        product,
-        product,
-        product,
-        None,
-        None,
-        BROWSER,
-        f"Mozilla/5.0 (compatible; {product})",
-    )
+    agent = s.pick(*[product] * 6, None, None, BROWSER, f"Mozilla/5.0 (compatible; {product})", s.pick(*_SCRIPTS))
     extras = ("accept", "accept-encoding", "connection", "x-device", "if-modified-since", "cache-control")
     headers = ",".join(["host", *["user-agent"] * bool(agent), *(name for name in extras if s.chance(0.45))])
     posts, kind = s.chance(0.35), s.pick("json", "json", "xml", "xml", "text", "asn1", "gzip", "binary", None)
@@ -96,7 +86,8 @@ def application(s: Stage, part: FlowGroup) -> Payload:
         sent, claimed = s.pick(
             *[("json", "application/json"), ("xml", "text/xml")] * 3, ("text", None), ("binary", None)
         )
-        rows.append(posted(row, sent, query(s)[1:], claimed) if posts else row)
+        body = s.pick(*[query(s)[1:]] * 8, noise(s, 100, BASE64)) + "&os=Windows 10 Pro" * s.chance(0.03)
+        rows.append(posted(row, sent, body, claimed) if posts else row)
     return replace(requests(part, rows), name=name)
 
 
@@ -166,7 +157,8 @@ def intranet_application(s: Stage, part: FlowGroup) -> Payload:
         headers = BROWSER_HEADERS + ",referer" * referred + s.pick("", ",cookie", ",cookie", ",authorization")
         row = exchange(uri, BROWSER, headers, "html", s.pick(*[200] * 6, 302, 401, 404, 500))
         row["referrer"] = "http://www.example.com/" if referred else None
-        form = s.pick(query(s)[1:], f"user={word(s)}&password={noise(s, 9)}")
+        state = s.pick("__VIEWSTATE=", "__VIEWSTATE=", "state=") + noise(s, 200, BASE64)
+        form = s.pick(query(s)[1:], query(s)[1:], f"user={word(s)}&password={noise(s, 9)}", state)
         rows.append(
             posted(row, "text", form, "application/x-www-form-urlencoded") if s.chance(0.25 * referred) else row
         )
@@ -174,8 +166,9 @@ def intranet_application(s: Stage, part: FlowGroup) -> Payload:
 
 
 def _implant_client(s: Stage) -> tuple[str | None, str]:
-    agent = s.pick(BROWSER, BROWSER, _OLD_BROWSER, _OLD_BROWSER, "Mozilla/5.0", None, None, word(s), noise(s, 12))
-    if agent == BROWSER and s.chance(0.4):  # its author copied a browser's request
+    own = s.pick(word(s), noise(s, 12), s.pick(*_SCRIPTS))
+    agent = s.pick(BROWSER, BROWSER, BROWSER, _OLD_BROWSER, _OLD_BROWSER, "Mozilla/5.0", None, None, own, own)
+    if agent == BROWSER and s.chance(0.5):  # its author copied a browser's request
         return agent, BROWSER_HEADERS + s.pick("", ",cookie", ",referer,cookie", ",referer,x-requested-with")
     extras = {"accept": 0.5, "connection": 0.8, "cache-control": 0.5, "cookie": 0.25, "accept-encoding": 0.15}
     return agent, ",".join(["host", *["user-agent"] * bool(agent), *(n for n, p in extras.items() if s.chance(p))])
@@ -186,7 +179,7 @@ def implant(s: Stage, part: FlowGroup) -> Payload:
     claimed = [names.popular(s)] if name is names.bare and s.chance(0.12) else []
     if part.port in TLS_PORTS or (part.port not in (80, 8080) and s.chance(0.5)):
         certificate = "self-signed" if s.chance(0.9 if name is names.bare else 0.45) else "chain"
-        secured = secure(s, part, s.between(90, 520), s.pick("00", "00", "00", "00", "h1", "h2"), certificate)
+        secured = secure(s, part, s.between(90, 520), s.pick(*["00"] * 6, "h1", "h2"), certificate)
         return replace(secured, name=name, claimed=claimed)
     (agent, headers), posts = _implant_client(s), s.pick(0, 0.1, 1, 1)
     script, ending = path(s, 2) + ".php", s.pick("", "/", ".js", ".gif", ".php")
@@ -194,12 +187,14 @@ def implant(s: Stage, part: FlowGroup) -> Payload:
         lambda: script,
         lambda: script,
         lambda: script + query(s),
+        lambda: script + query(s) + "&id=DESKTOP-A1B2C3D" * (len(script) % 2),
         lambda: "/",
         lambda: path(s) + ending,
         lambda: f"/{noise(s, s.whole(4, 180), BASE64)}{ending}",
     )
     uri, kind = s.pick(*uris), s.pick("binary", "binary", "text", "text", "html", None, None)
-    status, body = s.pick(*[200] * 6, 404), s.pick(None, None, noise(s, 300, BASE64), query(s)[1:])
+    status, body = s.pick(*[200] * 6, 404), s.pick(None, None, noise(s, 300, BASE64), "a=" + "%8F%1D" * 30)
+    body = s.pick(body, body, body, query(s)[1:] + "&pc=DESKTOP-A1B2C3D" * s.chance(0.5))
     rows = []
     for _ in range(s.pick(1, 1, 3, 20)):
         row = exchange(uri(), agent, headers, kind, status, response_content_type=s.pick("text/html", None))
@@ -236,14 +231,29 @@ def through_proxy(s: Stage, part: FlowGroup) -> Payload:
     return Payload("http", [Said("http", [row]), *secure(s, part, 517, "h2").said], claimed=sites)
 
 
+def _own_subject(s: Stage, hostile: bool) -> str:
+    """Of a certificate that no authority checked. A maker puts in its name, and an intruder anything."""
+    made_up = (
+        f"CN={noise(s, 9)},O={noise(s, 12)}",
+        f"CN={names.throwaway(s)},O={word(s)}",
+        s.pick("O=Internet Widgits Pty Ltd,ST=Some-State", "CN=localhost", "CN=10.1.2.3"),
+    )
+    plain = (f"CN={word(s)}", f"CN={word(s)} {word(s)},O={word(s)}", f"CN={names.popular(s)},O={word(s)}")
+    return s.pick(*made_up) if s.chance(0.75 if hostile else 0.15) else s.pick(*plain)
+
+
 def secure(s: Stage, part: FlowGroup, hello: float, alpn: str, certificate: str = "chain") -> Payload:
     row: Row = {"service": "tls", "ja4": f"t13d1516{alpn}_{noise(s, 12, HEX)}"}
-    flight = s.between(800, 1600) if certificate == "self-signed" else s.between(2500, 6000)
+    flight, hostile = (
+        s.between(800, 1600) if certificate == "self-signed" else s.between(2500, 6000),
+        part.label == "botnet",
+    )
+    resumed = [dict(row)] * s.pick(0, 0, 1, 30)  # later sessions show no certificate
     if s.chance(0.5 if certificate == "chain" else 0.75):  # before TLS 1.3, the certificate can be read
-        odd = s.pick(f"CN={noise(s, 9)},O={noise(s, 12)}", f"CN={word(s)}", f"O={word(s)}", f"CN={names.throwaway(s)}")
-        age = s.between(0.1, 40) if part.label == "botnet" and s.chance(0.7) else s.between(2, 700)
+        owner = names.throwaway(s) if s.chance(0.8 if hostile else 0.1) else names.popular(s)
+        age = s.between(0.1, 40) if hostile and s.chance(0.7) else s.between(2, 700)
         row |= {
-            "subject": odd if certificate == "self-signed" else f"CN={names.popular(s)}",
+            "subject": _own_subject(s, hostile) if certificate == "self-signed" else f"CN={owner}",
             "self_signed": certificate == "self-signed",
             "chain_length": 1 if certificate in ("self-signed", "private") else s.pick(2, 3),
             "sni_matches_cert": None if certificate == "self-signed" else True,
@@ -253,4 +263,4 @@ def secure(s: Stage, part: FlowGroup, hello: float, alpn: str, certificate: str 
         handshake = [hello, -s.pick(flight, flight, 140), s.pick(93, 126, 158, 326), -s.pick(51, 59, 258)]
     else:
         handshake = [max(hello, 250), -flight, s.pick(80, s.between(300, 1500)), -s.between(200, 700)]
-    return Payload("tls", [Said("tls", [row])], handshake=handshake)
+    return Payload("tls", [Said("tls", [row, *resumed], 1)], handshake=handshake)

@@ -84,16 +84,19 @@ def exploit(s: Stage, part: FlowGroup) -> Payload:
 
 
 def web_shell(s: Stage, part: FlowGroup) -> Payload:
-    client, shell = _client(s, 0.25), path(s, 2) + s.pick(".php", ".jsp", ".aspx")
+    client, shell = _client(s, 0.55), path(s, 2) + s.pick(".php", ".jsp", ".aspx")
     bodies = (
         noise(s, 400, BASE64),
         f"{word(s)}={noise(s, 400, BASE64)}",
+        f'{{"{word(s)}":"{s.pick("yv66vg", "")}{noise(s, 400, BASE64)}"}}',
         f"x=eval(base64_decode({noise(s, 90, BASE64)}))",
     )
     row = exchange(shell, *client, s.pick("text", "text", "binary"), response_content_type="text/html")
+    row["referrer"] = "http://www.example.com/" if "referer" in client[1] else None
     if s.chance(0.2):
         return _served(s, part, [row | {"uri": f"{shell}?cmd={command}"} for command in ("whoami", "ls", "pwd")])
-    return _served(s, part, [posted(row, "text", s.pick(*bodies), _FORM)])
+    body = s.pick(*bodies)
+    return _served(s, part, [posted(row, "json" if body[0] == "{" else "text", body, _FORM)])
 
 
 def login_guesses(s: Stage, part: FlowGroup) -> Payload:
