@@ -11,6 +11,8 @@ from dataclasses import replace
 import numpy as np
 import onnx
 import torch
+from onnxscript import ir
+from onnxscript.optimizer import remove_unused_nodes
 from torch import Tensor, nn
 
 from nidscli.errors import ModelError
@@ -21,6 +23,7 @@ from nidscli.scoring.card import Parity, Port
 from nidscli.scoring.model import NETWORK, SavedModel
 from nidscli.scoring.runtime import Session
 from nidscli.scoring.scores import OUTPUTS
+from nidscli.training.folding import folded
 
 TOLERANCE = 1e-4
 _OPSET = 18
@@ -54,9 +57,10 @@ def to_onnx(network: Network, typical: FlowArrays) -> bytes:
         for name, array in example.items()
     }
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    logging.getLogger("torch.export").setLevel(logging.CRITICAL)
     with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):  # it remarks on its own insides
         program = torch.onnx.export(
-            _Exported(network).cpu().eval(),
+            _Exported(folded(network)).cpu().eval(),
             (),
             kwargs={"inputs": {name: torch.as_tensor(array) for name, array in example.items()}},
             dynamic_shapes={"inputs": axes},
@@ -67,16 +71,47 @@ def to_onnx(network: Network, typical: FlowArrays) -> bytes:
             verbose=False,
         )
     assert program is not None
+    _scatter_rows(program.model.graph)
+    remove_unused_nodes(program.model)
     proto = program.model_proto
-    graph = proto.graph
-    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
-        part.ClearField("metadata_props")  # stack traces, with the paths of the machine that trained
+    _forget_origins(proto.graph)
     return proto.SerializeToString()
 
 
+def _forget_origins(graph: onnx.GraphProto) -> None:
+    """Stack traces, with the paths of the machine that trained."""
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+        part.ClearField("metadata_props")
+    for attribute in (attribute for node in graph.node for attribute in node.attribute if attribute.HasField("g")):
+        _forget_origins(attribute.g)
+
+
+def _scatter_rows(graph: ir.Graph) -> None:
+    """Add whole rows where each element of a row has the same index. That is ten times as fast."""
+    for node in graph:
+        if node.op_type == "ScatterElements" and node.attributes.get_string("reduction") == "add":
+            expansion = (indices := node.inputs[1]) and indices.producer()
+            rows = expansion.inputs[0] if expansion and expansion.op_type == "Expand" else None
+            if rows and rows.shape and rows.shape[1:] == (1,) and node.attributes.get_int("axis", 0) == 0:
+                node.op_type = "ScatterND"
+                node.attributes.pop("axis", None)
+                node.replace_input_with(1, rows)
+
+
+def _scatter_elements(graph: onnx.GraphProto) -> None:
+    """Undo `_scatter_rows`, whose sums ONNX Runtime gets wrong if it has several threads for one run."""
+    for place, node in reversed(list(enumerate(graph.node))):
+        if node.op_type == "ScatterND" and any(attribute.s == b"add" for attribute in node.attribute):
+            (_, rows, updates), shape, indices = node.input, f"{node.name}_shape", f"{node.name}_indices"
+            node.op_type, node.input[1] = "ScatterElements", indices
+            graph.node.insert(place, onnx.helper.make_node("Expand", [rows, shape], [indices]))
+            graph.node.insert(place, onnx.helper.make_node("Shape", [updates], [shape]))
+
+
 def standalone_onnx(model: SavedModel) -> bytes:
-    """The file that scans run, with what it takes to use it alone as JSON in its metadata."""
+    """The network that scans run, with what it takes to use it alone as JSON in its metadata."""
     description, proto = model.description, onnx.load_from_string(model.read(NETWORK))
+    _scatter_elements(proto.graph)
     own = description.inputs.own
     metadata = {
         "classes": description.classes,

@@ -6,8 +6,10 @@ import torch
 from nidscli.errors import ModelError
 from nidscli.graphs.windows import window_inputs
 from nidscli.scoring.model import NETWORK, load_model
+from nidscli.scoring.runtime import Session
 from nidscli.scoring.scorer import Scorer, typical_flows
-from nidscli.training.export import check_parity, made_up_windows
+from nidscli.training.export import check_parity, made_up_windows, standalone_onnx, to_onnx
+from nidscli.training.folding import folded
 from nidscli.training.saving import load_network
 from nidscli.training.site.parent import adapted_network
 from nidscli.training.site.preset import site_recipe
@@ -25,10 +27,31 @@ def test_the_parity_check_notices_a_slightly_different_network(trained):
         check_parity(network, model.read(NETWORK), windows)
 
 
-def test_the_file_holds_no_racing_operator_and_no_path(trained):
-    content = load_model(trained.folder).read(NETWORK)
+def test_the_standalone_file_holds_no_racing_operator_and_no_path(trained):
+    model = load_model(trained.folder)
+    content, network = standalone_onnx(model), load_network(model)
     assert "ScatterND" not in {node.op_type for node in onnx.load_from_string(content).graph.node}
     assert b".py" not in content
+    assert check_parity(network, content, made_up_windows(network, typical_flows(model.description, 1)))
+
+
+def test_the_folded_network_scores_flows_alike_with_and_without_protocols_beside_them():
+    model = load_model("default")
+    network, typical = load_network(model), typical_flows(model.description, 1)
+    assert folded(network) is not network
+    content, (*_, (_, arrays)) = to_onnx(network, typical), made_up_windows(network, typical)
+    assert b".py" not in content
+    arrays["context"][:, folded(network).encoder.first_protocol :] = 0
+    # One more flow, between hosts of its own, takes the whole window through the other branch.
+    hosts = len(arrays["degree"])
+    mixed = {
+        name: np.pad(array, [(0, 2 if name == "degree" else 1), (0, 0)], constant_values=1)
+        for name, array in arrays.items()
+    }
+    mixed["edge_index"] = np.append(arrays["edge_index"], [[hosts], [hosts + 1]], axis=1)
+    assert check_parity(network, content, [("headers", arrays), ("mixed", mixed)])
+    alone, beside = (Session(content).run(window)["attack_logit"] for window in (arrays, mixed))
+    np.testing.assert_array_equal(alone, beside[:-1])
 
 
 def test_a_host_without_flows_changes_nothing(trained):

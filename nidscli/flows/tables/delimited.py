@@ -33,6 +33,7 @@ _LONGEST_NAME = 200
 _DIRECTIVE = re.compile(  # Zeek's, and those of Windows
     r'"?#(separator|set_separator|empty_field|unset_field|path|open|close|fields|types|Version|Software|Time Format)\b'
 )
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A)")  # but not a spreadsheet's error
 _NUMBER_CELL = re.compile(r"[,;|\t ]\d+[,;|\t ]")
 _BLANK_ROW = re.compile(rb"(?m)^(?:[ \t,;|\"-]|NaN|nan|NA|N/A|n/a|null|NULL|None)+$|^# .*|^```.*")
 _NOISE = re.compile(r"[\s,;|\"]*$|```|# ")
@@ -98,7 +99,7 @@ def _bare_cells(text: bytes, separator: str) -> bytes:
 def _split_by_fit(text: bytes, separator: str, layout: Layout) -> tuple[bytes, list[str]]:
     """The rows that are in the layout's order, and the others. With no header, only its values can tell a row's."""
     rows = pc.split_pattern(from_texts([_bare_cells(text, separator).decode()]), "\n").flatten()
-    fits = matches(rows, f"^(?:{layout.row})|^$")
+    fits = matches(rows, f"^(?:{layout.row})|^$", ignore_case=True)
     if fits.all():
         return text, []
     lines = text.split(b"\n")
@@ -139,7 +140,7 @@ def _fitted(header: Header, lines: list[str], layout: Layout) -> Header:
     names = header.names
     # What stands above it is a title only if it cannot be a row: that may be a damaged one, or the file was sorted.
     above = lines[: header.title_lines]
-    filled = np.array([0 if line[:1] == "#" else sum(map(bool, split(line, header.separator))) for line in above])
+    filled = np.array([0 if _COMMENT.match(line) else sum(map(bool, split(line, header.separator))) for line in above])
     may_be_rows = filled > 0.7 * len(names)
     if (filled > 2).any():
         may_be_rows |= (filled > 2) & matches(from_texts(above), TWO_ADDRESSES)

@@ -167,8 +167,9 @@ def test_a_traceroute_row_is_harmless_only_where_zeek_wrote_it(tmp_path):
     assert not all(account.complete for account in read_inputs([str(tmp_path)]).inputs)
 
 
-def test_a_bad_first_row_without_a_header_is_no_title(tmp_path):
-    rows = [unsw_row(Flow(src="junk")), unsw_row(Flow())]
+@pytest.mark.parametrize("cell", ["junk", "#VALUE!"])
+def test_a_bad_first_row_without_a_header_is_no_title(tmp_path, cell):
+    rows = [unsw_row(Flow(src=cell)), unsw_row(Flow())]
     assert read_content(tmp_path, delimited(rows, header=False))[1].skipped == {"unreadable row": 1}
 
 
