@@ -27,6 +27,7 @@ from nidscli.findings.traffic import Site, Traffic
 from nidscli.findings.triage import Assessed, assess, identify, worst_first
 from nidscli.flows.accounting import InputAccount, Reading
 from nidscli.flows.addresses import PRIVATE_NETWORKS, in_networks
+from nidscli.flows.case.known import KnownFinding
 from nidscli.flows.content_order import content_order, has_times
 from nidscli.flows.read import Reader
 from nidscli.flows.streams import Source
@@ -65,6 +66,7 @@ class Scored:
     features: Features
     scorer: "Scorer"
     scores: Scores
+    known: Sequence[KnownFinding] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,6 +105,7 @@ def score_inputs(read: Reader, model: SavedModel, device: "Device", progress: Pr
         features=features,
         scorer=scorer.result(),
         scores=scorer.result().score(features, progress),
+        known=reading.known,
     )
 
 
@@ -122,7 +125,7 @@ def judge(scored: Scored, incidents: list[Incident], allow_list: Sequence[Rule],
     for incident in incidents:
         free[incident.rows] = False
     leads = find_leads(store, scored.scores, scored.scorer.description.classes, _decision(scored, settings), free)
-    identified = identify([*incidents, *leads], site)
+    identified = identify([*incidents, *leads], site, scored.known, len(incidents))
 
     findings, hidden = apply_rules(allow_list, identified[: len(incidents)], store, in_period)
     leads = apply_rules(allow_list, identified[len(incidents) :], store, in_period)[0][:MOST_LEADS]

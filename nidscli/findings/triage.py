@@ -12,7 +12,9 @@ import numpy as np
 from nidscli.findings.facts.logins import guessed_logins, own_logins, same_account
 from nidscli.findings.finding import EPOCH, MOST_LISTED, SEVERITIES, UNSURE, Login, Severity, moment
 from nidscli.findings.incident import Incident
+from nidscli.findings.recognition import recognise
 from nidscli.findings.traffic import Site, Traffic
+from nidscli.flows.case.known import KnownFinding
 from nidscli.flows.table import FIRST_SEEN, MISSING
 
 _MOST_FOLLOWED = 3
@@ -28,10 +30,19 @@ class Assessed:
     logins: list[Login]  # that succeeded
 
 
-def identify(incidents: Sequence[Incident], site: Site) -> list[Incident]:
-    """Each with an id, made from its class and from the hosts and second of its first flow."""
+def identify(
+    incidents: Sequence[Incident], site: Site, known: Sequence[KnownFinding] = (), findings: int | None = None
+) -> list[Incident]:
+    """Each with an id, made from its class and from the hosts and second of its first flow.
+
+    One of the first `findings` that is `known` to a case has the id that it had.
+    """
+    inherited, reserved = recognise(incidents[:findings], site.store, known), {one.id for one in known}
     ids: dict[str, Incident] = {}
-    for incident in incidents:
+    for number, incident in enumerate(incidents):
+        if name := inherited.get(number):
+            ids[name] = replace(incident, id=name)
+            continue
         if len(incident.rows):
             ends, start = np.array([incident.sources[0], incident.targets[0]]), incident.rows[:1]
             hosts, began = site.store.addresses(ends[ends != MISSING]), int(site.store.column(FIRST_SEEN, start)[0])
@@ -40,7 +51,7 @@ def identify(incidents: Sequence[Incident], site: Site) -> list[Incident]:
         seed = repr((incident.attack_class, hosts, began // 1000))
         # An id names an evidence file, and a trained model's classes may be any text.
         stem = re.sub("[^a-z0-9]+", "-", incident.attack_class.lower()).strip("-")[:24] or "attack"
-        while (name := f"{stem}-{hashlib.sha256(seed.encode()).hexdigest()[:8]}") in ids:
+        while (name := f"{stem}-{hashlib.sha256(seed.encode()).hexdigest()[:8]}") in ids or name in reserved:
             seed += f" {len(ids)}"
         ids[name] = replace(incident, id=name)
     return list(ids.values())

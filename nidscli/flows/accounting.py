@@ -12,6 +12,7 @@ from datetime import tzinfo
 from pathlib import Path
 from typing import Any, Literal
 
+from nidscli.flows.case.known import KnownFinding
 from nidscli.flows.streams import Source
 from nidscli.flows.table import FlowTable
 from nidscli.flows.workers import Workers
@@ -67,6 +68,7 @@ class InputAccount:
     duplicates: int = 0  # units that were dropped because their traffic is counted elsewhere
     repaired: Counter[str] = field(default_factory=Counter)
     unparsed: Counter[str] = field(default_factory=Counter)  # messages not understood, by protocol; no flow is lost
+    in_pieces: bool = False  # it has packets or one-way records, so its flows may go on in another input
     zone_unknown: bool = False  # its times have no zone and none was given, so they are held as if they were UTC
     problems: list[str] = field(default_factory=list)  # a sentence for each way in which traffic went unread
     notes: list[str] = field(default_factory=list)  # worth knowing, but nothing was lost
@@ -137,3 +139,4 @@ class Reading:
     inputs: list[InputAccount]
     events: Events = field(default_factory=dict)  # each in time order, with `flow`: its row of `table`, or -1
     captures: list[Source] = field(default_factory=list)  # the inputs that were read as packets, for a second pass
+    known: list[KnownFinding] = field(default_factory=list)  # of a case: the findings that keep their ids

@@ -6,6 +6,7 @@ from dataclasses import replace
 from nidscli.errors import InputError, NidsError
 from nidscli.flows import readers
 from nidscli.flows.accounting import InputAccount, Reading, ReadOptions
+from nidscli.flows.archives.entry import Contents
 from nidscli.flows.assembly import assemble
 from nidscli.flows.inputs import find_copies, find_inputs, hash_files, in_order_of_names
 from nidscli.flows.other_files import foreign_format
@@ -42,7 +43,10 @@ def open_inputs(paths: Sequence[str], options: ReadOptions) -> Reader:
         raise NidsError(f"unknown input format {forced!r}; choose from {', '.join(input_formats())}")
     if not paths:
         raise NidsError("no input was given")
-    found = find_inputs(paths, options)
+    return open_found(find_inputs(paths, options), options)
+
+
+def open_found(found: Contents, options: ReadOptions) -> Reader:
     accounts = [account for account, _ in found]
     inputs = [(account, source) for account, source in found if source]
     if options.hash_inputs:

@@ -57,6 +57,8 @@ def assemble_flows(parts: Sequence[InputRecords]) -> FlowTable:
     filled = [(account, records) for account, records in parts if len(records.table)]
     if not filled:
         return concatenate([records.table for _, records in parts])
+    for account, records in filled:
+        account.in_pieces |= records.one_way
     inputs = _Inputs(filled)
     whole = inputs.rows([part for part in filled if not part[1].one_way])
     if pieces := inputs.rows([part for part in filled if part[1].one_way]):

@@ -51,7 +51,7 @@ def read_captures(
         origins = metered.origins
     table = metered.table
     for account in accounts:
-        account.meter = "compiled"
+        account.meter, account.in_pieces = "compiled", True
     largest = max(accounts, key=lambda account: account.packets)
     largest.unparsed += metered.unparsed
     if options.events:  # without them, no protocol is known

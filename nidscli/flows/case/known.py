@@ -1,0 +1,13 @@
+"""What a case remembers of a finding that it has reported."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class KnownFinding:
+    id: str
+    attack_class: str
+    severity: str  # the highest that was reported
+    last_ms: int
+    hosts: list[tuple[str, str]]  # a few sources, each with a target
+    flows: list[tuple[str, int, str, int, int]]  # the five-tuples of its first and last few
