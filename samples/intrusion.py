@@ -5,21 +5,47 @@ from ipaddress import ip_network
 
 from scapy.layers.inet import TCP
 
+from samples.ssh import Ssh
+from samples.tls import Tls, certificate
+from samples.web import BROWSER, filler, get
 from samples.wire import Connection
 
 SPOOFED = ip_network("198.18.0.0/15")  # kept for benchmarks; the documentation ranges are too small
 OPEN_PORTS = {22, 139, 445}
+KEPT_S = 300  # how long a DNS answer is cached
+# The calls that carry more than "nothing to do": bytes sent and received. A tool comes down, and its results go up.
+ORDERS = {0: (1240, 163), 9: (414, 38_000), 11: (2100, 163), 14: (414, 104_000), 21: (900, 163)}
 
 
-def beacon(wire, at, host, controller, count, every=30):
-    for _ in range(count):
-        connection = Connection(wire, at, host, controller, 443)
-        connection.start_tls("cdn-sync.example.net", certificate_bytes=1290)
-        connection.ask(wire.random.randint(410, 418))
-        connection.answer(163)
+def infection(wire, at, host, site, controller, calls, every=30):
+    """Somebody follows a link to an "invoice" and opens it. From then on the program asks its controller for orders."""
+    at = wire.resolve(at, host, "invoices.example.net", site, delay=0.04)
+    download, name = Connection(wire, at + 0.002, host, site, 80), "Invoice_4471.pdf.exe"
+    program = filler(name, 61_440)
+    get(
+        download,
+        "invoices.example.net",
+        f"/view/{name}",
+        BROWSER,
+        body=program,
+        content_type="application/x-msdownload",
+    )
+    download.wait(5)
+    download.close(by_server=True)
+
+    at, name, session, looked_up = download.at + 9, "cdn-sync.example.net", b"", -KEPT_S
+    its_own = certificate(wire.random, "localhost", "localhost", "260226141207Z", "270226141207Z")
+    for call in range(calls):
+        if at - looked_up >= KEPT_S:
+            at = looked_up = wire.resolve(at, host, name, controller, delay=0.05) + 0.002
+        connection = Tls(wire, at, host, controller, 443)
+        session = connection.start_as_windows(name, its_own, session)
+        sent, received = ORDERS.get(call, (wire.random.randint(410, 418), 163))
+        connection.request(sent)
+        connection.reply(received)
         connection.close(by_server=True)
-        at += every * wire.random.uniform(0.95, 1.05)
-    return {"class": "botnet", "attacker": host, "victim": controller}
+        at = connection.at + every * wire.random.uniform(0.95, 1.05)
+    return {"class": "botnet", "attacker": host, "victim": f"{site};{controller}"}
 
 
 def port_scan(wire, at, scanner, target, count):
@@ -44,18 +70,20 @@ def port_scan(wire, at, scanner, target, count):
 
 
 def ssh_guessing(wire, at, guesser, target, connections, workers=4):
-    """Each worker connects, is refused a few passwords after the server's usual delay, and connects again."""
-    for worker in range(workers):
-        start = at + worker * 0.02
-        for _ in range(connections // workers):
-            connection = Connection(wire, start, guesser, target, 22)
-            connection.start_ssh("libssh_0.10.6")
-            for _ in range(3):
-                connection.ask(wire.random.choice((84, 84, 100)))
-                connection.wait(wire.random.uniform(1.8, 2.6))
-                connection.answer(52)
-            connection.close(by_server=True)
-            start = connection.at + wire.random.uniform(0.05, 0.3)
+    """Each worker is refused three passwords and connects again. The last guess is right, and a program is uploaded."""
+    starts = [at + worker * 0.02 for worker in range(workers)]
+    for number in range(connections):
+        connection, is_last = Ssh(wire, starts[number % workers], guesser, target, 22), number == connections - 1
+        connection.start("libssh_0.10.6", "backup")
+        for guess in range(3):
+            connection.try_password(wire.random.randint(6, 14), right=is_last and guess == 2)
+        if is_last:
+            for command, sent, received in ((30, 0, 120), (50, 96_000, 2), (45, 0, 20)):
+                connection.wait(wire.random.uniform(20, 40))
+                connection.open_channel(command)
+                connection.data(sent, received)
+        connection.close()
+        starts[number % workers] = connection.at + wire.random.uniform(0.05, 0.3)
     return {"class": "bruteforce", "attacker": guesser, "victim": target, "ports": 22}
 
 

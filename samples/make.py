@@ -4,7 +4,8 @@ import csv
 from pathlib import Path
 
 from samples import intrusion
-from samples.office import DESKS, FILE_SERVER, WEB_SERVER, working_day
+from samples.machines import FILE_SERVER, LAN, WEB_SERVER
+from samples.office import working_day
 from samples.wire import Wire
 
 
@@ -17,10 +18,10 @@ def write_ordinary(path):
 
 def write_attacks(path):
     """An infected desk calls home and breaks into the file server, which leaks data. Then the web server is flooded."""
-    wire, infected = Wire(seed=2), DESKS[2]
+    wire, infected = Wire(seed=2), LAN + "23"
     working_day(wire)
     attacks = [
-        intrusion.beacon(wire, 95, infected, "203.0.113.66", count=56),
+        intrusion.infection(wire, 95, infected, "203.0.113.41", "203.0.113.66", calls=55),
         intrusion.port_scan(wire, 410, infected, FILE_SERVER, count=1000),
         intrusion.ssh_guessing(wire, 560, infected, FILE_SERVER, connections=48),
         intrusion.dns_tunnel(wire, 930, FILE_SERVER, "203.0.113.53", queries=240),

@@ -1,19 +1,18 @@
 """Conversations as an office's switch would see them. They are only ever written to a file."""
 
-import struct
 from ipaddress import ip_address
 from random import Random
 
 from scapy.layers.dns import DNS, DNSQR, DNSRR
 from scapy.layers.inet import ICMP, IP, TCP, UDP
-from scapy.layers.l2 import Ether
+from scapy.layers.l2 import ARP, Ether
 from scapy.utils import RawPcapWriter
 
-LAN = "192.168.10."
-GATEWAY = LAN + "1"
+from samples.machines import CONTROLLER, LAN, is_group, is_inside, is_windows, mac, next_hop
+
 START = 1_772_442_000  # 2026-03-02 09:00 UTC
-MSS = 1448
-HEADERS = 66  # Ethernet, IP, and TCP with timestamps
+MSS = 1460
+ARP_KEPT_S = 120
 
 
 class Wire:
@@ -21,55 +20,77 @@ class Wire:
         self.random = Random(seed)
         self.frames = []
         self.last_port = {}
+        self.deliveries = []  # when, and between which two neighbours
 
-    def send(self, at, source, target, transport, keep=None):
-        """One packet, `at` seconds into the capture, of which the first `keep` bytes are stored."""
-        hops = 0 if source.startswith(LAN) else 8 + int(ip_address(source)) % 11
-        header = IP(src=source, dst=target, id=self.random.getrandbits(16), flags="DF", ttl=64 - hops)
-        frame = bytes(Ether(src=_mac(source), dst=_mac(target)) / header / transport)
-        self.frames.append((round(at * 1e6), frame[:keep], len(frame)))
+    def send(self, at, source, target, transport, unstored=0, sender=None):
+        """One packet, `at` seconds into the capture. Its last `unstored` bytes are cut off, as by a snap length."""
+        hops = 0 if is_inside(source) else 8 + int(ip_address(source)) % 11
+        ttl = (128 if is_windows(sender or source) else 64) - hops
+        header = IP(src=source, dst=target, id=self.random.getrandbits(16), flags="DF", ttl=ttl)
+        frame = bytes(Ether(src=mac(sender or source), dst=mac(target)) / header / transport)
+        self.frames.append((round(at * 1e6), frame[: len(frame) - unstored], len(frame)))
+        if not is_group(target):
+            self.deliveries.append((at, next_hop(source), next_hop(target)))
+
+    def ask_who_has(self, at, asker, wanted, claimed=None):
+        """An ARP request, and the reply unless a machine is checking or announcing its own address."""
+        request = ARP(op=1, hwsrc=mac(asker), psrc=claimed or asker, hwdst="00:00:00:00:00:00", pdst=wanted)
+        reply = ARP(op=2, hwsrc=mac(wanted), psrc=wanted, hwdst=mac(asker), pdst=asker)
+        frames = [Ether(src=mac(asker), dst=mac(LAN + "255")) / request, Ether(src=mac(wanted), dst=mac(asker)) / reply]
+        for number, frame in enumerate(frames[: 1 + (asker != wanted)]):
+            self.frames.append((round(at * 1e6) + 250 * number, bytes(frame), len(frame)))
 
     def client_port(self, host):
-        offset = self.last_port.get(host) or self.random.randrange(28_000)
+        offset = self.last_port.get(host) or self.random.randrange(8000)
         self.last_port[host] = offset + self.random.randint(1, 6)
-        return 32_768 + self.last_port[host] % 28_000
+        return (49_152 if is_windows(host) else 32_768) + self.last_port[host] % 16_000
 
     def round_trip(self, one, other):
-        outside = [host for host in (one, other) if not host.startswith(LAN)]
+        outside = [host for host in (one, other) if not is_inside(host)]
         usual = 0.009 + int(ip_address(outside[0])) % 17 * 0.004 if outside else 0.0005
         return usual * self.random.uniform(0.9, 1.3)
 
-    def exchange(self, at, client, server, port, request, reply, delay=0.0):
+    def exchange(self, at, client, server, port, request, reply, delay=0.0, client_port=None):
         """A UDP request and its reply; gives the time of the reply."""
-        client_port = self.client_port(client)
+        client_port = client_port or self.client_port(client)
         self.send(at, client, server, UDP(sport=client_port, dport=port) / request)
         at += self.round_trip(client, server) + delay
         self.send(at, server, client, UDP(sport=port, dport=client_port) / reply)
         return at
 
-    def resolve(self, at, client, name, answer, kind="A", server=GATEWAY, delay=0.0):
+    def resolve(self, at, client, name, answer, kind="A", server=CONTROLLER, delay=0.0):
+        """The answer is a record or its data; None says that there is no such name."""
         number, question = self.random.getrandbits(16), DNSQR(qname=name, qtype=kind)
-        record = DNSRR(rrname=name, type=kind, ttl=300, rdata=answer)
-        reply = DNS(id=number, qr=1, ra=1, qd=question, an=record).compress()
+        if isinstance(answer, str | list):
+            answer = DNSRR(rrname=name, type=kind, ttl=300, rdata=answer)
+        reply = DNS(id=number, qr=1, ra=1, rcode=0 if answer else 3, qd=question, an=answer or []).compress()
         return self.exchange(at, client, server, 53, DNS(id=number, qd=question), reply, delay)
 
     def ping(self, at, client, server, count):
-        number = self.random.getrandbits(16)
         for sequence in range(1, count + 1):
-            sent, filler = at + sequence - 1, bytes(range(56))
-            self.send(sent, client, server, ICMP(type=8, id=number, seq=sequence) / filler)
+            sent, filler = at + sequence - 1, b"abcdefghijklmnopqrstuvwabcdefghi"
+            self.send(sent, client, server, ICMP(type=8, id=1, seq=sequence) / filler)
             answered = sent + self.round_trip(client, server)
-            self.send(answered, server, client, ICMP(type=0, id=number, seq=sequence) / filler)
+            self.send(answered, server, client, ICMP(type=0, id=1, seq=sequence) / filler)
 
     def save(self, path):
+        self._resolve_neighbours()
         with RawPcapWriter(str(path), linktype=1, endianness="<") as writer:
             writer.write_header(None)
             for at, frame, length in sorted(self.frames):
                 writer.write_packet(frame, sec=START + at // 10**6, usec=at % 10**6, wirelen=length)
 
+    def _resolve_neighbours(self):
+        """ARP goes before the first packet between two neighbours, and again after a silence."""
+        last = {}
+        for at, source, target in sorted(self.deliveries):
+            if at - last.get(pair := frozenset((source, target)), -ARP_KEPT_S) >= ARP_KEPT_S:
+                self.ask_who_has(at - 0.0004, source, target)
+            last[pair] = at
+
 
 class Connection:
-    """One TCP connection, from its handshake on. To keep the file small, opaque payloads are stored cut short."""
+    """One TCP connection, from its handshake on."""
 
     def __init__(self, wire, at, client, server, port):
         self.wire, self.at = wire, at
@@ -81,12 +102,12 @@ class Connection:
         self._segment(1, "SA")
         self._segment(0, "A")
 
-    def ask(self, data):
-        """The client sends these bytes, or this many opaque ones."""
-        self._stream(0, data)
+    def ask(self, data=b"", opaque=0):
+        """The client sends `data`, then so many opaque bytes. To keep the file small, those are not stored."""
+        self._stream(0, bytes(data), opaque)
 
-    def answer(self, data):
-        self._stream(1, data)
+    def answer(self, data=b"", opaque=0):
+        self._stream(1, bytes(data), opaque)
 
     def wait(self, seconds):
         self._segment(1 - self.last_sender, "A")
@@ -97,84 +118,34 @@ class Connection:
         self._segment(int(not by_server), "FA")
         self._segment(int(by_server), "A")
 
-    def start_tls(self, server_name, certificate_bytes=None):
-        self.ask(client_hello(self.wire.random, server_name))
-        self.answer(_server_hello(self.wire.random))
-        self.answer(certificate_bytes or self.wire.random.randint(2400, 4200))
-        self.ask(80)
+    def reset(self):
+        self._segment(0, "RA")
 
-    def start_ssh(self, client_banner):
-        self.ask(f"SSH-2.0-{client_banner}\r\n".encode())
-        self.answer(b"SSH-2.0-OpenSSH_9.2p1 Debian-2\r\n")
-        for asked, answered in ((904, 1112), (48, 492), (68, 52)):  # algorithms, keys, the request to log in
-            self.ask(asked)
-            self.answer(answered)
-
-    def _stream(self, sender, data):
-        opaque = isinstance(data, int)
-        data = bytes(data)
-        for count, start in enumerate(range(0, len(data), MSS), 1):
-            last = start + MSS >= len(data)
-            self._segment(sender, "PA" if last else "A", data[start : start + MSS], HEADERS if opaque else None)
+    def _stream(self, sender, data, opaque):
+        whole = data + bytes(opaque)
+        for count, start in enumerate(range(0, len(whole), MSS), 1):
+            payload, last = whole[start : start + MSS], start + MSS >= len(whole)
+            self._segment(sender, "PA" if last else "A", payload, len(payload) - len(data[start : start + MSS]))
             if count % 3 == 0 and not last:
                 self._segment(1 - sender, "A")
                 self.last_sender = sender  # the sender does not wait for it
 
-    def _segment(self, sender, flags, payload=b"", keep=None):
+    def _segment(self, sender, flags, payload=b"", unstored=0):
         (source, source_port), (target, target_port) = self.ends[sender], self.ends[1 - sender]
         # The capture is taken in the office, so only what comes from outside takes long to arrive.
-        from_afar = sender != self.last_sender and (not source.startswith(LAN) or target.startswith(LAN))
+        from_afar = sender != self.last_sender and (not is_inside(source) or is_inside(target))
         self.at += self.round_trip * from_afar + self.wire.random.uniform(0.00003, 0.0004)
         self.last_sender = sender
-        stamp = ("Timestamp", (int(self.at * 1000) + 1_000_000, 0 if flags == "S" else int(self.at * 1000) + 999_990))
-        opening = [("MSS", 1460), ("SAckOK", b""), stamp, ("NOP", None), ("WScale", 7)]
+        scale = ("WScale", 8 if is_windows(source) else 7)
+        opening = [("MSS", MSS), ("NOP", None), scale, ("NOP", None), ("NOP", None), ("SAckOK", b"")]
         segment = TCP(
             sport=source_port,
             dport=target_port,
             flags=flags,
             seq=self.next[sender],
             ack=0 if flags == "S" else self.next[1 - sender],
-            window=64_240 if "S" in flags else 502,
-            options=opening if "S" in flags else [("NOP", None), ("NOP", None), stamp],
+            window=64_240 if "S" in flags else 1026,
+            options=opening if "S" in flags else [],
         )
-        self.wire.send(self.at, source, target, segment / payload, keep)
+        self.wire.send(self.at, source, target, segment / payload, unstored)
         self.next[sender] += len(payload) + ("S" in flags or "F" in flags)
-
-
-def client_hello(random, server_name):
-    name = server_name.encode()
-    extensions = (
-        _extension(0, _sized(b"\0" + _sized(name)))
-        + _extension(10, _sized(bytes.fromhex("001d00170018")))
-        + _extension(13, _sized(bytes.fromhex("040308040401050308050501")))
-        + _extension(16, _sized(b"\x02h2\x08http/1.1"))
-        + _extension(43, bytes.fromhex("0403040303"))
-        + _extension(51, _sized(b"\0\x1d" + _sized(random.randbytes(32))))
-    )
-    ciphers = _sized(bytes.fromhex("130113021303c02bc02fc02cc030cca9cca8"))
-    return _hello(random, 1, ciphers + b"\x01\0" + _sized(extensions))
-
-
-def _server_hello(random):
-    extensions = _extension(43, b"\x03\x04") + _extension(51, b"\0\x1d" + _sized(random.randbytes(32)))
-    return _hello(random, 2, b"\x13\x01\0" + _sized(extensions))
-
-
-def _hello(random, kind, rest):
-    body = b"\x03\x03" + random.randbytes(32) + b"\x20" + random.randbytes(32) + rest
-    return b"\x16\x03\x03" + _sized(bytes([kind, 0]) + _sized(body))
-
-
-def _extension(kind, body):
-    return struct.pack("!H", kind) + _sized(body)
-
-
-def _sized(body):
-    return struct.pack("!H", len(body)) + body
-
-
-def _mac(host):
-    address = ip_address(host)
-    if address.is_multicast:
-        return "01:00:5e:" + (int(address) & 0x7FFFFF).to_bytes(3, "big").hex(":")
-    return f"02:00:00:00:0a:{ip_address(host if host.startswith(LAN) else GATEWAY).packed[-1]:02x}"

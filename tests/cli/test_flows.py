@@ -11,7 +11,7 @@ QUICK = ("flows", "--meter", "compiled")
 def test_csv_goes_to_standard_output():
     result = nids(*QUICK, ORDINARY)
     header, *rows = result.stdout.splitlines()
-    assert (result.exit_code, result.stderr, len(rows)) == (0, "", 207)
+    assert (result.exit_code, result.stderr, len(rows)) == (0, "", 307)
     assert header.startswith("src_ip,src_port,dst_ip,dst_port,protocol,")
 
 

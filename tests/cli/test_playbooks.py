@@ -46,7 +46,7 @@ def test_a_scheduled_scan(rule_model, tmp_path):
     (tmp_path / "allow.toml").write_text(block("scanning.md", "Allow-lists"))
     assert run("A scheduled scan of rotated captures", tmp_path, rule_model).startswith("Findings: see runs/")
     assert run("A scheduled scan of rotated captures", tmp_path, rule_model) == ""
-    alert, guessing = map(json.loads, (tmp_path / "eve.json").read_text().splitlines())  # the other two are allowed
+    guessing, alert = map(json.loads, (tmp_path / "eve.json").read_text().splitlines())  # the other two are allowed
     assert guessing["nids"]["class"] == "bruteforce"
     assert alert["nids"]["flows"] == 2000  # although the flood crosses two files
     assert len(tshark(next(tmp_path.glob("runs/*/evidence/ddos-*")))) == 2256

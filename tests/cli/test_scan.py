@@ -43,7 +43,7 @@ def classes(document):
 def test_ordinary_traffic_exits_with_0(scan):
     result = scan(ORDINARY)
     assert (result.exit_code, result.stderr) == (0, "")
-    assert result.stdout.startswith("No findings in 207 flows. All input was read. ")
+    assert result.stdout.startswith("No findings in 307 flows. All input was read. ")
     assert "The model looked for scans, floods and tunnels." in " ".join(result.stdout.split())
 
 
@@ -51,8 +51,8 @@ def test_the_document_tells_who_did_what(scan):
     document = document_of(scan, ATTACKS)
     found = {finding["class"]: finding for finding in document["findings"]}
     flood, tunnel, port_scan = found["ddos"], found["tunnel"], found["scan"]
-    assert classes(document) == ["tunnel", "ddos", "bruteforce", "scan"] and found["bruteforce"]["basis"] == "protocol"
-    assert (flood["targets"], flood["flows"], flood["source_count"]) == (["192.168.10.80"], 2000, 1984)
+    assert classes(document) == ["tunnel", "bruteforce", "ddos", "scan"] and found["bruteforce"]["basis"] == "protocol"
+    assert (flood["targets"], flood["flows"], flood["source_count"]) == (["192.168.10.80"], 2000, 1982)
     assert (port_scan["sources"], port_scan["targets"]) == (["192.168.10.23"], ["192.168.10.5"])
     assert port_scan["reasons"] == ["It found 22/tcp, 139/tcp and 445/tcp open.", "99% of the flows got a refusal."]
     assert tunnel["top_edges"][0]["server_name"].endswith(".t.example.net")
@@ -126,8 +126,8 @@ def test_top_shortens_the_list_and_nothing_else(scan, log):
 
 def test_a_period_chooses_the_flows(scan, log):
     document = document_of(scan, log, "--since", "2026-03-02 10:16+01:00", "--until", 1_772_443_200)
-    assert classes(document) == ["tunnel"] and document["findings"][0]["first_seen"] >= "2026-03-02T09:16"
-    assert document["summary"]["flows"] + document["summary"]["flows_outside_period"] == 3557
+    assert classes(document) == ["tunnel"] and document["findings"][0]["first_seen"] >= "2026-03-02T09:15:59"
+    assert document["summary"]["flows"] + document["summary"]["flows_outside_period"] == 3652
     assert scan(log, "--since", "2030-01-01").stdout.startswith("Nothing to judge")
 
 
@@ -151,7 +151,7 @@ def test_a_flow_is_labelled_attack_exactly_when_it_is_in_a_finding(scan, log, tm
     flows, plain = (list(csv.DictReader(io.StringIO(path.read_text()))) for path in (tmp_path / "scored.csv", log))
     expected = {("attack", one["class"], one["id"]): one["flows"] for one in document["findings"]}
     counts = Counter((flow["label"], flow["attack_class"], flow["finding"]) for flow in flows)
-    assert counts == expected | {("benign", "", ""): 317}
+    assert counts == expected | {("benign", "", ""): 412}
     assert all(before.items() <= after.items() for before, after in zip(plain, flows, strict=True))
 
 

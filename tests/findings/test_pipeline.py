@@ -30,7 +30,10 @@ def test_the_same_input_gives_the_same_report(table):
 
 def test_renaming_the_hosts_and_shifting_the_clock_change_no_score(table):
     hosts = table.hosts.copy()
-    hosts[:, 1] ^= np.uint64(0x0A00 | 0x2A)  # other subnets, and other places in them; none becomes .255 on the LAN
+    ordinary = ~np.isin(hosts[:, 1] & np.uint64(0xFF), (0, 255))  # a broadcast address must stay one
+    special = np.isin(hosts[:, 1] & np.uint64(0xFFFFFFFF), (0, 0xFFFFFFFF))
+    hosts[~special, 1] ^= np.uint64(0x0A00)  # other subnets
+    hosts[ordinary, 1] ^= np.uint64(0x2A)  # and other places in them; none becomes .255 on the LAN
     order = np.random.default_rng(0).permutation(len(hosts))
     number = np.argsort(order)
     changed = replace(table, hosts=hosts[order]).with_columns(

@@ -10,12 +10,11 @@ from nidscli.flows.read import open_inputs
 FOUND = {
     "ordinary.pcap": [],
     "attacks.pcap": [
+        ("bruteforce", "critical", "192.168.10.23", "192.168.10.5", 48),
         ("tunnel", "critical", "192.168.10.5", "203.0.113.53", 240),
-        ("ddos", "high", "198.18.143.62", "192.168.10.80", 2000),
-        ("bruteforce", "high", "192.168.10.23", "192.168.10.5", 49),  # with the scan's probe of port 22
-        ("lateral", "high", "192.168.10.23", "192.168.10.5", 1),  # a false alarm
+        ("ddos", "high", "198.18.1.229", "192.168.10.80", 2000),
         ("botnet", "high", "192.168.10.23", "203.0.113.66", 56),
-        ("scan", "medium", "192.168.10.23", "192.168.10.5", 999),
+        ("scan", "medium", "192.168.10.23", "192.168.10.5", 1000),
     ],
 }
 

@@ -18,7 +18,7 @@ def test_the_verdict_comes_first_then_findings_hosts_and_inputs(rule_model):
     parts = [
         "HIGH        Flood on 192.168.10.80",
         "MEDIUM      Scan of 1,000 ports",
-        "was scanned, then tunnelled",
+        "was scanned, then",
         "\nLeads: unproven",
         "\nOverview\n",
         "\nRead\n",
