@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from nidscli.arrow import map_matching, whole
 from nidscli.protocols.events import INTERNAL_COLUMNS
+from nidscli.protocols.tokens import SHORTEST_TOKEN, decoded_text, is_random
 
 MASK = "***"
 _MASKED_COLUMNS = {"http": ("uri", "referrer"), "file": ("name",), "rpc": ("detail",)}
@@ -45,7 +46,12 @@ _ENDS = {
 }
 _FOLDERS = "(?:token|session|key|secret|password|passwd|pwd|reset|auth|ticket)(?:s|id)?"
 _ELEMENTS = "(?:password|passwd|pass|pwd|token|secret)"
-_TOKEN_PREFIXES = "gh[pousr]_|github_pat_|glpat-|xox[abps]-|sk_live_|AIza"  # GitHub, GitLab, Slack, Stripe, Google
+# Of GitHub, GitLab, Slack, Stripe, Google, OpenAI, Anthropic, SendGrid, npm, PyPI, Hugging Face, Shopify and Vault.
+_TOKEN_PREFIXES = (
+    r"gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|xapp-|[sr]k_(?:live|test)_|AIza|ya29\.|sk-(?:proj|ant)-|SG\.|npm_|"
+    r"pypi-AgE|hf_|shp(?:at|ss|ca|pa)_|hvs\."
+)
+_AWS_KEY = "A[KS]IA[A-Z0-9]{16}"
 # Secrets that are known by their place or form. The first group stays.
 _FORMS = (
     r"(://[^/?#:\s]{0,256}:)[^/?#\s]{1,1024}(?=@)",
@@ -53,10 +59,10 @@ _FORMS = (
     r"(\A(?!mailto:|sips?:)[\w.%-]{1,256}:)[^/?#\s]{1,1024}(?=@)",  # a Host header, or what CONNECT names
     r"(://)[\w.~-]{20,1024}(?=@)",
     r"(%3A%2F%2F[^/?#&%]{0,256}%3A)(?:[^/?#&%]|%(?!2F)){1,1024}(?=%40)",
-    r"((?<![\w-])|(?<=%3D)|(?<=%20)|(?<=%22))(?-i:eyJ)[\w-]{8,4096}+\.[\w-]{2,8192}+\.[\w-]*",  # JSON Web Token
+    r"((?<![\w-])|(?<=%3D)|(?<=%20)|(?<=%22))(?-i:eyJ)[\w-]{8,4096}+\.[\w-]{0,8192}+(?:\.[\w-]*)+",  # JSON Web Token
     r"(bearer(?: |\+|%20))[\w.~-]{16,}",
     rf"((?:<|%3C)(?:\w{{1,20}}:)?{_ELEMENTS}(?:>|%3E))(?:(?!<|%3C).)+",  # XML
-    rf"(\b|(?<=%3D))(?-i:{_TOKEN_PREFIXES})[\w-]{{20,}}",
+    rf"(\b|(?<=%3D))(?-i:(?:{_TOKEN_PREFIXES})(?=[\w.-]{{0,256}}[A-Z\d])[\w-][\w.-]{{19,}}|{_AWS_KEY}\b)",
     r"(/bot\d+(?::|%3A))[\w-]{30,}",  # Telegram
     r"(/webhooks/\d+/|/services/T\w{1,20}/B\w{1,20}/)[\w-]{20,}",  # Discord and Slack
     r"(\([SFA]\()[\w-]{20,}",  # ASP.NET's sessions without cookies
@@ -65,9 +71,21 @@ _FORMS = (
 )
 _FORM_PATTERNS = [re.compile(form, re.I) for form in _FORMS]
 _MAY_HAVE_FORM = (
-    rf"@|%40|eyJ|/bot\d|/webhooks/|/services/T|\([SFA]\(|{_FOLDERS}/|bearer|{_ELEMENTS}(?:>|%3E)|{_TOKEN_PREFIXES}"
+    rf"@|%40|eyJ|/bot\d|/webhooks/|/services/T|\([SFA]\(|{_FOLDERS}/|bearer|{_ELEMENTS}(?:>|%3E)|{_TOKEN_PREFIXES}|"
+    + _AWS_KEY
 )
 _MAY_HAVE_FIELD = rf"({_STEMS}|{_WORDS}|%(25)*[4-7])[^=&/?]*(=|%(25)*3[DA]|:)|[?&]p="
+# A whole value of a query, or a whole segment of a path, that has only a token's characters.
+_LONG = f"{{{SHORTEST_TOKEN},}}"
+_VALUE = rf"(?:[\w.~+/-]|%2[BF]){_LONG}+(?:=|%3D){{0,2}}+(?=[&#;]|%26|$)"
+_SEGMENT = rf"(?<![:/]/)(?:[\w.~+-]|%2[BF]){_LONG}+(?:=|%3D){{0,2}}+(?=[/?#;]|$)"
+_MAYBE_TOKEN = re.compile(rf"(?:(?<=[=?])|(?<=%3D)){_VALUE}|(?<=/){_SEGMENT}", re.I | re.A)
+_MAY_HAVE_TOKEN = rf"(?:[=?]|%3D)[\w.~+/%-]{_LONG}|/[\w.~+%-]{_LONG}"
+# Hexadecimal in a path is mostly a digest, by which an analyst looks a file up.
+_DIGEST = re.compile(
+    r"(?:(?:md5|sha\d*|digest|checksum|etag|hash)=|(?<!/api)(?<!/v\d)(?<!hook)(?<!hooks)/)[\da-f]+$", re.I
+)
+_USER_AND_PASSWORD = re.compile(r"[\w.@\\-]{2,64}:[^\s/\\]\S*")
 _FORM_HINT = re.compile(_MAY_HAVE_FORM, re.I)
 
 
@@ -88,10 +106,14 @@ def _redacted_once_each(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 def redacted_uris(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Few hold a secret, and only those that may are looked at one by one."""
-    return map_matching(whole(column), f"(?i){_MAY_HAVE_FIELD}|{_MAY_HAVE_FORM}", redacted_uri)
+    return map_matching(whole(column), f"(?i){_MAY_HAVE_FIELD}|{_MAY_HAVE_FORM}|{_MAY_HAVE_TOKEN}", redacted_uri)
 
 
 def redacted_uri(uri: str) -> str:
+    return _MAYBE_TOKEN.sub(_masked_token, _without_known_secrets(uri))
+
+
+def _without_known_secrets(uri: str) -> str:
     if _FORM_HINT.search(uri):
         for form in _FORM_PATTERNS:
             uri = form.sub(rf"\1{MASK}", uri)
@@ -108,6 +130,17 @@ def redacted_uri(uri: str) -> str:
                 pieces += [uri[kept_from:start], MASK]
                 kept_from = at
     return "".join([*pieces, uri[kept_from:]])
+
+
+def _masked_token(found: re.Match[str]) -> str:
+    """Encoded text stays, since attacks hide commands so, unless it holds a secret itself."""
+    value = found[0]
+    if _DIGEST.search(found.string, max(found.start() - 10, 0), found.end()):
+        return value
+    if (text := decoded_text(value)) is None:
+        return MASK if is_random(value) else value
+    shown = _without_known_secrets(text) if " " in text else redacted_uri(f"?{text}")[1:]
+    return MASK if shown != text or _USER_AND_PASSWORD.fullmatch(text) else value
 
 
 @lru_cache(4096)
