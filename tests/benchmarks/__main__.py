@@ -8,11 +8,10 @@ import tempfile
 from pathlib import Path
 
 from nidscli.bundled import SAMPLES
-from tests.benchmarks.bench import Bench
+from tests.benchmarks.bench import ROOT, Bench
 from tests.benchmarks.figures import MAIN_TABLES, TABLES
 from tests.benchmarks.timing import measure
 
-ROOT = Path(__file__).parents[2]
 PAGE = ROOT / "docs/performance.md"
 
 
@@ -43,6 +42,7 @@ def main():
     if arguments.write_docs and arguments.scale != 1:
         parser.error("the page holds figures at full scale only")
     arguments.cache.mkdir(parents=True, exist_ok=True)
+    measure([sys.executable, "-m", "compileall", "-q", ROOT / "nidscli"])  # as installing does
 
     failed = []
     for name in arguments.only:

@@ -12,6 +12,12 @@ from tests.benchmarks.timing import measure
 PYTHON = [sys.executable, "-m"]
 NIDS = [*PYTHON, "nidscli"]
 LAN_FLOWS, OFFICE_FLOWS, FLOOD_FLOWS, ROWS = 300_000, 200_000, 1_000_000, 1_000_000
+ROOT, FIRST_RELEASE = Path(__file__).parents[2], "da197dd"
+# Its metering alone: statistics on, dissection off.
+_NFSTREAM = """
+import sys, nfstream
+for _ in nfstream.NFStreamer(sys.argv[1], statistical_analysis=True, n_dissections=0): pass
+"""
 
 
 @dataclass(frozen=True)
@@ -62,6 +68,23 @@ class Bench:
 
     def scan(self, *arguments):
         return [*NIDS, "scan", "--fail-on", "never", *arguments]
+
+    def json_scan(self, *arguments):
+        return self.scan("--format", "json", *arguments)
+
+    def first_release(self, command):
+        """The same command of release 0.1.0, which is taken from the repository's history."""
+        unpack = f'mkdir -p "$1" && git -C "$0" archive {FIRST_RELEASE} nidscli models samples | tar -x -C "$1"'
+        if not (folder := self.cache / "release-0.1.0").exists():
+            measure(["sh", "-c", unpack, ROOT, folder])
+            measure([*PYTHON, "compileall", "-q", folder])
+        return ["env", f"PYTHONPATH={folder.absolute()}", command[0], "-P", *command[1:]]
+
+    def events(self, path):
+        return [*NIDS, "events", path, "--format", "parquet", "--output", self.scratch / "events"]
+
+    def nfstream(self, path):
+        return [sys.executable, "-c", _NFSTREAM, path]
 
     def flows(self, path, suffix="parquet"):
         return [*NIDS, "flows", path, "--output", self.scratch / f"flows.{suffix}"]

@@ -8,6 +8,7 @@ from tests.benchmarks.timing import in_turn, measure
 
 PROBE = [*PYTHON, "tests.benchmarks.probes"]
 LOGS = ("zeek tsv", "zeek json", "suricata-eve", "argus", "aws-vpc", "nfdump csv", "nfdump json", "cicflowmeter 2017")
+COPIES = {"dns": 1_000_000, "http": 100_000, "smb": 20_000}  # conversations
 NETFLOW = ("netflow v5", "netflow v9", "ipfix", "netflow capture", "nfcapd")
 
 
@@ -21,7 +22,7 @@ def ratio(peer, ours):
 
 def _against_peers(bench, path, readable=True, repeats=1):
     commands = [
-        bench.scan(path),
+        bench.json_scan(path),
         readable and bench.ndpi_reader(path),
         bench.flows(path),
         readable and bench.nfpcapd(path),
@@ -31,7 +32,7 @@ def _against_peers(bench, path, readable=True, repeats=1):
     return cost(scan), cost(ndpi), ratio(ndpi, scan), cost(flows), cost(nfpcapd), ratio(nfpcapd, flows)
 
 
-_PEER_COLUMNS = ("`nids scan`", "ndpiReader", "Ratio", "`nids flows`", "nfpcapd", "Ratio")
+_PEER_COLUMNS = ("`nids scan --format json`", "ndpiReader", "Ratio", "`nids flows`", "nfpcapd", "Ratio")
 
 
 def peers(bench):
@@ -66,13 +67,53 @@ def growth(bench):
             yield name, f"`{title}`", cost(once), cost(ten), ratio(ten, once), f"{ten.peak_mb / once.peak_mb:.1f}x"
 
 
+def nfstream(bench):
+    yield "Workload", "`nids scan --format json`", "nfstream's metering", "Ratio"
+    for name, path in (("office", bench.office()), ("flood", bench.flood())):
+        (ours,), theirs = in_turn([bench.json_scan(path)], bench.repeats), measure(bench.nfstream(path))
+        yield name, cost(ours), cost(theirs), ratio(theirs, ours)
+
+
 def start(bench):
+    yield "`nids scan --format json`", "Now", "Release 0.1.0", "Ratio"
+    log = bench.workload("zeek tsv", bench.scaled(ROWS))
+    for name, path, repeats in (("500 packets", bench.small(), 5), ("a million rows of a Zeek log", log, 1)):
+        commands = [bench.json_scan(path), bench.first_release(bench.json_scan(path))]
+        now, then = in_turn(commands, repeats * bench.repeats)
+        yield name, cost(now), cost(then), f"{then.wall / now.wall:.2f}x"
+    first, empty = bench.json_scan(SAMPLES / "attacks.pcap"), {"NUMBA_CACHE_DIR": str(bench.scratch / "compiled")}
+    now, then = measure(first, empty), measure(bench.first_release(first), empty)
+    yield "the first after installing", cost(now), cost(then), f"{then.wall / now.wall:.2f}x"
+
+
+def events(bench):
+    yield "Workload", "`nids events`", "ndpiReader", "Ratio"
+    paths = {
+        f"all {kind.upper()}": bench.workload("copies", kind, bench.scaled(count)) for kind, count in COPIES.items()
+    }
+    for name, path in ({"lan": bench.lan()} | paths).items():
+        ours, *peer = in_turn(list(filter(None, [bench.events(path), bench.ndpi_reader(path)])), bench.repeats)
+        yield name, cost(ours), *((cost(peer[0]), ratio(peer[0], ours)) if peer else ("", ""))
+
+
+def protocol_logs(bench):
+    yield "Zeek's log", "Rows/s", "Peak memory"
+    for kind in ("dns", "http", "ssl"):
+        real = bench.shared / f"networks/activecm__home_proxy/{kind}.160000-170000.log.zst"
+        run = measure([*PROBE, "events", real, bench.workload("repeated log", real, bench.scaled(ROWS))])
+        yield kind, f"{float(run.printed):,.0f}", f"{run.peak_mb:,.0f} MB"
+
+
+def findings(bench):
     yield "What", "Measured"
-    scan, usage = in_turn([bench.scan(bench.small()), [*NIDS, "--help"]], bench.repeats)
-    yield "Scan of 500 packets", cost(scan)
-    yield "`nids --help`", cost(usage)
-    empty = {"NUMBA_CACHE_DIR": str(bench.scratch / "compiled")}
-    yield "First scan after installing", cost(measure(bench.scan(SAMPLES / "attacks.pcap"), empty))
+    report = bench.scratch / "findings.json"
+    run = measure(bench.json_scan(bench.workload("copies", "scans", bench.scaled(10_000)), "--output", report))
+    yield f"JSON of {len(json.loads(report.read_bytes())['findings']):,} findings", cost(run)
+    sample, forms = SAMPLES / "attacks.pcap", ("mixed", "csv", "ipv6")
+    lists = [bench.workload("indicators", form, bench.scaled(ROWS)) for form in forms]
+    without, *runs = in_turn([bench.scan(sample), *(bench.scan(sample, "--ioc", one) for one in lists)], bench.repeats)
+    for form, run in zip(forms, runs, strict=True):
+        yield f"A million indicators ({form}) add", f"{run.wall - without.wall:.2f} s"
 
 
 def models(bench):
@@ -143,5 +184,8 @@ def cluster(bench):
         yield name, cost(alone), cost(spread), f"{spread.wall - alone.wall:.2f} s"
 
 
-MAIN_TABLES = {table.__name__: table for table in (peers, start, growth, shapes, models, training, cluster)}
+MAIN_TABLES = {
+    table.__name__: table
+    for table in (peers, nfstream, start, events, protocol_logs, findings, growth, shapes, models, training, cluster)
+}
 TABLES = MAIN_TABLES | {table.__name__: table for table in (readers, options, commands)}

@@ -1,4 +1,4 @@
-"""One stage by itself, warmed up: python -m tests.benchmarks.probes read SMALL LARGE | score MODEL INPUT
+"""One stage by itself, warmed up: python -m tests.benchmarks.probes read|events SMALL LARGE | score MODEL INPUT
 
 It prints the rows or flows a second.
 """
@@ -7,6 +7,7 @@ import sys
 import time
 
 from nidscli.features.extraction import extract_features
+from nidscli.flows.accounting import ReadOptions
 from nidscli.flows.read import read_inputs
 from nidscli.scoring.model import load_model
 
@@ -15,6 +16,13 @@ def read(small, large):
     read_inputs([small])
     start = time.perf_counter()
     return sum(account.records for account in read_inputs([large]).inputs) / (time.perf_counter() - start)
+
+
+def events(small, large):
+    options = ReadOptions(flows_needed=False)
+    read_inputs([small], options)
+    start = time.perf_counter()
+    return sum(account.units for account in read_inputs([large], options).inputs) / (time.perf_counter() - start)
 
 
 def score(model, path):
@@ -26,4 +34,4 @@ def score(model, path):
 
 
 if __name__ == "__main__":
-    print({"read": read, "score": score}[sys.argv[1]](*sys.argv[2:]))
+    print({"read": read, "events": events, "score": score}[sys.argv[1]](*sys.argv[2:]))

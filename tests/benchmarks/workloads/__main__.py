@@ -4,7 +4,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from tests.benchmarks.workloads import captures
+from tests.benchmarks.workloads import captures, protocols
 from tests.benchmarks.workloads.records import write_records
 
 CONTENTS = {
@@ -14,6 +14,9 @@ CONTENTS = {
     "gzip": captures.as_gzip,
     "first": captures.first_packets,
     "hours": captures.repeated_headers,
+    "copies": lambda kind, count: protocols.copies(kind.name, count),
+    "repeated log": protocols.repeated_log,
+    "indicators": lambda form, count: protocols.indicators(form.name, count),
     "tiled": lambda folder, size: captures.tiled(sorted(folder.glob("*.pcap*")), size),
 }
 
