@@ -9,6 +9,7 @@ import nidscli
 
 PACKAGE = Path(nidscli.__file__).parent
 ORDER = [
+    "tasks",
     "protocols",
     "flows",
     "features",
