@@ -77,7 +77,7 @@ def _outcome_booleans(table: FlowTable) -> dict[str, np.ndarray]:
     sent, received = table["src2dst_tcp_flags"], table["dst2src_tcp_flags"]
     flags = {"client": np.where(tcp & (sent > 0), sent, 0), "server": np.where(tcp & (received > 0), received, 0)}
     answers, packets = table["dst2src_packets"], table["src2dst_packets"]
-    ipv6_extra = np.where(is_ipv4(table.hosts), 0, 20).astype(np.int8)[table["src_ip"]] if len(table.hosts) else 0
+    ipv6_extra = np.where(np.append(is_ipv4(table.hosts), True), 0, 20).astype(np.int8)[table["src_ip"]]
     bare = _LARGEST_BARE_TCP + ipv6_extra
     counted = (packets > 0) & (table["src2dst_bytes"] != MISSING)
     empty = tcp & counted & (table["src2dst_bytes"] <= packets * bare) & (flags["client"] & PSH == 0)

@@ -4,12 +4,14 @@ Flows are laid out group by group, in time order, and flow i's window is `low[i]
 are whole numbers and results are one-byte codes, so that they depend on nothing but the flows in the window.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from nidscli.compiled import kernel, lean_kernel, subroutine
 from nidscli.features.catalog import REACH_MS
+from nidscli.tasks import keyed
+from nidscli.tasks.keyed import Columns, Question
 
 TOTAL, SHARE, MEAN, SPREAD, GAP, JITTER = range(6)  # what `code_sums` makes of a window
 _NO_JITTER = 160  # the code of a window too short to have one
@@ -41,7 +43,7 @@ def log_code(values: np.ndarray) -> np.ndarray:
 
 def number_keys(keys: np.ndarray) -> np.ndarray:
     """Equal keys get equal numbers, counted from 0 in order of appearance."""
-    return _number_keys(keys, 0)
+    return _number_keys(keys.view(np.int64) if keys.dtype == np.uint64 else keys.astype(np.int64, copy=False), 0)
 
 
 def join_keys(one: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -207,7 +209,12 @@ class Group:
 
     def __init__(self, keys: np.ndarray, times: np.ndarray) -> None:
         sizes = np.bincount(keys)
-        self.order = order_by_group(keys, np.cumsum(sizes) - sizes)
+        if (times[1:] < times[:-1]).any():
+            by_time = np.argsort(times, kind="stable").astype(np.int32)
+            self.order = by_time[order_by_group(keys[by_time], np.cumsum(sizes) - sizes)]
+        else:
+            self.order = order_by_group(keys, np.cumsum(sizes) - sizes)
+        self._is_crowded = sizes.max(initial=0) > keyed.MARGIN_ROWS
         self.keys, self.times = self.ordered(keys), self.ordered(times, np.int64)
 
     def ordered(self, values: np.ndarray, dtype: type = np.int32) -> np.ndarray:
@@ -216,7 +223,12 @@ class Group:
         return ordered
 
     def windows(self, reach: str, around: "Group") -> tuple[np.ndarray, np.ndarray]:
-        return window_bounds(self.keys, self.times, around.keys, around.times, REACH_MS[reach])
+        """That of a crowded key also ends where a run's margin does, so that it matters not where runs are cut."""
+        low, high = window_bounds(self.keys, self.times, around.keys, around.times, REACH_MS[reach])
+        if around is self and self._is_crowded:
+            places = np.arange(len(low), dtype=np.int32)
+            return np.maximum(low, places - keyed.MARGIN_ROWS), np.minimum(high, places + 1 + keyed.MARGIN_ROWS)
+        return low, high
 
     @cached_property
     def gaps(self) -> np.ndarray:
@@ -238,15 +250,17 @@ class Group:
         return beats
 
 
-def distinct_near(keys: np.ndarray, times: np.ndarray, values: np.ndarray, reach: str) -> np.ndarray:
-    """For each row in time order, the log code of the number of distinct `values` of its key within reach."""
-    group, numbers = Group(number_keys(keys.astype(np.int64)), times), number_keys(values.astype(np.int64))
-    ordered, codes = np.empty(len(keys), np.uint8), np.empty(len(keys), np.uint8)
+def distinct_near(
+    keys: np.ndarray, times: np.ndarray, values: np.ndarray, reach: str, order: np.ndarray | None = None
+) -> Question:
+    """For each row, the log code of the number of distinct `values` of its key within reach."""
+    return Question(partial(_count_distinct, reach), keys, {"time": times, "value": values}, order)
+
+
+def _count_distinct(reach: str, keys: np.ndarray, columns: Columns) -> np.ndarray:
+    group, numbers = Group(number_keys(keys), columns["time"]), number_keys(columns["value"])
+    ordered, codes = np.empty(len(keys), np.uint8), np.empty((1, len(keys)), np.uint8)
     tally = np.zeros(len(keys) + 1, np.int32)
     code_tally(group.ordered(numbers), *group.windows(reach, around=group), tally, False, ordered)
-    scatter(ordered, group.order, codes)
+    scatter(ordered, group.order, codes[0])
     return codes
-
-
-def pairs(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    return one.astype(np.int64) << 32 | other

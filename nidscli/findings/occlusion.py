@@ -5,7 +5,6 @@ topic's inputs set to those of a typical benign flow. The fall in the mean attac
 """
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -14,7 +13,8 @@ from nidscli.features.extraction import Features
 from nidscli.findings.reasons import OWN_COLUMNS, SENTENCES
 from nidscli.graphs.arrays import FlowArrays, in_parts
 from nidscli.graphs.windows import batched, window_inputs
-from nidscli.scoring.scorer import Scorer, scoring_threads, typical_flows
+from nidscli.scoring.scorer import Scorer, typical_flows
+from nidscli.tasks.runner import side_by_side
 
 # The worst findings get the larger samples, so the work stays small however many there are.
 _SAMPLE_UP_TO_RANK = {32: 128, 500: 8}
@@ -39,8 +39,7 @@ def topic_drops(
         return drops_by_group(scorer, flows, np.repeat(np.arange(len(samples)), list(map(len, samples))))
 
     samples = [sample(rank, rows) for rank, rows in enumerate(findings) if len(rows)]
-    with ThreadPoolExecutor(scoring_threads()) as pool:
-        drops = iter([one for batch in pool.map(occlude, batched(samples, len, _BATCH_FLOWS)) for one in batch])
+    drops = iter([one for batch in side_by_side(occlude, list(batched(samples, len, _BATCH_FLOWS))) for one in batch])
     return [next(drops) if len(rows) else {} for rows in findings]
 
 

@@ -97,7 +97,7 @@ def score_inputs(read: Reader, model: SavedModel, device: "Device", progress: Pr
         store.add(reading.table, reading.events)
         reading = replace(reading, table=FlowTable(columns={}))  # the store has it now
         progress("Measuring each flow's context", 0, None)
-        features = extract_features(store.flows(), reading.events, turned=store.turned())
+        features = extract_features(store.flows_as_read(), reading.events)
     return Scored(
         inputs=reading.inputs,
         captures=reading.captures,

@@ -1,8 +1,8 @@
 """Flows and events in segments, so that no step needs all of them at once.
 
-A segment is a run of consecutive flows in time order, with hosts of its own and with the events of those flows. An event
-without a flow is in the last segment that starts at or before its time. A flow's id is its place among the flows of all
-segments. No result depends on where they are cut.
+A segment is a run of consecutive flows in time order, with hosts of its own and with the events of those flows. An
+event without a flow is in the last segment that starts at or before its time. A flow's id is its place among the flows
+of all segments. No result depends on where they are cut.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence

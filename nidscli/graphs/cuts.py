@@ -4,27 +4,53 @@ The point before each flow has a priority: first the length of the pause there, 
 long for one window is cut at its point of highest priority, and so on within each half.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from nidscli.compiled import lean_kernel
 from nidscli.features.catalog import REACH_MS
+from nidscli.features.extraction import Features
 from nidscli.flows.table import FIRST_SEEN, MISSING, FlowTable
 
 LONGEST_WINDOW_MS = max(REACH_MS.values())
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
-def window_starts(table: FlowTable, most_flows: int) -> np.ndarray:
-    """The first row of each window of a table in time order. Flows without a time come first, and are cut evenly."""
-    times = table[FIRST_SEEN]
+@dataclass(frozen=True)
+class Place:
+    """Where some flows lie among all."""
+
+    first: int  # the id of the first
+    untimed: int  # all flows without a time
+    in_millisecond: int  # the earlier flows that share the start of the first
+
+    def after(self, flows: FlowTable | Features, rows: int) -> "Place":
+        """That of the flows from this row on."""
+        starts = flows[FIRST_SEEN][: rows + 1]
+        same = int(np.count_nonzero(starts[:rows] == starts[-1:]))
+        return Place(self.first + rows, self.untimed, same + self.in_millisecond * (same == rows))
+
+
+def deciding_flows(most_flows: int) -> int:
+    """So many flows on each side of a flow decide its window."""
+    return 2 * most_flows + 3
+
+
+def window_starts(flows: FlowTable | Features, most_flows: int, place: Place | None = None) -> np.ndarray:
+    """The first row of each window of flows in time order. Those without a time come first, and are cut evenly."""
+    times = flows[FIRST_SEEN]
     untimed = int(np.count_nonzero(times == MISSING))
-    starts, times = even_starts(untimed, most_flows), times[untimed:]
+    place = place or Place(0, untimed, 0)
+    starts, times = even_starts(place.untimed, most_flows) - place.first, times[untimed:]
+    starts = starts[(starts >= 0) & (starts < untimed)]
     if not len(times):
         return starts
     is_start = np.arange(len(times)) == 0
     if len(times) > most_flows or times[-1] - times[0] > LONGEST_WINDOW_MS:
-        keys = [table[name][untimed:] for name in ("src_port", "dst_port", "src2dst_packets")]
-        _mark_cuts(times, _priorities(times, keys), most_flows, LONGEST_WINDOW_MS, is_start)
+        keys = [flows[name][untimed:] for name in ("src_port", "dst_port", "src2dst_packets")]
+        priorities = _priorities(times, keys, 0 if untimed else place.in_millisecond)
+        _mark_cuts(times, priorities, most_flows, LONGEST_WINDOW_MS, is_start)
     return np.append(starts, untimed + np.flatnonzero(is_start))
 
 
@@ -34,12 +60,12 @@ def even_starts(flows: int, most_flows: int) -> np.ndarray:
     return flows * np.arange(count) // max(count, 1)
 
 
-def _priorities(times: np.ndarray, keys: list[np.ndarray]) -> np.ndarray:
+def _priorities(times: np.ndarray, keys: list[np.ndarray], earlier_in_millisecond: int) -> np.ndarray:
     """Addresses play no part, and the clock only among flows that nothing else tells apart."""
     pauses = np.diff(times, prepend=times[0])
     octave = np.where(pauses > LONGEST_WINDOW_MS, 63, np.frexp(pauses)[1]).astype(np.uint64)
     rows = np.arange(len(times))
-    place_in_millisecond = rows - np.maximum.accumulate(np.where(pauses > 0, rows, 0))
+    place_in_millisecond = rows - np.maximum.accumulate(np.where(pauses > 0, rows, -earlier_in_millisecond))
     content, clock = _hash([*keys, place_in_millisecond]), _hash([times])
     return octave << np.uint64(58) | content >> np.uint64(30) << np.uint64(24) | clock >> np.uint64(40)
 

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from typing import TypeVar
 
+from nidscli.features.extraction import Features
 from nidscli.flows.table import FlowTable
 from nidscli.graphs.arrays import Arrays, FlowArrays, GraphSettings
-from nidscli.graphs.cuts import even_starts, window_starts
+from nidscli.graphs.cuts import Place, even_starts, window_starts
 from nidscli.graphs.flows import flow_graph
 from nidscli.graphs.hosts import host_graph
 
@@ -19,10 +20,10 @@ _BUILDERS: dict[str, Callable[[FlowArrays, GraphSettings], Arrays]] = {
 }
 
 
-def windows(flows: int | FlowTable, settings: GraphSettings) -> list[slice]:
-    """The rows of each window. A table is cut as in a scan; of flows without times, give the number."""
-    if isinstance(flows, FlowTable):
-        starts, end = window_starts(flows, settings.window_flows), len(flows)
+def windows(flows: int | FlowTable | Features, settings: GraphSettings, place: Place | None = None) -> list[slice]:
+    """The rows of each window. Flows are cut as in a scan; of those without times, the number will do."""
+    if isinstance(flows, FlowTable | Features):
+        starts, end = window_starts(flows, settings.window_flows, place), len(flows)
     else:
         starts, end = even_starts(flows, settings.window_flows), flows
     return [slice(*ends) for ends in pairwise([*starts.tolist(), end])]

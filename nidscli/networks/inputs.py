@@ -28,21 +28,21 @@ class Inputs(BaseModel, frozen=True):
         """The names that this version cannot compute."""
         return sorted({*self.flow, *self.context} - {*_FLOW_NAMES, *_CONTEXT_NAMES})
 
-    def check(self, table: FlowTable) -> None:
-        if self.own and len(table) and (lacking := [name for name in self.own.columns if name not in table.own]):
+    def check(self, flows: FlowTable | Features) -> None:
+        if self.own and len(flows) and (lacking := [name for name in self.own.columns if name not in flows.own]):
             raise ModelError(
                 "the model was trained on a dataset's own columns, and this input lacks "
                 f"{listing(lacking[:3], len(lacking))}; a model trained with --features common reads any input"
             )
 
     def arrays(self, features: Features, rows: np.ndarray | slice) -> FlowArrays:
-        table = features.table.take(rows)
+        src, dst = features.ends(rows)
         flows = FlowArrays(
             flow=features.flow(rows),
             context=features.context(rows),
-            own=self.own.encode(table.own) if self.own else None,
-            src=table["src_ip"],
-            dst=table["dst_ip"],
+            own=self.own.encode({name: column[rows] for name, column in features.own.items()}) if self.own else None,
+            src=src,
+            dst=dst,
         )
         return self.select(flows)
 

@@ -1,14 +1,13 @@
 """Running a saved model over a table's windows, without torch."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from nidscli.errors import ModelError, NidsError
 from nidscli.features.extraction import Features
-from nidscli.flows.workers import usable_cores
 from nidscli.graphs.arrays import Arrays, FlowArrays, GraphSettings, in_parts
 from nidscli.graphs.windows import batched, window_inputs, windows
 from nidscli.networks.inputs import Inputs
@@ -16,23 +15,29 @@ from nidscli.progress import Progress, no_progress
 from nidscli.scoring.model import NETWORK, Description, SavedModel
 from nidscli.scoring.runtime import Device, Runtime
 from nidscli.scoring.scores import OUTPUTS, Scores
+from nidscli.tasks.runner import side_by_side
 
-_MOST_THREADS = 16  # each holds a window's arrays
 _TRIAL_FLOWS = 32
+_started: dict[tuple[str, Device], "Scorer"] = {}
 
 
 class Scorer:
-    def __init__(self, model: SavedModel, device: Device = "auto") -> None:
+    def __init__(self, model: SavedModel, device: Device = "auto", network: bytes | None = None) -> None:
         self.model, self.description = model, model.description
+        self._device, self._network = device, network or model.read(NETWORK)
         try:
             trial = _trial_window(self.description)
-            self.runtime = Runtime(model.read(NETWORK), device, trial)
+            self.runtime = Runtime(self._network, device, trial)
             if self.run(trial)["class_probability"].shape[1] != len(self.description.classes):
                 raise ValueError("it has another number of classes than its description")
         except NidsError:
             raise
         except Exception as error:  # the runtime's errors have no narrower base
             raise ModelError(f"{model.folder}: the model's {NETWORK} cannot be run: {error}") from error
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker need not have the model's folder."""
+        return _worker_scorer, (self.model, self._device, self._network)
 
     @property
     def provider(self) -> str:
@@ -48,7 +53,13 @@ class Scorer:
     def run(self, arrays: Arrays, outputs: Sequence[str] = OUTPUTS) -> dict[str, np.ndarray]:
         return self.runtime.run(arrays, outputs)
 
-    def score(self, features: Features, progress: Progress = no_progress, threads: int | None = None) -> Scores:
+    def score(
+        self,
+        features: Features,
+        progress: Progress = no_progress,
+        threads: int | None = None,
+        cuts: Sequence[slice] | None = None,
+    ) -> Scores:
         def run(arrays: Arrays) -> dict[str, np.ndarray]:
             outputs = self.run(arrays, ("score", "class_probability", "attention"))
             if np.isnan(outputs["score"]).any():  # NaN reaches no threshold, so it would pass for benign
@@ -56,12 +67,15 @@ class Scorer:
             return outputs
 
         inputs, graph, classes = self.description.inputs, self.description.graph, len(self.description.classes)
-        threads = threads or scoring_threads()
-        return score_table(features, inputs, graph, classes, run, self.runtime.batch_flows, threads, progress)
+        return score_table(features, inputs, graph, classes, run, self.runtime.batch_flows, threads, progress, cuts)
 
 
-def scoring_threads() -> int:
-    return min(usable_cores(), _MOST_THREADS)
+def _worker_scorer(model: SavedModel, device: Device, network: bytes) -> Scorer:
+    """Each task brings the model, and a worker starts it once."""
+    if (scorer := _started.get((model.sha256, device))) is None:
+        _started.clear()
+        scorer = _started[model.sha256, device] = Scorer(model, device, network)
+    return scorer
 
 
 def score_table(
@@ -71,11 +85,15 @@ def score_table(
     classes: int,
     run: Callable[[Arrays], dict[str, np.ndarray]],
     batch_flows: int = 0,
-    threads: int = 1,
+    threads: int | None = 1,
     progress: Progress = no_progress,
+    cuts: Sequence[slice] | None = None,
 ) -> Scores:
-    """`run` gives a batch's score, class_probability and attention. A batch is small windows packed, or one large."""
-    inputs.check(features.table)
+    """`run` gives a batch's score, class_probability and attention. A batch is small windows packed, or one large.
+
+    With `cuts`, only those consecutive windows are scored.
+    """
+    inputs.check(features)
     scores = Scores.empty(len(features), classes)
 
     def length(rows: slice) -> int:
@@ -88,13 +106,9 @@ def score_table(
         scores.is_read[rows] = features.protocol[rows].any(axis=1)
         return rows.stop
 
-    batches = batched(windows(features.table, graph), length, max(batch_flows, graph.window_flows))
-    with ThreadPoolExecutor(threads) as pool:
-        try:
-            for done in (pool.map if threads > 1 else map)(score_batch, batches):
-                progress("Scoring flows", done, len(features))
-        finally:
-            pool.shutdown(cancel_futures=True)
+    cuts = windows(features, graph) if cuts is None else cuts
+    for done in side_by_side(score_batch, list(batched(cuts, length, max(batch_flows, graph.window_flows))), threads):
+        progress("Scoring flows", done, len(features))
     return scores
 
 

@@ -73,7 +73,7 @@ class Store:
     def of(cls, features: Features) -> "Store":
         """The flows that `features` describe, with their rows as ids."""
         store = cls()
-        store._table, store._turned = features.table, features.turned
+        store._table, store._turned = features.oriented
         return store
 
     def add(self, table: FlowTable, events: Events) -> None:

@@ -1,7 +1,7 @@
 """Questions about all the rows of a key, such as a client's flows, wherever those rows lie.
 
-Each segment asks with its own rows. These are dealt into buckets by key, a task answers each bucket, and the answers are
-dealt back. A crowded key, such as a flood's victim, would fit in no bucket, so its rows are answered in runs, each with
+Each segment asks with its own rows. These are dealt into buckets by key, a task answers each bucket, and the answers
+are dealt back. A crowded key, such as a flood's victim, would fit in no bucket, so its rows are answered in runs, with
 a margin of rows on both sides. The runs are the same in memory, so no answer depends on how the work was divided.
 """
 
@@ -104,14 +104,28 @@ class _Run:
 
 
 @dataclass(frozen=True)
+class _Share:
+    places: dict[str, list[tuple[Kept[tuple[np.ndarray, np.ndarray]], int]]]
+
+    def __iter__(self) -> Iterator[tuple[str, np.ndarray]]:
+        for name, places in self.places.items():
+            answers = [kept.pop(at) for kept, at in places]
+            if any(len(rows) for rows, _ in answers):
+                yield name, _in_place(answers)
+
+
+@dataclass(frozen=True)
 class Answered:
     runs: dict[str, list[_Run]]
 
     def of(self, segment: int) -> Answers:
-        for name, runs in self.runs.items():
-            its = [run.segments.pop(segment - run.first) for run in runs if 0 <= segment - run.first < len(run.segments)]
-            if any(len(places) for places, _ in its):
-                yield name, _in_place(its)
+        """They are read when a task goes through them, once."""
+        return _Share(
+            {
+                name: [(run.segments, at) for run in runs if 0 <= (at := segment - run.first) < len(run.segments)]
+                for name, runs in self.runs.items()
+            }
+        )
 
     def discard(self) -> None:
         for runs in self.runs.values():
@@ -217,7 +231,10 @@ def joined(pieces: Iterable[Columns]) -> Columns:
     dtypes = {name: column.dtype for piece in pieces for name, column in piece.items()}
     return {
         name: np.concatenate(
-            [piece[name] if name in piece else np.zeros(size, dtype) for piece, size in zip(pieces, lengths, strict=True)]
+            [
+                piece[name] if name in piece else np.zeros(size, dtype)
+                for piece, size in zip(pieces, lengths, strict=True)
+            ]
         )
         for name, dtype in dtypes.items()
     }

@@ -82,7 +82,17 @@ class Spill:
                 del item
                 return _write(self.folder, chain((held.pop(0) for _ in range(len(held))), items))
             sizes.append(size)
-        kept = _InMemory(held)
+        return self._in_memory(held, sizes)
+
+    def hold(self, item: Item) -> Kept[Item] | None:
+        """`keep([item])` if there is room in memory. Nothing is written."""
+        if self._room is None:
+            return _InMemory([item])
+        fits = self._room and self._reserve(size := sum(map(len, _frames(item))))
+        return self._in_memory([item], [size]) if fits else None
+
+    def _in_memory(self, items: list[Item], sizes: list[int]) -> Kept[Item]:
+        kept = _InMemory(items)
         kept.releases = [weakref.finalize(kept, self._reserve, -size) for size in sizes]
         return kept
 

@@ -3,11 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nidscli.features import context
 from nidscli.features.catalog import HEADER_CONTEXT, REACH_MS
 from nidscli.features.extraction import extract_features
 from nidscli.features.sliding import log_code
 from nidscli.flows.table import FIRST_SEEN, LAST_SEEN, MISSING
+from nidscli.tasks import keyed
 from tests.features.builders import ADDRESSES, by_name, random_table, without
 
 
@@ -127,7 +127,7 @@ def test_the_clock_does_not_matter(shift):
 def test_threads_do_not_matter(monkeypatch):
     table = random_table(0, 5000)
     alone = extract_features(table).context_codes
-    monkeypatch.setattr(context, "_FLOWS_WORTH_THREADS", 0)
+    monkeypatch.setattr(keyed, "_WORTH_THREADS", 0)
     assert np.array_equal(extract_features(table).context_codes, alone)
 
 

@@ -59,7 +59,7 @@ def table_of(flows):
 def site_of(table, home=PRIVATE_NETWORKS, **events):
     store = Store()
     store.add(table, events_of(table, **events))
-    features = extract_features(store.flows(), store.event_tables(), turned=store.turned())
+    features = extract_features(store.flows_as_read(), store.event_tables())
     return Site(store, features, in_networks(store.hosts(), home))
 
 

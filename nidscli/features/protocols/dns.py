@@ -3,8 +3,8 @@
 import numpy as np
 
 from nidscli.features.protocols.names import Names
-from nidscli.features.protocols.transactions import Codes, Transactions, less_one
-from nidscli.features.sliding import pairs
+from nidscli.features.protocols.transactions import Codes, Transactions
+from nidscli.tasks.keyed import mix
 
 _NO_SUCH_NAME, _PTR = 3, 12
 _ODD_TYPES = (5, 10, 15, 16, 25, 255, 65399)  # CNAME, NULL, MX, TXT, KEY, ANY and the private one of tunnels
@@ -15,7 +15,6 @@ def dns_codes(dns: Transactions) -> Codes:
     names, unicast = Names(query), dns.text("service").matches("^dns$")
     missing, outside = unicast & (dns.number("rcode") == _NO_SUCH_NAME), unicast & ~names.local
     failed = missing & names.unlisted
-    failed_domains = dns.distinct_near(pairs(dns.client, failed), names.domain, "1h")
     return {
         "dns_questions": dns.count(unicast),
         "dns_no_such_name": dns.most(missing),
@@ -27,7 +26,7 @@ def dns_codes(dns: Transactions) -> Codes:
         "dns_random": dns.most(outside & names.random),
         "dns_subdomain_length": dns.typical(names.subdomain["length"] * unicast),
         "dns_subdomain_odd": dns.typical(names.subdomain["odd"] * unicast),
-        "dns_domain_names": dns.mean(dns.distinct_near(pairs(dns.client, names.domain), query.index, "1h") * unicast),
-        "dns_domain_clients": dns.mean(less_one(dns.distinct_near(names.domain, dns.client, "12h")) * unicast),
-        "dns_failed_domains": dns.mean(failed_domains * failed),
+        "dns_domain_names": dns.distinct_near(mix(dns.client, names.domain_key), query.key, "1h", unicast),
+        "dns_domain_clients": dns.distinct_near(names.domain_key, dns.client, "12h", unicast, less_one=True),
+        "dns_failed_domains": dns.distinct_near(mix(dns.client, failed), names.domain_key, "1h", failed),
     }

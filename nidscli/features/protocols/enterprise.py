@@ -59,7 +59,7 @@ def login_codes(logins: Transactions) -> Codes:
         "login_refused": logins.any(success == 0),
         "login_refusals": logins.count(success == 0),
         "login_succeeded": logins.any(success == 1),
-        "login_users": logins.mean(logins.distinct_near(logins.client, user.index, "1h") * user.present),
+        "login_users": logins.distinct_near(logins.client, user.key, "1h", user.present),
         "login_anonymous": logins.any(ntlm & ~user.present),
         "login_ntlm": logins.any(ntlm),
         "login_cleartext": logins.any(logins.number("cleartext") == 1),

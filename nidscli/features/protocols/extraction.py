@@ -1,23 +1,27 @@
 """From the events of a table's flows to their protocol features."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
+from operator import call
 
 import numpy as np
 
 from nidscli.features.catalog import PROTOCOL_FEATURES
-from nidscli.features.context import known_hosts, run_jobs
 from nidscli.features.protocols import enterprise, servers
 from nidscli.features.protocols.dialogue import dialogue_codes
 from nidscli.features.protocols.dns import dns_codes
 from nidscli.features.protocols.http import http_codes
+from nidscli.features.protocols.lookups import LookupDraft
 from nidscli.features.protocols.marks import COLUMN_OF
 from nidscli.features.protocols.tls import tls_codes
-from nidscli.features.protocols.transactions import Codes, Transactions
+from nidscli.features.protocols.transactions import Codes, Deferred, Mean, Transactions
 from nidscli.flows.events import flow_rows
 from nidscli.flows.table import FlowTable
 from nidscli.protocols.events import Events
+from nidscli.tasks.keyed import Question
+from nidscli.tasks.runner import side_by_side
 
+_FLOWS_WORTH_THREADS, _MOST_THREADS = 20_000, 4
 _BY_EVENT_TYPE: dict[str, Callable[[Transactions], Codes]] = {
     "dns": dns_codes,
     "http": http_codes,
@@ -30,30 +34,64 @@ _BY_EVENT_TYPE: dict[str, Callable[[Transactions], Codes]] = {
 }
 
 
-def protocol_codes(table: FlowTable, events: Events) -> np.ndarray:
-    """For a table in time order whose sources are the clients."""
-    # Laid out by feature, so that those of a protocol that is absent take no memory.
-    matrix = np.zeros((len(table), len(PROTOCOL_FEATURES)), np.uint8, order="F")
-    clients, served_by = known_hosts(table, "src_ip"), known_hosts(table, "dst_ip")
+class ProtocolDraft:
+    """The protocol features in the making, in the steps of features/extraction.py."""
 
-    def write(codes: Codes, rows: np.ndarray | None = None) -> None:
-        for name, values in codes.items():
-            found = np.flatnonzero(values)
-            matrix[:, COLUMN_OF[name]][found if rows is None else rows[found]] = values[found]
+    def __init__(self, flows: int, first_id: int) -> None:
+        # Laid out by feature, so that those of a protocol that is absent take no memory.
+        self.codes = np.zeros((flows, len(PROTOCOL_FEATURES)), np.uint8, order="F")
+        self._first_id = first_id
+        self._awaited: dict[str, Mean] = {}
+        self._lookups: LookupDraft | None = None
 
-    def measure_events(event_type: str) -> None:
-        if len(transactions := Transactions(events[event_type], clients, served_by)):
-            write(_BY_EVENT_TYPE[event_type](transactions), transactions.rows)
-
-    def measure_servers() -> None:
-        is_question = np.zeros(len(table), bool)
+    def begin(
+        self, table: FlowTable, ends: tuple[np.ndarray, np.ndarray], events: Events, has_dns: bool
+    ) -> dict[str, Question]:
+        """For a table in time order whose sources are the clients. `has_dns` is said of the whole input."""
+        is_question = np.zeros(len(table) + 1, bool)  # the last is for events without a flow
         if "dns" in events:
-            asking = flow_rows(events["dns"])
-            is_question[asking[asking >= 0]] = True
-            write(servers.lookup_codes(table, events["dns"], clients, is_question))
-        write(servers.service_codes(table))
-        write(servers.name_codes(table, clients, is_question))
+            is_question[flow_rows(events["dns"])] = True
 
-    jobs = [partial(measure_events, event_type) for event_type in _BY_EVENT_TYPE if event_type in events]
-    run_jobs([measure_servers, *jobs], len(table))
-    return matrix
+        def measure_events(event_type: str) -> dict[str, Question]:
+            if not len(transactions := Transactions(events[event_type], *ends)):
+                return {}
+            return self._write(_BY_EVENT_TYPE[event_type](transactions), transactions.rows)
+
+        def measure_servers() -> dict[str, Question]:
+            return self._write(servers.service_codes(table) | servers.name_codes(table, ends[0], is_question[:-1]))
+
+        def ask_for_lookups() -> dict[str, Question]:
+            self._lookups = LookupDraft(self._first_id, is_question[:-1])
+            return self._lookups.begin(table, ends, events.get("dns"))
+
+        jobs: list[Callable[[], dict[str, Question]]] = [
+            *(partial(measure_events, event_type) for event_type in _BY_EVENT_TYPE if event_type in events),
+            measure_servers,
+            *[ask_for_lookups] * has_dns,
+        ]
+        asked = side_by_side(call, jobs, _MOST_THREADS if len(table) >= _FLOWS_WORTH_THREADS else 1)
+        return {name: question for questions in asked for name, question in questions.items()}
+
+    def widen(self, answers: Mapping[str, np.ndarray]) -> dict[str, Question]:
+        while self._awaited:
+            name, mean = self._awaited.popitem()
+            self._write({name: mean.of(answers[name][0])}, mean.rows)
+        if not self._lookups:
+            return {}
+        codes, questions = self._lookups.widen(answers)
+        self._write(codes)
+        return questions
+
+    def finish(self, answers: Mapping[str, np.ndarray]) -> None:
+        if self._lookups:
+            self._write(self._lookups.finish(answers))
+
+    def _write(self, codes: Codes, rows: np.ndarray | None = None) -> dict[str, Question]:
+        questions = {}
+        for name, values in codes.items():
+            if isinstance(values, Deferred):
+                questions[name], self._awaited[name] = values.question, values.mean
+            else:
+                found = np.flatnonzero(values)
+                self.codes[:, COLUMN_OF[name]][found if rows is None else rows[found]] = values[found]
+        return questions

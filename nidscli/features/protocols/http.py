@@ -4,7 +4,8 @@ import numpy as np
 
 from nidscli.features.protocols.injection import injections
 from nidscli.features.protocols.transactions import Codes, Transactions
-from nidscli.features.sliding import log_code, pairs
+from nidscli.features.sliding import log_code
+from nidscli.tasks.keyed import mix
 
 PROGRAMS = r"^(pe|elf|macho|java|dex|lnk|script)$"
 _ARCHIVES = r"^(zip|archive|ole|rtf|flash)$"
@@ -64,7 +65,7 @@ def _header_codes(http: Transactions) -> Codes:
         "http_unreferred": http.any(asks) & ~referred,
         "http_cookie": http.most(sends("cookie")),
         "http_authorization": http.most(sends("authorization")),
-        "http_agent_servers": http.mean(http.distinct_near(pairs(http.client, agent.index), http.server, "1h")),
+        "http_agent_servers": http.distinct_near(mix(http.client, agent.key), http.server, "1h"),
     }
 
 
@@ -78,7 +79,7 @@ def _uri_codes(http: Transactions) -> Codes:
         "http_describes_host": http.any(
             uri.unquoted().matches(HOST_DESCRIPTION) | http.text("request_body").unquoted().matches(HOST_DESCRIPTION)
         ),
-        "http_distinct_uris": http.mean(http.distinct_near(pairs(http.client, http.server), uri.index, "1h")),
+        "http_distinct_uris": http.distinct_near(mix(http.client, http.server), http.text("uri").key, "1h"),
         "http_root": http.most(uri["length"] == 1),
         "http_script_path": http.any(path.matches(rf"(?i)\.{_SERVER_SCRIPT}(/|$)")),
         "http_asset_path": http.most(path.matches(_ASSETS)),

@@ -1,5 +1,7 @@
 """The shape and the standing of the names that were asked for and called."""
 
+from functools import cached_property
+
 import numpy as np
 
 from nidscli.arrow import from_texts
@@ -22,6 +24,7 @@ class Names:
         below = [name[: -len(domains[number]) - 1] for name, number in zip(names, domain_of.tolist(), strict=True)]
 
         self.domain = domain_of[texts.index]  # a number for each registered domain
+        self._domains = domains
         self.present = texts.present
         self.local = self.present & np.array([is_local(domain) for domain in domains])[self.domain]
         self.label = Texts(from_texts([domain.partition(".")[0] for domain in domains]), self.domain)
@@ -45,3 +48,8 @@ class Names:
         novel = np.array([len(ending) > 2 and ending not in _LASTING_ENDINGS for ending in endings])
         self.novel_ending = self.unlisted & novel[self.domain]
         self.random = self.unlisted & (self.label["cost"] >= RANDOM_COST) & (self.label["length"] >= _RANDOM_LETTERS)
+
+    @cached_property
+    def domain_key(self) -> np.ndarray:
+        """A hash of the registered domain."""
+        return Texts(from_texts(self._domains), self.domain).key

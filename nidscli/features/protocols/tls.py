@@ -2,7 +2,7 @@
 
 from nidscli.features.protocols.names import RANDOM_COST, Names
 from nidscli.features.protocols.transactions import Codes, Transactions
-from nidscli.features.sliding import pairs
+from nidscli.tasks.keyed import mix
 
 _WEEK_MS = 7 * 86_400_000
 _SET_CLOCK_MS = 946_684_800_000  # a capture from before 2000 was made with a clock that was never set
@@ -23,9 +23,7 @@ def tls_codes(tls: Transactions) -> Codes:
         "tls_no_name": tls.most(~tls.text("server_name").present & (hello.known | subject.known)),
         "tls_no_alpn": tls.most(hello.matches("^.{8}00_")),
         "tls_offers_h2": tls.most(hello.matches("^.{8}h[23]_") | tls.text("next_protocol").matches("^h[23]")),
-        "tls_hello_servers": tls.mean(
-            tls.distinct_near(pairs(tls.client, hello.index), tls.server, "1h") * hello.known
-        ),
+        "tls_hello_servers": tls.distinct_near(mix(tls.client, hello.key), tls.server, "1h", hello.known),
         "certificate_seen": tls.any(subject.known),
         "certificate_self_signed": tls.any(tls.number("self_signed") == 1),
         "certificate_alone": tls.any(tls.number("chain_length") == 1),
