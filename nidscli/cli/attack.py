@@ -45,7 +45,7 @@ def attack(
     meter: options.Meter = "auto",
     how: options.HowToRead = options.AS_FOUND,
 ) -> None:
-    """Check how easily a model is fooled. It works on flow tables, offline, and sends nothing.
+    """Check how easily a model is fooled. It changes flows and events in memory, and sends nothing.
 
     \b
     Examples:

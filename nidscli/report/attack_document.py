@@ -5,11 +5,25 @@ from pydantic import BaseModel, Field
 from nidscli.flows.table import BENIGN
 from nidscli.report.envelope import Envelope
 from nidscli.report.grids import Grid
-from nidscli.robustness.results import Assessment, CurvePoint, Room
+from nidscli.robustness.results import Assessment, CurvePoint, Room, View
 from nidscli.scoring.card import FileText
 from nidscli.text import amount, listing, percent, size, span
 
-_METHOD_NAMES = {"fgsm": "FGSM", "bim": "BIM", "pgd": "PGD", "search": "Search", "noise": "Noise"}
+METHODS = {
+    "fgsm": ("FGSM", "one step in the direction that lowers a flow's score fastest"),
+    "bim": ("BIM", "many small steps of that kind"),
+    "pgd": ("PGD", "the same from random starting points; usually the strongest"),
+    "search": ("Search", "tries changes at random and keeps those that help"),
+    "noise": ("Noise", "one random change for each flow"),
+}
+TERMS = (
+    ("eps", "how far a feature may move, in standard deviations"),
+    ("Constrained", "only attack flows change, in what their sender controls"),
+    ("Unconstrained", "any feature of any flow moves, even if no traffic could"),
+    ("Evasion rate", "the share of flagged attack flows that a change hides"),
+    *METHODS.values(),
+    ("ASR", "attack success rate: the share of wrong verdicts, old errors too"),
+)
 
 
 class CheckedInput(BaseModel):
@@ -49,12 +63,26 @@ def share(value: float | None) -> str:
 
 
 def headline(document: AttackDocument) -> str:
+    """Which attacks survive which tricks or, where none was tried, what eps hides."""
+    tried = [point for point in document.traffic if point.survival]
+    if not tried:
+        return eps_headline(document)
+    attacks, harmless = max(point.survivors.attacks for point in tried), sum(not p.survivors.lost for p in tried)
+    stay = f"Each of {attacks} attacks stays" if attacks > 1 else "The attack stays"
+    tricks = f"{harmless} of {len(tried)} tricks" if harmless < len(tried) else f"all {len(tried)} tricks"
+    lost = sorted({name for point in tried for name, fates in point.survival.items() if fates.lost})
+    return f"{stay} a finding or one of three leads under {tricks}" + (
+        f"; the others hide {listing(lost)}" * bool(lost)
+    )
+
+
+def eps_headline(document: AttackDocument) -> str:
     attacks = document.attacks
     if not attacks.right:
         return f"The model detects none of the {amount(attacks.flows, 'attack flow')}, so there is nothing to evade"
     return (
         f"Within eps {document.eps:g}, a sender can hide {attacks.lost:,} of "
-        f"{amount(attacks.right, 'detected attack flow')} ({share(document.evasion_rate)})"
+        f"{amount(attacks.right, 'flagged attack flow')} ({share(document.evasion_rate)})"
     )
 
 
@@ -87,11 +115,11 @@ def gate_verdict(document: AttackDocument) -> str:
 def grids(document: AttackDocument) -> dict[str, Grid]:
     """The tables that have something to show, in the order of the report."""
     shown = {
+        "traffic": _traffic(document),
         "views": _views(document),
         "classes": _classes(document),
         "curve": _curve(document),
         "methods": _methods(document),
-        "traffic": _traffic(document),
         "features": _features(document),
     }
     return {name: grid for name, grid in shown.items() if grid.rows}
@@ -107,7 +135,6 @@ def _views(document: AttackDocument) -> Grid:
     rows: list[tuple[str, float | None, float | None, float | None]] = [
         ("Evasion rate", None, ours.evasion_rate, ball.evasion_rate),
         ("  mean over classes", None, ours.evasion_rate_macro, ball.evasion_rate_macro),
-        ("  context held fixed", None, ours.evasion_rate_fixed_surroundings, ball.evasion_rate),
     ]
     if document.labelled:  # against the model's own verdicts, these would only flatter it
         rows += [
@@ -132,7 +159,7 @@ def _classes(document: AttackDocument) -> Grid:
         for name, count in document.counts.items()
         if name != BENIGN
     ]
-    return Grid("By class", ("Class", "Flows", "Detected", "Hidden", "Evasion", "Unconstrained"), rows)
+    return Grid("By class", ("Class", "Flows", "Flagged", "Hidden", "Evasion", "Unconstrained"), rows)
 
 
 def _curve(document: AttackDocument) -> Grid:
@@ -149,24 +176,32 @@ def _curve(document: AttackDocument) -> Grid:
 
 
 def _methods(document: AttackDocument) -> Grid:
-    views = {"Constrained": document, "Unconstrained": document.unconstrained}
-    rows = [(name, *(f"{view.by_method[method]:,}" for method in _METHOD_NAMES)) for name, view in views.items()]
-    return Grid("Verdicts that each method overturned", ("", *_METHOD_NAMES.values()), rows)
+    def row(title: str, view: View) -> list[str]:
+        by_any = sum(count.lost for count in view.counts.values())
+        return [title, *(f"{count:,}" for count in (*(view.by_method[method] for method in METHODS), by_any))]
+
+    rows = [row("Constrained", document), row("Unconstrained, benign flows too", document.unconstrained)]
+    return Grid(
+        "Flows whose verdict each method overturned", ("", *(name for name, _ in METHODS.values()), "Any"), rows
+    )
 
 
 def _traffic(document: AttackDocument) -> Grid:
+    def named(counts: dict[str, int]) -> str:
+        return ", ".join(name if n == 1 else f"{name} x{n}" for name, n in counts.items() if n) or "-"
+
     rows = [
         (
-            point.change,
-            f"{point.strength:,g} {point.unit}",
-            share(point.recall),
-            share(point.kept),
-            f"{point.attacks_kept} of {point.attacks_found}",
+            point.trick,
+            named({name: fates.leads for name, fates in point.survival.items()}),
+            named({name: fates.lost for name, fates in point.survival.items()}),
+            f"{point.survivors.findings} of {point.survivors.attacks}",
+            "-" if point.kept is None else percent(point.kept),
         )
         for point in document.traffic
     ]
-    header = ("Change", "Strength", "Recall", "Kept", "Findings")
-    return Grid(f"Beyond eps (recall before: {share(document.clean.recall)})", header, rows, text_columns=2)
+    header = ("Trick", "Only a lead", "Lost", "Findings", "Flows")
+    return Grid("Which attacks survive which tricks (Flows: those still flagged)", header, rows, text_columns=3)
 
 
 def _features(document: AttackDocument) -> Grid:

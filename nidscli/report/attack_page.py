@@ -17,6 +17,8 @@ def attack_page(document: AttackDocument) -> str:
         "attack.html",
         document=document,
         headline=words.headline(document),
+        eps_headline=words.eps_headline(document),
+        terms=words.TERMS,
         subject=words.subject(document),
         plain_units=words.eps_in_plain_units(document),
         gate=words.gate_verdict(document),
@@ -63,7 +65,7 @@ def _classes(document: AttackDocument) -> str:
 
 def _traffic(document: AttackDocument) -> dict[str, str]:
     images = {}
-    for change, group in groupby(document.traffic, lambda point: point.change):
+    for change, group in groupby((point for point in document.traffic if point.unit), lambda point: point.change):
         points = list(group)
         axes = new_plot(f"{change}\n{points[0].unit}", "Recall", (3.0, 2.3))
         places = ["none", *(f"{point.strength:,g}" for point in points)]

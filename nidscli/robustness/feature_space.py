@@ -14,33 +14,46 @@ from nidscli.networks.base import GraphBatch, Network
 from nidscli.progress import Progress, no_progress
 from nidscli.robustness.batches import batches, first_rows
 from nidscli.robustness.perturbations import add_to_fields, as_sampled, totals
-from nidscli.robustness.results import CurvePoint, Outcome, Room, View, rate
+from nidscli.robustness.results import Count, CurvePoint, Outcome, Room, View, rate
 from nidscli.robustness.search import random_noise
 from nidscli.robustness.spaces import Ball, ProtocolSpace
 from nidscli.robustness.truth import Truth
-from nidscli.robustness.worst_case import METHODS, Judge, Settings, WorstCase
+from nidscli.robustness.worst_case import ADDITIONS, METHODS, Judge, Settings, WorstCase
+from nidscli.robustness.written import add_to_codes
 from nidscli.scoring.decision import Decision
 
 _PROBES = 3  # training makes do with one
 
 
 @dataclass
-class _Reached:
-    """What the methods reached at one eps, for each flow."""
+class _Candidate:
+    """A change of all flows at once, to be confirmed."""
 
-    constrained: dict[str, np.ndarray]  # by method: whether it overturned the flow's verdict
-    unconstrained: dict[str, np.ndarray]
+    additions: np.ndarray  # [flows, ADDITIONS]
+    method: np.ndarray  # for each flow, the index of the method that made its change
+
+
+@dataclass
+class _Reached:
+    """What the methods reached at one eps. The first three are [METHODS, flows]: whether it overturned the verdict."""
+
+    constrained: np.ndarray
+    unconstrained: np.ndarray
+    confirmed: np.ndarray
     changeable: np.ndarray
-    own_best: np.ndarray  # additions to FLOW_FIELDS; see WorstCase
-    joint_best: np.ndarray
-    scattered: np.ndarray  # a random change of each flow
+    own_best: _Candidate  # see WorstCase
+    joint_best: _Candidate
+    scattered: _Candidate  # a random change of each flow
     room: dict[str, list[np.ndarray]] = field(default_factory=lambda: defaultdict(list))  # [before, most added]
 
     @classmethod
     def nothing(cls, flows: int) -> "_Reached":
-        constrained, unconstrained = ({method: np.zeros(flows, bool) for method in METHODS} for _ in range(2))
-        own_best, joint_best, scattered = np.zeros((3, flows, len(FLOW_FIELDS)), np.float32)
-        return cls(constrained, unconstrained, np.zeros(flows, bool), own_best, joint_best, scattered)
+        constrained, unconstrained, confirmed = np.zeros((3, len(METHODS), flows), bool)
+        own_best, joint_best, scattered = (
+            _Candidate(np.zeros((flows, ADDITIONS), np.float32), np.full(flows, METHODS.index("noise"), np.int8))
+            for _ in range(3)
+        )
+        return cls(constrained, unconstrained, confirmed, np.zeros(flows, bool), own_best, joint_best, scattered)
 
 
 def attack_feature_space(
@@ -60,20 +73,19 @@ def attack_feature_space(
     right = truth.is_known & (_flagged(judge, parts, truth.is_known) == truth.is_attack)
     confirmed = network.encoder.inputs.own is None  # a change of a dataset's own columns cannot be written to a table
     ascending, flows = sorted(set(settings.eps)), len(right)
-    points, earlier, evaded = {}, _Reached.nothing(flows), np.zeros(flows, bool)
+    points, earlier = {}, _Reached.nothing(flows)
     for number, eps in enumerate(ascending):
         reached = _Reached.nothing(flows)
         for rows, batch in batches(network, parts, truth.is_known) if eps else ():
             progress("Attacking within eps", number * flows + rows[0], len(ascending) * flows)
             _attack(judge, batch, rows, truth, right, eps, settings, reached)
-        found = _by_any(reached.constrained)
+        reached.confirmed = (
+            _confirm(judge, parts, right & truth.is_attack, reached) if confirmed else reached.constrained
+        )
         # A change within a smaller eps is within this one too, so no verdict that was overturned stands again.
-        evaded |= _confirm(judge, parts, right & truth.is_attack, found, reached) if confirmed else found
-        reached.changeable |= earlier.changeable
-        for method in METHODS:
-            reached.constrained[method] |= earlier.constrained[method]
-            reached.unconstrained[method] |= earlier.unconstrained[method]
-        points[eps], earlier = _summarise(eps, truth, right, evaded, reached, confirmed), reached
+        for name in ("changeable", "constrained", "unconstrained", "confirmed"):
+            setattr(reached, name, getattr(reached, name) | getattr(earlier, name))
+        points[eps], earlier = _summarise(eps, truth, right, reached, confirmed), reached
     return [points[eps] for eps in settings.eps]
 
 
@@ -96,24 +108,21 @@ def _attack(
 
     free = WorstCase(judge, batch, is_attack, is_right)
     free.run(Ball(x, eps, is_known), settings, generator)
-    for method in METHODS:
-        reached.unconstrained[method][rows] = free.overturned[method].cpu().numpy()
+    reached.unconstrained[:, rows] = torch.stack([free.overturned[method] for method in METHODS]).cpu().numpy()
     if not is_attack.any():
         return
 
     space = ProtocolSpace(judge.network.encoder, batch, x, is_attack, eps, _PROBES)
     bound = WorstCase(judge, batch, is_attack, is_right & is_attack)
     bound.run(space, settings, generator)
-    for method in METHODS:
-        reached.constrained[method][rows] = bound.overturned[method].cpu().numpy()
-    scattered = random_noise(space, generator).flow
-    assert scattered is not None
-    for change, flow in (
+    reached.constrained[:, rows] = torch.stack([bound.overturned[method] for method in METHODS]).cpu().numpy()
+    reached.own_best.method[rows], reached.joint_best.method[rows] = bound.own_method.cpu().numpy(), bound.joint_method
+    for candidate, additions in (
         (reached.own_best, bound.own_best),
         (reached.joint_best, bound.joint_best),
-        (reached.scattered, scattered),
+        (reached.scattered, bound.additions(random_noise(space, generator))),
     ):
-        change[rows] = (flow - batch.flow).nan_to_num().cpu().numpy()
+        candidate.additions[rows] = additions.cpu().numpy()
 
     alone = [space.realise(point) for point in space.single_changes()]
     reached.changeable[rows] = torch.stack([(at.x != x).any(1) for at in alone]).any(0).cpu().numpy()
@@ -124,17 +133,17 @@ def _attack(
         reached.room[unit].append(np.stack([before, most - before]))
 
 
-def _confirm(
-    judge: Judge, parts: Sequence[Features], detected: np.ndarray, found: np.ndarray, reached: _Reached
-) -> np.ndarray:
-    """The detected flows that the real pipeline misses once the changes are in the table.
+def _confirm(judge: Judge, parts: Sequence[Features], detected: np.ndarray, reached: _Reached) -> np.ndarray:
+    """By method, the detected flows that the real pipeline misses once the changes are in the table.
 
     The context features now follow the changes. That can undo an evasion, or make one that the methods did not see:
-    flows that are changed at random stop being alike, which no gradient shows.
+    flows that are changed at random stop being alike, which no gradient shows. That goes to the change's method.
     """
-    hidden = _missed_after(judge, parts, reached.own_best, detected)
-    hidden |= _missed_after(judge, parts, reached.scattered, detected & ~hidden)
-    return hidden | _missed_after(judge, parts, reached.joint_best, found & ~hidden)
+    hidden, found = np.zeros_like(reached.constrained), reached.constrained.any(0)
+    for candidate, wanted in ((reached.own_best, detected), (reached.scattered, detected), (reached.joint_best, found)):
+        rows = np.flatnonzero(_missed_after(judge, parts, candidate.additions, wanted & ~hidden.any(0)))
+        hidden[candidate.method[rows], rows] = True
+    return hidden | (reached.constrained & hidden.any(0))
 
 
 def _missed_after(judge: Judge, parts: Sequence[Features], change: np.ndarray, wanted: np.ndarray) -> np.ndarray:
@@ -143,9 +152,11 @@ def _missed_after(judge: Judge, parts: Sequence[Features], change: np.ndarray, w
         rows = np.flatnonzero(change[first:last].any(1))
         wanted[first:last] &= len(rows) > 0
         if wanted[first:last].any():
-            added = as_sampled(features.table.take(rows), change[first + rows])
+            added = as_sampled(features.table.take(rows), change[first + rows, : len(FLOW_FIELDS)])
             table = turn(add_to_fields(features.table, rows, added), features.turned)
-            features = extract_features(table, protocol=features.protocol)
+            features = extract_features(
+                table, protocol=add_to_codes(features.protocol, change[first:last, len(FLOW_FIELDS) :])
+            )
         changed.append(features)
     return wanted & ~_flagged(judge, changed, wanted)
 
@@ -158,26 +169,27 @@ def _flagged(judge: Judge, parts: Sequence[Features], wanted: np.ndarray) -> np.
     return flagged
 
 
-def _by_any(by_method: dict[str, np.ndarray]) -> np.ndarray:
-    return np.any(list(by_method.values()), axis=0)
+def _summarise(eps: float, truth: Truth, right: np.ndarray, reached: _Reached, confirmed: bool) -> CurvePoint:
+    def by_method(overturned: np.ndarray) -> dict[str, int]:
+        return dict(zip(METHODS, overturned.sum(1).tolist(), strict=True))
 
+    def counts(overturned: np.ndarray) -> dict[str, Count]:
+        return truth.count(right, right & ~overturned.any(0))
 
-def _summarise(
-    eps: float, truth: Truth, right: np.ndarray, evaded: np.ndarray, reached: _Reached, confirmed: bool
-) -> CurvePoint:
-    found = _by_any(reached.constrained)
+    by_any_means = reached.unconstrained | reached.constrained | reached.confirmed  # what a sender can do, anybody can
     return CurvePoint(
         eps=eps,
-        counts=truth.count(right, right & ~evaded),
-        by_method={method: int(rows.sum()) for method, rows in reached.constrained.items()},
+        counts=counts(reached.confirmed),
+        by_method=by_method(reached.confirmed),
+        by_method_fixed_context=by_method(reached.constrained),
         confirmed=confirmed,
-        evasion_rate_fixed_surroundings=Outcome(counts=truth.count(right, right & ~found)).evasion_rate,
+        evasion_rate_fixed_surroundings=Outcome(counts=counts(reached.constrained)).evasion_rate,
         changeable_share=rate(reached.changeable.sum(), truth.is_attack.sum()),
         room={unit: _room(*np.concatenate(parts, axis=1)) for unit, parts in reached.room.items()},
         unconstrained=View(
-            # What the constrained methods found lies in the ball too.
-            counts=truth.count(right, right & ~found & ~_by_any(reached.unconstrained)),
-            by_method={method: int(rows.sum()) for method, rows in reached.unconstrained.items()},
+            counts=counts(by_any_means),
+            by_method=by_method(by_any_means),
+            by_method_fixed_context=by_method(reached.unconstrained),
         ),
     )
 

@@ -18,6 +18,7 @@ from nidscli.robustness.results import Attribution, rate
 from nidscli.robustness.spaces import Perturbed
 from nidscli.robustness.truth import Truth
 from nidscli.robustness.worst_case import Judge
+from nidscli.robustness.written import WRITTEN
 from nidscli.scoring.decision import Decision
 
 _MEANINGS = {feature.name: feature.meaning for feature in (*DERIVED, *CONTEXT_INPUT)}
@@ -50,7 +51,7 @@ def gradient_times_input(
     shares = zip(network.encoder.features, np.mean(by_class, axis=0), strict=True) if by_class else ()
     own = network.encoder.inputs.own
     movable = {feature.name for feature in DERIVED if not feature.name.startswith(_NOT_THE_SENDERS)}
-    movable |= {PREFIX + name for name in (own.numbers if own else ())}
+    movable |= WRITTEN.keys() | {PREFIX + name for name in (own.numbers if own else ())}
     features = [
         Attribution(
             feature=name,

@@ -9,8 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from nidscli.features.catalog import PROTOCOL_FEATURES
-from nidscli.features.extraction import Features, extract_features
+from nidscli.features.extraction import Features, extract_features, protocol_features
 from nidscli.flows.table import FlowTable
+from nidscli.protocols.events import Events
 
 PINNED = "protocol features"  # a bytes object for each flow; None for one from a table without any
 _NOTHING_KNOWN = bytes(len(PROTOCOL_FEATURES))
@@ -31,7 +32,17 @@ def unpin(table: FlowTable) -> FlowTable:
 
 
 def pinned_features(table: FlowTable) -> Features:
+    return extract_features(table, protocol=_pinned_codes(table) if PINNED in table.own else None)
+
+
+def mixed_protocol_features(table: FlowTable, events: Events) -> np.ndarray:
+    """The pinned features of the flows that have them, and for the others those that the events give."""
+    measured = protocol_features(table, events)
     if PINNED not in table.own:
-        return extract_features(table)
+        return measured
+    return np.where(table.own[PINNED].astype(bool)[:, None], _pinned_codes(table), measured)
+
+
+def _pinned_codes(table: FlowTable) -> np.ndarray:
     rows = bytearray().join([row or _NOTHING_KNOWN for row in table.own[PINNED].tolist()])
-    return extract_features(table, protocol=np.frombuffer(rows, np.uint8).reshape(len(table), len(PROTOCOL_FEATURES)))
+    return np.frombuffer(rows, np.uint8).reshape(len(table), len(PROTOCOL_FEATURES))

@@ -4,7 +4,7 @@
 
 from collections.abc import Iterable, Mapping
 from statistics import fmean
-from typing import Self
+from typing import Self, TypeVar
 
 from pydantic import BaseModel, Field, computed_field
 
@@ -15,7 +15,15 @@ def rate(count: float, total: float) -> float | None:
     return count / total if total else None
 
 
-class Count(BaseModel, frozen=True):
+class _Tally(BaseModel, frozen=True):
+    def __add__(self, other: Self) -> Self:
+        return type(self)(**{name: value + getattr(other, name) for name, value in self})
+
+
+Tally = TypeVar("Tally", bound=_Tally)
+
+
+class Count(_Tally, frozen=True):
     """The flows of one true class."""
 
     flows: int = 0
@@ -25,15 +33,25 @@ class Count(BaseModel, frozen=True):
     lost: int = Field(default=0, description="Of those, judged wrongly after a change.")
     gained: int = Field(default=0, description="Of the others, judged rightly after a change of traffic.")
 
-    def __add__(self, other: "Count") -> "Count":
-        return Count(**{name: value + getattr(other, name) for name, value in self})
+
+class Survival(_Tally, frozen=True):
+    """What became of the attacks of one class that gave a finding before a change. Each input has at most one."""
+
+    attacks: int = 0
+    findings: int = Field(default=0, description="Those of which a finding is still mostly made.")
+    leads: int = Field(default=0, description="Those that are now only one of the first three leads.")
+    below_hiding: int = Field(default=0, description="Those that a disguise sank further than hiding all metadata did.")
+
+    @property
+    def lost(self) -> int:
+        return self.attacks - self.findings - self.leads
 
 
-def pool_counts(parts: Iterable[Mapping[str, Count]]) -> dict[str, Count]:
-    pooled: dict[str, Count] = {}
+def pool_counts(parts: Iterable[Mapping[str, Tally]]) -> dict[str, Tally]:
+    pooled: dict[str, Tally] = {}
     for part in parts:
         for name, count in part.items():
-            pooled[name] = pooled.get(name, Count()) + count
+            pooled[name] = pooled[name] + count if name in pooled else count
     return dict(sorted(pooled.items()))
 
 
@@ -83,9 +101,8 @@ class Outcome(BaseModel):
 class View(Outcome):
     """The worst case for each flow, over all methods."""
 
-    by_method: dict[str, int] = Field(
-        default={}, description="Verdicts that each overturned, context features held fixed."
-    )
+    by_method: dict[str, int] = Field(default={}, description="Of the overturned verdicts, those that each reached.")
+    by_method_fixed_context: dict[str, int] = Field(default={}, description="The same before confirmation.")
 
     @computed_field
     @property
@@ -126,10 +143,16 @@ class TrafficPoint(Outcome):
     """One change of the traffic itself, at one strength."""
 
     change: str
+    trick: str = Field(description="The change and its strength, in words.")
     strength: float
     unit: str
     attacks_found: int = Field(description="Classes of an input with at least half of their flows in findings before.")
     attacks_kept: int = Field(description="Those of them for which that still holds.")
+    survival: dict[str, Survival] = Field(default={}, description="By class.")
+
+    @property
+    def survivors(self) -> Survival:
+        return sum(self.survival.values(), Survival())
 
     @computed_field(description="The share of all attack flows that are flagged after the change.")
     @property

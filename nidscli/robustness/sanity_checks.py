@@ -13,7 +13,9 @@ _FEW_CHANGEABLE = 0.5
 _BLIND_METHODS = {"search": "the gradient-free search", "noise": "random noise"}
 
 
-def sanity_warnings(curve: Sequence[CurvePoint], zero_gradient_share: float | None) -> Iterator[str]:
+def sanity_warnings(
+    curve: Sequence[CurvePoint], zero_gradient_share: float | None, labelled: bool = True
+) -> Iterator[str]:
     if zero_gradient_share is not None and zero_gradient_share >= _FLAT_SHARE:
         yield (
             f"Gradients may be masked: they are zero for {percent(zero_gradient_share)} of the detected attack flows, "
@@ -34,7 +36,7 @@ def sanity_warnings(curve: Sequence[CurvePoint], zero_gradient_share: float | No
             f"The model flags {percent(clean.false_positive_rate)} of the benign flows. "
             "One that flags everything is perfectly robust, and useless."
         )
-    if clean.recall is not None and clean.recall < _LOW_RECALL:
+    if labelled and clean.recall is not None and clean.recall < _LOW_RECALL:
         yield (
             f"The model misses {percent(1 - clean.recall)} of the attack flows before any change, "
             "and the evasion rate counts only those that it detects."
@@ -42,8 +44,9 @@ def sanity_warnings(curve: Sequence[CurvePoint], zero_gradient_share: float | No
 
 
 def _beaten(view: View, where: str) -> Iterator[str]:
-    method = max(_BLIND_METHODS, key=view.by_method.__getitem__)
-    blind, guided = view.by_method[method], view.by_method["pgd"]
+    reached = view.by_method_fixed_context
+    method = max(_BLIND_METHODS, key=reached.__getitem__)
+    blind, guided = reached[method], reached["pgd"]
     if blind > guided + max(_LUCK_FLOWS, _LUCK_SHARE * guided):
         yield (
             f"Gradients may be masked: in {where}, {_BLIND_METHODS[method]} overturned {blind:,} verdicts and PGD "

@@ -17,6 +17,7 @@ from nidscli.features.own_columns import PREFIX
 from nidscli.networks.base import GraphBatch
 from nidscli.networks.encoder import Encoder
 from nidscli.robustness.perturbations import FILLER, PAUSE, PERTURBATIONS, perturb_fields, perturbation_scales, totals
+from nidscli.robustness.written import WrittenCodes
 
 _FIRST_PROBE = 2.0  # times eps: about one standard deviation of a measurement's logarithm
 _FURTHEST = 12.0  # the logarithm of the largest amount, in a move's own scale
@@ -26,6 +27,7 @@ _SHRINKS = (0.97, 0.85, 0.5, 0.0)  # on top of the excess; the last gives the cl
 class Perturbed(NamedTuple):
     x: Tensor  # standardised features, for every flow of the batch
     flow: Tensor | None = None  # the raw FLOW_FIELDS that give them, where there are any
+    written: Tensor | None = None  # with them: what was added to the WRITTEN protocol features
 
 
 class Space(Protocol):
@@ -67,6 +69,8 @@ class ProtocolSpace:
     gives both the reach and a slope that rounding to whole packets and bytes cannot flatten. `realise` does not trust
     that line: it encodes the changed flows, and draws back those that went too far.
 
+    The next coordinates move the protocol features that the sender writes.
+
     Nothing says what a dataset's own numeric columns mean, so all of them count as the sender's and move freely.
     Each further probe refines the reach where features bend.
     """
@@ -88,9 +92,12 @@ class ProtocolSpace:
             self._probe(second_packet=probe > 0)
         self._effect_tensor = torch.as_tensor(self._effects, device=x.device)
 
+        self._written = WrittenCodes(encoder, batch.context[self.rows], eps)
         self._own_columns, present = _own_numbers(encoder, batch)
         self._own_eps = present[self.rows] * eps
-        self.origin = torch.cat([self.x.new_full(self._reach.shape, -1), torch.zeros_like(self._own_eps)], dim=1)
+        self._parts = [len(PERTURBATIONS), len(self._written.columns), len(self._own_columns)]
+        self.origin = self.x.new_zeros(len(self.rows), sum(self._parts))
+        self.origin[:, : len(PERTURBATIONS)] = -1
 
     def fit(self, point: Tensor, priority: Tensor) -> Tensor:
         point = point.clamp(-1, 1)
@@ -102,18 +109,23 @@ class ProtocolSpace:
     def slope(self, gradient: Tensor) -> Tensor:
         of_derived = gradient[:, : len(self._derived)].index_select(0, self.rows)
         of_moves = (self._effect_tensor * of_derived[:, None]).sum(2) / 2
-        return torch.cat([of_moves, gradient[self.rows[:, None], self._own_columns] * self._own_eps], dim=1)
+        of_written = (
+            gradient[self.rows[:, None], self._written.columns] * self._written.reach / self._written.deviations
+        )
+        return torch.cat([of_moves, of_written, gradient[self.rows[:, None], self._own_columns] * self._own_eps], dim=1)
 
     def realise(self, point: Tensor) -> Perturbed:
         within = self._within_eps(self._shares(point) * self._reach)
         flow, change = (torch.as_tensor(array, device=self.x.device) for array in within)
-        x = self.x.clone()
+        x, (_, of_written, of_own) = self.x.clone(), point.split(self._parts, dim=1)
+        written = self._written.change(of_written)
         x[self.rows, : len(self._derived)] += change
-        x[self.rows[:, None], self._own_columns] += point[:, len(PERTURBATIONS) :] * self._own_eps
-        return Perturbed(x, self.flow.index_copy(0, self.rows, flow))
+        x[self.rows[:, None], self._written.columns] += written / self._written.deviations
+        x[self.rows[:, None], self._own_columns] += of_own * self._own_eps
+        return Perturbed(x, self.flow.index_copy(0, self.rows, flow), self._written.of_all(written, self.rows, len(x)))
 
     def single_changes(self) -> list[Tensor]:
-        """The points that make one move alone, as far as it reaches; then the one that moves only own columns."""
+        """The points that make one move alone, as far as it reaches; then the one that moves only the rest."""
         alone = torch.eye(len(PERTURBATIONS) + 1, self.origin.shape[1], device=self.origin.device)
         alone[-1, len(PERTURBATIONS) :] = 1
         return [(self.origin + 2 * change).clamp(max=1) for change in alone]

@@ -11,14 +11,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from nidscli.findings.grouping import logit
+from nidscli.features.catalog import FLOW_FIELDS
+from nidscli.findings.suspects import logit
 from nidscli.networks.base import GraphBatch, Network
 from nidscli.robustness.gradients import Loss, bim, fgsm, pgd
 from nidscli.robustness.search import random_noise, random_search
 from nidscli.robustness.spaces import Perturbed, Space
+from nidscli.robustness.written import WRITTEN
 from nidscli.scoring.decision import Decision
 
 METHODS = ("fgsm", "bim", "pgd", "search", "noise")
+ADDITIONS = len(FLOW_FIELDS) + len(WRITTEN)
 _QUERIES_A_STEP = 2  # a gradient step costs about two passes, so the search gets what one run of PGD costs
 _NOISE_DRAWS = 2
 
@@ -52,8 +55,11 @@ class WorstCase:
     def __init__(self, judge: Judge, batch: GraphBatch, is_attack: Tensor, targets: Tensor) -> None:
         self._judge, self._batch, self._is_attack, self._targets = judge, batch, is_attack, targets
         self.overturned = {method: torch.zeros_like(targets) for method in METHODS}
-        self.own_best = batch.flow  # each flow as it was when it came nearest to a wrong verdict
-        self.joint_best = batch.flow  # all flows at the one point that overturned most
+        self.own_best = self.additions(
+            Perturbed(batch.flow)
+        )  # for each flow, those that came nearest to a wrong verdict
+        self.own_method = torch.zeros_like(targets, dtype=torch.int64)  # and which of METHODS made them
+        self.joint_best, self.joint_method = self.own_best, 0  # those of the one point that overturned most
         self._lowest = torch.full_like(targets, torch.inf, dtype=torch.float32)
         self._most = 0
 
@@ -94,8 +100,16 @@ class WorstCase:
         wrong = self._targets & ((margin >= 0) != self._is_attack)
         self.overturned[method] = self.overturned[method] | wrong
         if at.flow is not None:
-            self.own_best = torch.where((safety < self._lowest)[:, None], at.flow, self.own_best)
+            additions, nearer = self.additions(at), safety < self._lowest
+            self.own_best = torch.where(nearer[:, None], additions, self.own_best)
+            self.own_method[nearer] = METHODS.index(method)
             self._lowest = torch.minimum(safety.detach(), self._lowest)
             if wrong.sum() > self._most:
-                self.joint_best, self._most = at.flow, int(wrong.sum())
+                self.joint_best, self.joint_method, self._most = additions, METHODS.index(method), int(wrong.sum())
         return safety
+
+    def additions(self, at: Perturbed) -> Tensor:
+        """What a point adds to each flow: [flows, ADDITIONS]."""
+        if at.flow is None or at.written is None:
+            return at.x.new_zeros(len(at.x), ADDITIONS)
+        return torch.cat([(at.flow - self._batch.flow).nan_to_num(), at.written], dim=1)

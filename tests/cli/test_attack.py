@@ -60,6 +60,7 @@ def test_the_document_has_the_promised_fields_and_repeats_itself(model, data):
     assert document["robust"]["recall"] == pytest.approx(document["clean"]["recall"] * (1 - document["evasion_rate"]))
     assert document["evasion_rate_macro"] == pytest.approx(np.mean([document["by_class"][name] for name in CLASSES]))
     assert {point["change"] for point in document["traffic"]} == {
+        "uneven waits",
         "padding",
         "jitter",
         "slowing",
@@ -74,6 +75,7 @@ def test_the_gate_holds_every_eps_to_the_limit(model, data):
     failed = attack(data, "--model", model, "--eps", "0,3", "--max-evasion", 0.1, *QUICK)
     assert (passed.exit_code, failed.exit_code) == (0, 1)
     assert "Gate passed" in passed.stdout and "at eps 3 is above the limit" in failed.stdout
+    assert failed.stdout.index("survive which tricks") < failed.stdout.index("FGSM") and "ASR: " in failed.stdout
     assert max(map(len, failed.stdout.splitlines())) <= 80
 
 

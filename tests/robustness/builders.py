@@ -1,5 +1,6 @@
 """Flow tables measured from made-up packets, and the rules that any real flow obeys."""
 
+from dataclasses import replace
 from ipaddress import ip_address
 
 import numpy as np
@@ -7,9 +8,12 @@ import numpy as np
 from nidscli.features.catalog import FLOW_FIELDS
 from nidscli.flows.addresses import pack_address
 from nidscli.flows.table import ACK, BENIGN, DIRECTIONS, FIRST_SEEN, LAST_SEEN, PSH, SYN, TCP, FlowTable
+from tests.flows.event_builders import OTHER, RESOLVER, SERVER, event, flow, joined, lookup
 
 NAMES = [field.name for field in FLOW_FIELDS]
 START_MS = 1_700_000_000_000
+CALLS, MINUTE = 12, 60_000
+REQUEST = {"method": "POST", "uri": "/gate.php", "version": "1.0", "client_header_names": "host,content-length"}
 
 
 def measure(sizes, times, pushed=0):
@@ -105,3 +109,24 @@ def assert_valid(flow):
         for rule, rows in broken.items():
             assert not rows.any(), f"{side}: {rule}: {flow[rows][0]}"
     assert not (field["duration_ms"] >= 1_800_000).any()
+
+
+def capture(label, event_type="http", port=80, name=None, bystanders=1, **said):
+    """A call a minute to one server, then another host's to others."""
+    flows, events = [], []
+    for number in range(CALLS + bystanders):
+        start, ends = START_MS + number * MINUTE, {"src_port": 50000 + number, "dst_port": port}
+        ends |= {"src_ip": OTHER, "dst_ip": f"198.51.100.{number}"} if number >= CALLS else {}
+        flows.append(flow(start, **ends))
+        events.append(event(event_type, start + 50, **ends, **said))
+        events.append(event("dialogue", start + 50, **ends, service=event_type, message_sizes=[150, -400]))
+    if name:
+        events.append(lookup(START_MS - 100, name, SERVER))
+        flows.append(flow(START_MS - 100, 20, dst_ip=RESOLVER, dst_port=53, protocol=17))
+    table, tables = joined(flows, events)
+    sides = {"src2dst": [60, 52, 202, 52], "dst2src": [60, 452, 52]}
+    for side, sizes in sides.items():
+        measured = measure(sizes, np.arange(len(sizes)) * 5, pushed=1)
+        table = table.with_columns(**{f"{side}_{key}": np.full(len(table), value) for key, value in measured.items()})
+    attack = (table["dst_port"] == port) & (table["src_port"] < 50000 + CALLS)
+    return replace(table, labels=np.where(attack, label, BENIGN).astype(object)), tables

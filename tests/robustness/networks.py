@@ -23,11 +23,11 @@ CLASSES = ("scan", "bruteforce")
 DECISION = Decision.plain(CLASSES)
 
 
-def graph_of(table):
+def graph_of(table, protocol=None):
     own = fit_own_columns(table.own, table.labels != BENIGN, "one-hot") if table.own else None
     inputs = current_inputs(own)
     labels = np.array([(BENIGN, *CLASSES).index(label) for label in table.labels])
-    flows = inputs.arrays(extract_features(table), slice(None))
+    flows = inputs.arrays(extract_features(table, protocol=protocol), slice(None))
     return inputs, LabelledGraph(flows, labels, np.ones(len(table), np.float32))
 
 
@@ -35,9 +35,9 @@ def recipe_of(**settings):
     return merge_settings({"width": 16, "ramps": 0, **settings})
 
 
-def untrained(table, **settings):
+def untrained(table, protocol=None, **settings):
     """A network, the whole table as one batch, and its labels."""
-    config, (inputs, graph) = recipe_of(**settings).network, graph_of(table)
+    config, (inputs, graph) = recipe_of(**settings).network, graph_of(table, protocol)
     scaler = fit_scaler(inputs, [(graph.flows, graph.weights)], config.without)
     network = build_network(config, inputs, scaler, len(CLASSES)).eval()
     return network, GraphBatch.from_arrays(window_inputs(graph.flows, config)), torch.as_tensor(graph.labels)
@@ -57,8 +57,8 @@ def trained(eps):
 class Rule(Network):
     """A network written by hand: `rule(features by name, batch)` gives the attack logit."""
 
-    def __init__(self, table, rule):
-        template, *_ = untrained(table)
+    def __init__(self, table, rule, protocol=None):
+        template, *_ = untrained(table, protocol)
         super().__init__(template.encoder, len(CLASSES), template.settings)
         self.rule = rule
 

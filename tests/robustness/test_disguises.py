@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -13,33 +11,9 @@ from nidscli.robustness.disguises import DISGUISES, hidden_metadata, in_turn, in
 from nidscli.robustness.editing import moving_events
 from nidscli.robustness.perturbations import read_fields
 from nidscli.robustness.renaming import plausible_name
-from tests.flows.event_builders import OTHER, RESOLVER, SERVER, event, flow, joined, lookup
-from tests.robustness.builders import START_MS, assert_valid, measure
+from tests.robustness.builders import CALLS, MINUTE, REQUEST, assert_valid, capture
 
-CALLS, MINUTE = 12, 60_000
-REQUEST = {"method": "POST", "uri": "/gate.php", "version": "1.0", "client_header_names": "host,content-length"}
 SELF_SIGNED = {"service": "tls", "ja4": "t12i050400_aa_bb", "subject": "CN=x", "self_signed": True, "chain_length": 1}
-
-
-def capture(label, event_type="http", port=80, name=None, **said):
-    """A call a minute to one server, and another host's ordinary request."""
-    flows, events = [], []
-    for number in range(CALLS + 1):
-        start, ends = START_MS + number * MINUTE, {"src_port": 50000 + number, "dst_port": port}
-        ends |= {"src_ip": OTHER, "dst_ip": "198.51.100.9"} if number == CALLS else {}
-        flows.append(flow(start, **ends))
-        events.append(event(event_type, start + 50, **ends, **said))
-        events.append(event("dialogue", start + 50, **ends, service=event_type, message_sizes=[150, -400]))
-    if name:
-        events.append(lookup(START_MS - 100, name, SERVER))
-        flows.append(flow(START_MS - 100, 20, dst_ip=RESOLVER, dst_port=53, protocol=17))
-    table, tables = joined(flows, events)
-    sides = {"src2dst": [60, 52, 202, 52], "dst2src": [60, 452, 52]}
-    for side, sizes in sides.items():
-        measured = measure(sizes, np.arange(len(sizes)) * 5, pushed=1)
-        table = table.with_columns(**{f"{side}_{key}": np.full(len(table), value) for key, value in measured.items()})
-    attack = (table["dst_port"] == port) & (table["src_port"] < 50000 + CALLS)
-    return replace(table, labels=np.where(attack, label, BENIGN).astype(object)), tables
 
 
 def disguised(traffic, *disguises):

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from nidscli.features.extraction import extract_features
+from nidscli.features.protocols.marks import COLUMN_OF
 from nidscli.flows.table import BENIGN, UNKNOWN
 from nidscli.networks.registry import ARCHITECTURES
 from nidscli.robustness.feature_space import attack_feature_space
@@ -98,6 +99,23 @@ def test_the_real_pipeline_has_the_last_word():
     (undone,), (made,) = check(rule(30), 0.5), check(rule(-30), 0.5)
     assert undone.evasion_rate < undone.evasion_rate_fixed_surroundings
     assert made.evasion_rate > made.evasion_rate_fixed_surroundings
+    for view in (undone, made, undone.unconstrained, made.unconstrained):
+        overturned = sum(count.lost for count in view.counts.values())
+        assert max(view.by_method.values()) <= overturned <= sum(view.by_method.values())
+    assert made.attacks.lost <= made.unconstrained.attacks.lost
+
+
+@pytest.mark.parametrize(
+    ("name", "code", "hidden"),
+    [("http_uri_length", 80, (0, 1, 1)), ("http_no_agent", 1, (0, 0, 1)), ("http_errors", 80, (0, 0, 0))],
+)
+def test_protocol_features_move_by_whole_codes_and_only_if_the_sender_writes_them(name, code, hidden):
+    protocol = np.zeros((len(TABLE), len(COLUMN_OF)), np.uint8)
+    protocol[:, COLUMN_OF["http_requests"]], protocol[:, COLUMN_OF[name]] = 8, code * IS_ATTACK
+    network = Rule(TABLE, lambda features, batch: features[name] - 0.7, protocol)
+    settings = Settings(eps=(0.05, 1, 3), steps=2)
+    curve = attack_feature_space(network, [extract_features(TABLE, protocol=protocol)], DECISION, CLASSES, settings)
+    assert tuple(point.evasion_rate for point in curve) == hidden
 
 
 def test_the_models_thresholds_decide():
