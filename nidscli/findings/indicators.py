@@ -11,6 +11,7 @@ from nidscli.features.domains import registered_domain
 from nidscli.findings.facts.calling_out import programs
 from nidscli.findings.facts.names import asked_names, called_names, standing, tunnel_domains
 from nidscli.findings.finding import MOST_LISTED, File, Indicators
+from nidscli.findings.titles import FAINT
 from nidscli.findings.traffic import Traffic
 from nidscli.findings.triage import real_sources
 from nidscli.flows.addresses import in_networks
@@ -37,6 +38,8 @@ _MOST_URLS = 20
 
 
 def find_indicators(traffic: Traffic, files: list[File]) -> Indicators:
+    if traffic.incident.confidence < FAINT:  # a lead that is most likely harmless must not be blocked
+        return Indicators()
     stated = [one.indicators for one in traffic.incident.statements]
     if traffic.kind.calls_out:
         addresses, domains, urls = _controllers(traffic), _domains(traffic), _urls(traffic)
@@ -134,7 +137,7 @@ def _urls(traffic: Traffic) -> list[str]:
         host = request["host"] or f"{f'[{address}]' if ':' in address else address}:{request['dst_port']}"
         path = re.sub(r"^https?://[^/]*|[?#].*", "", request["uri"] or "")
         host, name = host.lower().removesuffix(":80"), re.sub(r":\d+$", "", host.lower())
-        if _PATH.fullmatch(path) and redacted_uri(path) == path:
+        if _PATH.fullmatch(path) and path != "/favicon.ico" and redacted_uri(path) == path:
             if _DOMAIN.fullmatch(name):
                 blockable = standing(name) in ("hosted", "unlisted") or (request["flow"] in downloads and path != "/")
             else:

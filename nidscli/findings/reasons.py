@@ -4,12 +4,13 @@ A topic has no sentence where the input lacks what it would speak of, or where a
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 from nidscli.features.booleans import subnets
 from nidscli.features.catalog import PROTOCOL_FEATURES
+from nidscli.findings.facts.told import held
 from nidscli.findings.finding import Driver
 from nidscli.findings.tallies import distinct_values, tally
 from nidscli.findings.traffic import Traffic
@@ -21,7 +22,10 @@ _MOST_REASONS, _MOST_AFTER_FACTS = 4, 3
 _LEAST_DROP = 0.05
 _LEAST_SHARE = 0.15  # of the strongest topic's drop
 _ALIKE, _NEARLY_ALL, _STEADY = 0.05, 0.9, 0.5
-_BARE_MEASURES = ("size", "volume", "duration", "packet_timing", "persistence")  # these add nothing to what was said
+# These add nothing to what the protocols said.
+_BARE_MEASURES = ("size", "volume", "balance", "duration", "packet_timing", "persistence")
+_OF_PACE = ("repetition", "regularity")  # one of them is enough
+_MANY_PORTS = 10  # fewer say nothing of anything but a scan
 _BURSTY = 3  # the mean gap over the typical one, past which the rate and the rhythm seem to disagree
 _COUNTABLE = 10  # of fewer flows, a count says more than a share
 _SEVERAL = 4  # fewer flows show no pattern
@@ -29,38 +33,56 @@ _SEVERAL = 4  # fewer flows show no pattern
 # What is worth saying of flows that have one of the protocol features. facts/ tells the rest, with its particulars.
 PROTOCOL_PHRASES = {
     "says_unknown": "carried data of no known protocol",
+    "login_anonymous": "logged in to Windows without an account",
+    "http_hidden_program": "got a program from a URL that does not name one",
+    "http_describes_host": "told the server the machine's name or system",
+    "uploads_describe_host": "sent a file that is named after the machine",
     "not_looked_up": "went to an address that was never looked up in DNS",
     "name_dynamic": "went to a dynamic DNS name",
     "name_random": "went to a name that looks generated",
     "name_hosted": "went to a site where anybody can publish",
     "name_unlisted": "went to a domain that is not among the million most used",
     "name_address_check": "asked a site for the host's own public address",
-    "http_numeric_host": "called the web server by its address, not by a name",
-    "http_false_browser": "claimed to be a browser, but lacked a browser's headers",
+    "http_numeric_host": "called the web server by its bare address",
+    "http_false_browser": "posed as a browser without a browser's headers",
     "http_no_agent": "named no client program",
     "http_binary_post": "posted binary data",
-    "http_encoded_post": "posted one long encoded word",
+    "http_encoded_post": "posted encoded data",
     "http_mislabelled": "got a program or binary data that was labelled as text or a picture",
     "tls_no_name": "began TLS without naming a server",
     "certificate_wrong_name": "met a certificate for another name than the one asked for",
     "certificate_random": "met a certificate whose subject looks generated",
+    "certificate_placeholder": "met a certificate that was filled in with an example's values",
     "certificate_fresh": "met a certificate less than a week old",
     "certificate_expired": "met an expired certificate",
     "dns_random": "asked for domains that look generated",
     "server_after_pause": "had the server speak first after a silence, as one that gives commands does",
     "client_opens_at_random": "began with random-looking bytes from the client",
 }
+# What is odd only in a host that calls out. Whoever attacks a server has no need of its name.
+_OF_CALLING_OUT = (
+    "says_unknown",
+    "client_opens_at_random",
+    "not_looked_up",
+    "http_numeric_host",
+    "tls_no_name",
+    "server_after_pause",
+    "name_",
+    "certificate_",
+)
 
 
 def explain(traffic: Traffic, drops: Mapping[str, float], facts: Sequence[str] = ()) -> tuple[list[str], list[Driver]]:
     """`facts`, then sentences for the topics whose removal lowered the logit most."""
     reasons, drivers = list(facts), list[Driver]()
-    bare = _BARE_MEASURES if traffic.kind.pattern in ("probe", "flood") else (*_BARE_MEASURES, "handshake")
+    # facts/ tells a flood's pace in packets, and its handshakes. Those of anything else but a scan say little.
+    bare = _BARE_MEASURES + {"probe": (), "flood": ("handshake", *_OF_PACE)}.get(traffic.kind.pattern, ("handshake",))
     for topic in sorted(drops, key=lambda topic: -drops[topic]):
         floor = max(_LEAST_DROP, _LEAST_SHARE * drivers[0].logit_drop if drivers else 0)
         if len(drivers) == (_MOST_AFTER_FACTS if facts else _MOST_REASONS) or drops[topic] < floor:
             break
-        if not (facts and topic in bare) and (sentence := SENTENCES[topic](traffic)):
+        told_twice = topic in _OF_PACE and any(driver.topic in _OF_PACE for driver in drivers)
+        if not (facts and topic in bare) and not told_twice and (sentence := SENTENCES[topic](traffic)):
             reasons.append(f"{sentence}.")
             drivers.append(Driver(topic=topic, logit_drop=round(drops[topic], 2)))
     if not reasons and len(traffic):
@@ -166,7 +188,8 @@ def _ports(traffic: Traffic) -> str | None:
     if traffic.incident.reflected:
         ports = int(np.count_nonzero(tally(traffic["dst_port"])[0]))
         return f"The replies hit {amount(ports, 'port')}{targets}{_within(traffic)}" if ports > 1 else None
-    if traffic.port_count < 2 or traffic.services[1][0] >= _NEARLY_ALL * len(traffic):
+    least = 2 if traffic.kind.pattern == "probe" else _MANY_PORTS
+    if traffic.port_count < least or traffic.services[1][0] >= _NEARLY_ALL * len(traffic):
         return None
     return f"{_sources(traffic)} tried {amount(traffic.port_count, 'port')}{targets}{_within(traffic)}"
 
@@ -239,19 +262,20 @@ def _persistence(traffic: Traffic) -> str | None:
 
 
 def _protocol(topic: str, traffic: Traffic) -> str | None:
-    columns = [
-        column for column, one in enumerate(PROTOCOL_FEATURES) if one.topic == topic and one.name in PROTOCOL_PHRASES
-    ]
-    shares = (traffic.site.features.protocol[traffic.rows[:, None], columns] > 0).mean(axis=0)
-    held = {
-        PROTOCOL_FEATURES[column].name: share for column, share in zip(columns, shares, strict=True) if share >= 0.25
-    }
+    names = [name for name in _phrased(topic) if traffic.kind.calls_out or not name.startswith(_OF_CALLING_OUT)]
     if traffic.kind.pattern != "infection":  # a server of mail or SSH also speaks first
-        held.pop("server_after_pause", None)
-    if not (names := [name for name in PROTOCOL_PHRASES if name in held]):
+        names = [name for name in names if name != "server_after_pause"]
+    if not names or not (shares := {name: share for name, share in held(traffic, names).items() if share >= 0.25}):
         return None
-    together = [PROTOCOL_PHRASES[name] for name in names if held[name] == held[names[0]]]
-    return f"{_of_flows(traffic, held[names[0]])} {listing(together[: 1 if topic == 'name' else 2])}"
+    first = next(iter(shares.values()))
+    together = [PROTOCOL_PHRASES[name] for name, share in shares.items() if share == first]
+    return f"{_of_flows(traffic, first)} {listing(together[: 1 if topic == 'name' else 2])}"
+
+
+@cache
+def _phrased(topic: str) -> list[str]:
+    of_topic = {one.name for one in PROTOCOL_FEATURES if one.topic == topic}
+    return [name for name in PROTOCOL_PHRASES if name in of_topic]
 
 
 SENTENCES: dict[str, Callable[[Traffic], str | None]] = {

@@ -5,20 +5,59 @@ from ipaddress import ip_network
 import numpy as np
 
 from nidscli.features.booleans import subnets
-from nidscli.findings.facts.names import called_names, tunnel_domains
+from nidscli.findings.facts.names import asked_names, called_names, tunnel_domains
+from nidscli.findings.facts.told import held
 from nidscli.findings.finding import UNSURE
 from nidscli.findings.traffic import Traffic, service_name
 from nidscli.flows.addresses import is_ipv4
 from nidscli.text import amount, listing, shortened
 
+FAINT = 0.01  # a confidence, below which a lead is only the next most unusual thing, and no attack is named
+HEDGES = ("Possible", "Suspected")
 _SUBNET_HOSTS = 4
+_OF_A_SHELL = 0.25  # the share of its flows from which a finding is named for one
+_OPENINGS = ("client_opens_as_shell", "server_opens_as_shell", "opens_with_command", "opens_with_program")
+# The protocol features that bear a class out. A scan or a flood is borne out by its counts.
+_BORNE_OUT_BY = {
+    "bruteforce": ("login_refused",),
+    "webattack": ("injections", "http_probes", "http_uploads_script"),
+    "lateral": ("smb_admin_write", "rpc_service", "rpc_task", "rpc_wmi", "rpc_replication", *_OPENINGS),
+    "botnet": _OPENINGS,
+}
 
 
 def title(traffic: Traffic, unproven: bool) -> str:
+    """It says no more than is known: what only the model believes is suspected, and what it doubts is possible."""
+    if unproven and traffic.incident.confidence < FAINT:
+        return _without_verdict(traffic)
     text = _stated(traffic) or _measured(traffic)
-    if not unproven and traffic.incident.confidence >= UNSURE:
-        return text
-    return f"Possible {text if text[:2].isupper() else text[0].lower() + text[1:]}"
+    if unproven or traffic.incident.confidence < UNSURE:
+        return _hedged(HEDGES[0], text)
+    return text if _is_borne_out(traffic) else _hedged(HEDGES[1], text)
+
+
+def _hedged(hedge: str, text: str) -> str:
+    return f"{hedge} {text if text[:2].isupper() else text[0].lower() + text[1:]}"
+
+
+def _is_borne_out(traffic: Traffic) -> bool:
+    if traffic.incident.statements or traffic.kind.pattern in ("probe", "flood"):
+        return True
+    if traffic.kind.name == "tunnel":
+        return bool(tunnel_domains(traffic))
+    return traffic.kind.name in _BORNE_OUT_BY and any(held(traffic, _BORNE_OUT_BY[traffic.kind.name]).values())
+
+
+def _without_verdict(traffic: Traffic) -> str:
+    sources = _hosts(traffic, traffic.sources, traffic.source_flows)
+    targets = _hosts(traffic, traffic.targets, traffic.target_flows)
+    if len(traffic.targets) == 1 and not len(traffic.relays) and (names := called_names(traffic)):
+        targets = f"{shortened(names[0], 60)} at {targets}"
+    return f"Traffic from {sources} to {targets}{_service(traffic)}"
+
+
+def _service(traffic: Traffic) -> str:
+    return f" ({service_name(*traffic.main_service)})" if traffic.main_service else ""
 
 
 def _stated(traffic: Traffic) -> str | None:
@@ -32,7 +71,7 @@ def _stated(traffic: Traffic) -> str | None:
 def _measured(traffic: Traffic) -> str:
     sources = _hosts(traffic, traffic.sources, traffic.source_flows)
     targets = _hosts(traffic, traffic.targets, traffic.target_flows)
-    service = f" ({service_name(*traffic.main_service)})" if traffic.main_service else ""
+    service = _service(traffic)
     if traffic.incident.reflected:
         return f"Reflected flood on {targets} from {amount(len(traffic.sources), 'reflector')}{service}"
     if traffic.kind.pattern == "probe":
@@ -40,22 +79,31 @@ def _measured(traffic: Traffic) -> str:
             return f"Scan of {amount(traffic.port_count, 'port')} on {targets} from {sources}"
         if len(traffic.targets) > 1:
             return f"Sweep of {targets}{service} from {sources}"
+    if traffic.kind.name in ("botnet", "lateral") and len(traffic.targets) == 1:
+        reverse, bound = held(traffic, _OPENINGS[:2]).values()
+        if reverse >= _OF_A_SHELL:
+            return f"Reverse shell from {sources} to {targets}{service}"
+        if bound >= _OF_A_SHELL:
+            return f"Shell on {targets}{service}, used from {sources}"
     if traffic.kind.calls_out:
-        only_relays = 0 < len(traffic.relays) == len(traffic.targets)
-        domains = tunnel_domains(traffic) if only_relays else []
-        if names := domains or called_names(traffic):
-            far_end = listing([shortened(names[0], 60)], len(names))
-            if only_relays:
-                targets = f"{far_end} through {targets}"
-            elif len(traffic.targets) == 1:
-                targets = f"{far_end} at {targets}"
-            else:
-                targets = f"{shortened(names[0], 60)} and {amount(len(traffic.targets) - 1, 'more server')}"
-        elif only_relays:
-            targets = f"an unknown end through {targets}"
+        targets = _far_end(traffic, targets)
     return traffic.kind.title.format(
         name=traffic.incident.attack_class, sources=sources, targets=targets, service=service
     )
+
+
+def _far_end(traffic: Traffic, targets: str) -> str:
+    """By name where there is one, and never a resolver or a proxy as if it were the end."""
+    if len(traffic.targets) and len(traffic.relays) == len(traffic.targets):
+        names = tunnel_domains(traffic) or called_names(traffic) or asked_names(traffic)
+        return f"{listing([shortened(names[0], 60)], len(names)) if names else 'an unknown end'} through {targets}"
+    if len(traffic.targets) > 1:
+        (busiest,) = traffic.targets[~np.isin(traffic.targets, traffic.relays)][:1]
+        names = called_names(traffic, traffic.rows[traffic.incident.targets == busiest])
+        first = shortened(names[0], 60) if names else traffic.addresses(np.array([busiest]))[0]
+        return f"{first} and {amount(len(traffic.targets) - 1, 'more server')}"
+    names = called_names(traffic)
+    return f"{listing([shortened(names[0], 60)], len(names))} at {targets}" if names else targets
 
 
 def _hosts(traffic: Traffic, hosts: np.ndarray, flows: np.ndarray) -> str:

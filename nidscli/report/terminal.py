@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.text import Text
 
 from nidscli.findings.finding import Finding, Host
+from nidscli.findings.titles import FAINT
 from nidscli.report import words
 from nidscli.report.document import Input, ScanDocument, looked_for
 from nidscli.text import amount, listing, percent, printable, shortened, size
@@ -115,13 +116,21 @@ def _leads(page: Page, leads: list[Finding], zone: str) -> None:
     if leads:
         page.heading("Leads: unproven, and not counted as findings")
     for rank, lead in enumerate(leads, 1):
-        likelihood = percent(lead.confidence) if lead.confidence >= 0.01 else "under 1%, so probably harmless"
-        when = words.period(lead.first_seen, lead.last_seen, zone)
+        if lead.confidence < FAINT:
+            if rank == 1 or leads[rank - 2].confidence >= FAINT:
+                page.line(
+                    f"{'The most' if rank == 1 else 'Next most'} unusual, but probably harmless (under 1%):",
+                    "  ",
+                    "dim",
+                )
+            page.line(f"{lead.title}: {amount(lead.flows, 'flow')}", f"  {rank}. ", label_style="")
+            continue
+        about = f"confidence {percent(lead.confidence)}", amount(lead.flows, "flow")
         page.line(lead.title, f"  {rank}. ", label_style="")
         page.line(
-            "; ".join(filter(None, (f"confidence {likelihood}", amount(lead.flows, "flow"), when))), " " * 5, "dim"
+            "; ".join(filter(None, (*about, words.period(lead.first_seen, lead.last_seen, zone)))), " " * 5, "dim"
         )
-        for reason in lead.reasons[:2] if lead.confidence >= 0.01 else ():
+        for reason in lead.reasons[:2]:
             page.line(reason, "     - ")
 
 

@@ -4,8 +4,9 @@ from datetime import datetime
 from itertools import groupby
 
 from nidscli.findings.classes import attack_class
-from nidscli.findings.finding import SURE, Edge, Event, Finding, Host, Identity, Login, Server
+from nidscli.findings.finding import SURE, UNSURE, Edge, Event, Finding, Host, Identity, Login, Server
 from nidscli.findings.techniques import TECHNIQUES
+from nidscli.findings.titles import HEDGES
 from nidscli.findings.traffic import PORT_PROTOCOLS, protocol_name
 from nidscli.report.document import Input, ScanDocument
 from nidscli.text import amount, clock, listing, percent, shortened, size, span
@@ -60,8 +61,9 @@ def story(host: Host) -> list[str]:
     deeds = []
     for (name, role), run in groupby(host.timeline, lambda step: (step.attack_class, step.role)):
         steps, deed = list(run), attack_class(name).timeline_phrases[role == "target"]
-        if max(step.confidence for step in steps) < SURE:
-            deed = f"was probably {deed[4:]}" if deed.startswith("was ") else f"probably {deed}"
+        if all(step.confidence < SURE or step.title.startswith(HEDGES) for step in steps):
+            doubt = "probably" if max(step.confidence for step in steps) >= UNSURE else "possibly"
+            deed = f"was {doubt} {deed[4:]}" if deed.startswith("was ") else f"{doubt} {deed}"
         deeds.append(deed if len(steps) == 1 else f"{deed} ({len(steps)} times)")
     untold = host.as_source + host.as_target - len(host.timeline)
     return [*deeds, *[amount(untold, "more finding")] * (untold > 0)]

@@ -9,7 +9,7 @@ from nidscli.findings.facts.web import request_lines, tell_tool
 from nidscli.findings.finding import MOST_LISTED, File, Server, moment
 from nidscli.findings.tallies import tally
 from nidscli.findings.traffic import Traffic, service_name
-from nidscli.flows.table import FIRST_SEEN, MISSING
+from nidscli.flows.table import FIRST_SEEN, ICMP, ICMPV6, MISSING
 from nidscli.protocols.redaction import redacted_uri
 from nidscli.store.events import EventSet
 from nidscli.text import amount, shortened, size
@@ -81,6 +81,10 @@ def tell_files(traffic: Traffic) -> Told:
     """Programs, documents and archives in its own flows, and for an infection, programs fetched near that time."""
     in_flows, told = _notable(traffic.events("file")), Told()
     others = _other_programs(traffic, in_flows)
+    if in_flows and traffic.kind.calls_out:
+        sent = in_flows.numbers("upload") == 1
+        told.techniques += ["T1105"] * bool(programs(in_flows[~sent]))
+        told.techniques += ["T1048.003"] * bool(in_flows[sent].where("service", _STORING_SERVICES))
     for files, in_finding, sentences in ((in_flows, True, told.reasons), (others, False, told.asides)):
         files = first_of_each_value(files, "sha256", "name", "kind")
         told.events += [files[:2]] * (in_finding and bool(files))
@@ -118,9 +122,11 @@ def _other_programs(traffic: Traffic, in_flows: EventSet) -> EventSet:
 
 
 def _transfer(traffic: Traffic, file: File, time_ms: int | None) -> str:
-    about = filter(None, (file.name and shortened(file.name, 80), file.size and size(file.size)))
-    what = _KINDS.get(file.kind or "", "a file") + (f" ({text})" if (text := ", ".join(map(str, about))) else "")
+    about = [shortened(file.name or "", 80)] * bool(file.name) + [size(file.size or 0)] * bool(file.size)
+    what = _KINDS.get(file.kind or "", "a file") + f" ({', '.join(about)})" * bool(about)
     moved = f"sent {what} to" if file.upload else f"downloaded {what} from"
+    if file.upload and (file.name or "").startswith("mail to "):
+        return f"It sent a {', of '.join(about)}, through {file.server}{at_time(traffic, time_ms)}."
     digest = f" Its SHA-256 is {file.sha256}." if file.sha256 else " The input gives no hash for it."
     who = "It" if file.in_finding else "In a flow outside this finding, the host"
     return f"{who} {moved} {file.server}{at_time(traffic, time_ms)}.{digest}"
@@ -132,14 +138,37 @@ def tell_calls_home(traffic: Traffic) -> Told:
         # Requests that send something say more than those that fetch.
         examples = first_of_each_value(http.where("method", ("POST", "PUT")) or http, "host")
         count = f"It made {amount(len(http), 'HTTP request')}{', such as' if len(http) > 1 else ':'}"
-        told.reasons += [f"{count} {request_lines(examples, 2, with_host=True)}.", *tell_tool(http)]
+        if len(http) > 1 or not _notable(traffic.events("file")):  # a lone download has been told
+            told.reasons.append(f"{count} {request_lines(examples, 2, with_host=True)}.")
+        told.reasons += tell_tool(http)
         told.events.append(first_of_each_value(http, "host", "method")[:4])
     if tls := traffic.events("tls"):
         if subjects := tls[tls.numbers("self_signed") == 1].tally("subject"):
-            told.reasons.append(f"The server's certificate signs itself, as {some(subjects, 2, 100)}.")
+            met = (
+                "a self-signed certificate, for"
+                if len(subjects) == 1
+                else f"{len(subjects):,} self-signed certificates, one for"
+            )
+            told.reasons.append(f"It was shown {met} {shortened(next(iter(subjects)), 100)}.")
         told.events.append(first_of_each_value(tls, "server_name", "subject")[:2])
     if logins := traffic.events("login"):
         if users := logins.tally("user"):
             told.reasons.append(f"It logged in to the server as {some(users)}.")
         told.events.append(logins[:1])
     return told
+
+
+def tell_pings(traffic: Traffic) -> Told:
+    """An ordinary ping has one size throughout, and its reply repeats it."""
+    if not (pings := np.isin(traffic["protocol"], (ICMP, ICMPV6))).any() or 2 * pings.sum() < len(traffic):
+        return Told()
+    columns = ("src2dst_min_ps", "src2dst_max_ps", "dst2src_max_ps", "src2dst_packets")
+    smallest, largest, reply, packets = (traffic[name][pings] for name in columns)
+    if not smallest.min() > 0:
+        return Told()
+    sent, reasons = f"It sent {amount(packets.sum(), 'ICMP packet')}", []
+    if smallest.min() < largest.max():
+        reasons.append(f"{sent} of {smallest.min():,.0f} to {largest.max():,.0f} bytes; ordinary pings keep one size.")
+    elif 0 < reply.max() != largest.max():
+        reasons.append(f"{sent} whose replies had other sizes; an ordinary reply repeats its request.")
+    return Told(reasons)

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nidscli.findings.facts.calling_out import tell_calls_home, tell_files
+from nidscli.findings.facts.calling_out import tell_calls_home, tell_files, tell_pings
+from nidscli.findings.facts.floods import tell_flood
 from nidscli.findings.facts.logins import tell_logins
 from nidscli.findings.facts.names import tell_questions
-from nidscli.findings.facts.probes import tell_open_ports, tell_reflected_names
+from nidscli.findings.facts.probes import tell_open_ports, tell_probes, tell_reflected_names
 from nidscli.findings.facts.remote import tell_calls, tell_shares
+from nidscli.findings.facts.shells import tell_openings
 from nidscli.findings.facts.told import Told
 from nidscli.findings.facts.web import tell_requests
 from nidscli.findings.finding import EPOCH, Event, Login, moment
@@ -33,16 +35,17 @@ def tell(traffic: Traffic, logins: list[Login]) -> Told:
         Told(list(one.reasons), list(one.events), list(one.techniques)) for one in traffic.incident.statements[:5]
     ]
     if traffic.kind.calls_out:
-        topics += [tell_files(traffic), tell_questions(traffic), tell_calls_home(traffic)]
+        topics += [tell_openings(traffic), tell_files(traffic), tell_questions(traffic), tell_calls_home(traffic)]
+        topics += [tell_pings(traffic)]
     elif traffic.kind.break_in:
         topics += [tell_logins(traffic, logins), tell_calls(traffic), tell_shares(traffic)]
-        topics += [tell_requests(traffic), tell_files(traffic)]
-    elif traffic.incident.reflected:
-        topics.append(tell_reflected_names(traffic))
+        topics += [tell_openings(traffic), tell_requests(traffic), tell_files(traffic)]
+    elif traffic.kind.pattern == "probe":
+        topics += [tell_open_ports(traffic), tell_probes(traffic)]
     else:
-        topics += [tell_open_ports(traffic)] if traffic.kind.pattern == "probe" else []
-        topics.append(tell_requests(traffic))
-    reasons = chain(*(topic.reasons for topic in topics), *(topic.asides for topic in topics))
+        topics += [tell_flood(traffic)] if traffic.kind.pattern == "flood" else []
+        topics.append(tell_reflected_names(traffic) if traffic.incident.reflected else tell_requests(traffic))
+    reasons = (reason for part in ("leading", "reasons", "asides") for one in topics for reason in getattr(one, part))
     return Told(
         reasons=list(dict.fromkeys(reasons)),
         events=[events for topic in topics for events in topic.events if events],

@@ -6,6 +6,7 @@ from nidscli.findings.facts.told import Told, at_time, first_of_each_value, some
 from nidscli.findings.finding import EPOCH, MOST_LISTED, Login, moment
 from nidscli.findings.grouping import rows_by_group
 from nidscli.findings.traffic import Traffic
+from nidscli.flows.table import FIRST_SEEN
 from nidscli.store.events import EventSet
 from nidscli.store.memory import Store
 from nidscli.text import amount, shortened, size, span
@@ -14,6 +15,7 @@ _AMID_MS, _AFTER_MS = 10_000, 3_600_000  # how long after the last refusal a new
 _NOBODY = ("anonymous", "anonymous logon", "guest", "ftp")
 _SPRAYED_ACCOUNTS, _TRIES_AN_ACCOUNT = 5, 3
 _MOST_TOLD = 3
+_LARGER, _MORE_BYTES = 4, 2000  # than a refused connection gets
 _NO_IDS = np.zeros(0, np.int64)
 
 
@@ -90,12 +92,16 @@ def _described(logins: EventSet) -> list[Login]:
 
 def tell_logins(traffic: Traffic, successes: list[Login]) -> Told:
     if not (logins := attempts(traffic.events("login"))):
-        return Told()
+        hidden = "The input does not show the logins, so neither the accounts nor the outcome are known."
+        return Told([hidden, *_longer_sessions(traffic)] if traffic.kind.tries_logins else [])
     if traffic.kind.tries_logins:
         return _tell_guessing(traffic, logins, successes)
     reasons = [f"{_success(traffic, login)}." for login in successes if login.user][:_MOST_TOLD]
     if not reasons and (users := logins.tally("user")):
-        reasons.append(f"It used the account{'s' * (len(users) > 1)} {some(users)}.")
+        verb = (
+            "was refused as" if (logins.numbers("success") == 0).all() else f"used the account{'s' * (len(users) > 1)}"
+        )
+        reasons.append(f"It {verb} {some(users)}.")
     elif not reasons and (tickets := logins.where("service", ["kerberos"]).tally("target")):
         reasons.append(f"It showed a Kerberos ticket for {some(tickets)}, in which the account's name is encrypted.")
     return Told(reasons, [first_of_each_value(logins, "user")[:1]])
@@ -105,30 +111,53 @@ def _tell_guessing(traffic: Traffic, logins: EventSet, successes: list[Login]) -
     outcome, users = logins.numbers("success"), logins.tally("user")
     refused, unknown = int((outcome == 0).sum()), int((outcome < 0).sum())
     inferred = (logins.numbers("inferred") == 1).mean() > 0.5
-    reasons = []
+    leading, reasons = [], []
     for login in successes[:_MOST_TOLD]:
-        reasons.append(f"A guess {'seems to have ' * login.inferred}worked. {_success(traffic, login)}.")
-        reasons += _next_steps(traffic, login)
+        leading.append(f"A guess {'seems to have ' * login.inferred}worked. {_success(traffic, login)}.")
+        leading += _next_steps(traffic, login)
     if (untold := len(right := _right_guesses(traffic)) - len(successes[:_MOST_TOLD])) > 0 and successes:
         last = at_time(traffic, right.values("time_ms")[-1])
         worked = "probably succeeded" if inferred else "succeeded"
-        reasons.append(f"{amount(untold, 'more login')} {worked}{', the last' * bool(last and untold > 1)}{last}.")
+        leading.append(f"{amount(untold, 'more login')} {worked}{', the last' * bool(last and untold > 1)}{last}.")
     if inferred:
         count = f"Judging by the sizes of the encrypted messages, {amount(refused, 'login')} failed"
     elif refused:
         count = f"{amount(refused, 'login')} {'was' if refused == 1 else 'were'} refused"
     else:
         count = f"It tried {amount(len(logins), 'login')}"
-    reasons.append(f"{count}, for {amount(len(users), 'account')}: {some(users, 5, 40)}." if users else f"{count}.")
+    whose = f"{len(users):,} accounts:" if len(users) > 1 else "the account"
+    reasons.append(f"{count}, for {whose} {some(users, 5, 40)}." if users else f"{count}.")
     none_seen = not successes and not (outcome == 1).any()
-    if unknown:
+    if unknown == len(logins):
+        reasons += ["The input does not show whether any of them succeeded.", *_longer_sessions(traffic)]
+    elif unknown:
         opening = "No login was seen to succeed, but the" if none_seen and refused else "The"
         reasons.append(f"{opening} outcome of {amount(unknown, 'login')} could not be seen.")
     elif none_seen:
         reasons.append("No login seems to have succeeded." if inferred else "No login succeeded.")
     sprayed = len(users) >= _SPRAYED_ACCOUNTS and len(logins) <= _TRIES_AN_ACCOUNT * len(users)
     events = [right[:_MOST_TOLD], first_of_each_value(logins, "user")]
-    return Told(reasons, events, ["T1110.003" if sprayed else "T1110.001"] * bool(users))
+    return Told(reasons, events, ["T1110.003" if sprayed else "T1110.001"] * bool(users), leading=leading)
+
+
+def _longer_sessions(traffic: Traffic) -> list[str]:
+    """Where no verdict can be read, a connection that got far more than the refused ones is the one to check."""
+    if not (service := traffic.main_service) or not (usual := np.median(traffic["dst2src_bytes"])) > 0:
+        return []
+    store, (start, end) = traffic.store, traffic.period
+    rows = store.flows_to(traffic.targets)
+    rows = rows[np.isin(store.column("src_ip", rows), traffic.sources)]
+    near = store.flows(rows, ("dst_ip", "dst_port", FIRST_SEEN, "dst2src_bytes"))
+    same = (near["dst_port"] == service[1]) & (near[FIRST_SEEN] >= start) & (near[FIRST_SEEN] <= end + _AFTER_MS)
+    if not len(larger := np.flatnonzero(same & (near["dst2src_bytes"] > _LARGER * usual + _MORE_BYTES))):
+        return ["No connection got much more back than the rest, so none seems to have become a session."]
+    first = larger[near[FIRST_SEEN][larger].argmin()]
+    (target,), when = traffic.addresses(near["dst_ip"][[first]]), at_time(traffic, int(near[FIRST_SEEN][first]))
+    others = f", and so did {amount(len(larger) - 1, 'later one')}" * (len(larger) > 1)
+    return [
+        f"A connection to {target}{when} may have been let in: it got {size(near['dst2src_bytes'][first])} back,"
+        f" far more than the usual {size(usual)}{others}."
+    ]
 
 
 def _time_ms(login: Login) -> int | None:

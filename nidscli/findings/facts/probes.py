@@ -4,8 +4,9 @@ import numpy as np
 
 from nidscli.findings.facts.names import asked_names
 from nidscli.findings.facts.told import Told, first_of_each_value, some
+from nidscli.findings.facts.web import tell_tool
 from nidscli.findings.traffic import Traffic, service_name
-from nidscli.flows.table import ACK, SYN, TCP
+from nidscli.flows.table import ACK, FIN, ICMP, ICMPV6, PSH, SYN, TCP, UDP
 from nidscli.text import listing
 
 _MOST_PORTS, _MOST_HOSTS = 10, 3
@@ -23,6 +24,29 @@ def tell_open_ports(traffic: Traffic) -> Told:
     hosts = hosts[hosts >= 0] if len(traffic.targets) > 1 else hosts[:0]
     where = f" on {listing(traffic.addresses(hosts[:_MOST_HOSTS]), len(hosts))}" if len(hosts) else ""
     return Told([f"It found {services} open{where}."])
+
+
+def tell_probes(traffic: Traffic) -> Told:
+    """By what means it scanned, commonest first."""
+    protocol, sent = traffic["protocol"], traffic["src2dst_tcp_flags"]
+    tcp, opened = (protocol == TCP) & (sent >= 0), sent & SYN != 0
+    kinds = {
+        "TCP SYN": tcp & opened,
+        "TCP ACK": tcp & ~opened & (sent & (ACK | FIN | PSH) == ACK),
+        "TCP FIN": tcp & ~opened & (sent & (ACK | FIN | PSH) == FIN),
+        "TCP Xmas": tcp & ~opened & (sent & (ACK | FIN | PSH) == FIN | PSH),
+        "UDP": protocol == UDP,
+        "ICMP": (protocol == ICMP) | (protocol == ICMPV6),
+    }
+    counts = {name: count for name, flows in kinds.items() if (count := int(flows.sum()))}
+    used = [f"{name} ({counts[name]:,})" for name in sorted(counts, key=lambda name: -counts[name])]
+    # A plain SYN scan is what a reader assumes.
+    reasons = [f"Its probes were {listing(used)}."] * bool(counts.keys() - {"TCP SYN"} and len(counts) > 1)
+    reasons += [
+        f"Its probes were {name}." for name in counts if len(counts) == 1 and name not in ("TCP SYN", "UDP", "ICMP")
+    ]
+    http = traffic.events("http")
+    return Told(reasons + tell_tool(http), [first_of_each_value(http, "uri")])
 
 
 def tell_reflected_names(traffic: Traffic) -> Told:

@@ -41,13 +41,14 @@ def tell_calls(traffic: Traffic) -> Told:
             named = f": {some(details, 2, 160)}" if details else ""
             called = calls.tally("operation")
             verbs = [verb for verb, pattern in _VERBS.items() if re.search(pattern, " ".join(called), re.IGNORECASE)]
-            told.reasons.append(f"It {deed.format(verbs=listing(verbs))}{named} ({some(called)}).")
+            if named or not any(technique in one.techniques for one in traffic.incident.statements):
+                told.reasons.append(f"It {deed.format(verbs=listing(verbs))}{named} ({some(called)}).")
             told.events.append(first_of_each_value(calls, "operation")[:2])
             told.techniques += ["T1053.002" if "atsvc" in calls.tally("interface") else technique] if technique else []
     if searches := rpc.where("service", ["ldap"]).tally("detail"):
         example = some([redacted_uri(next(iter(searches)))], 1, 100)
         told.reasons.append(f"It searched the directory with {amount(len(searches), 'filter')}, such as {example}.")
-    elif not told.reasons and (called := rpc[~rpc.matches("operation", _SAYS_NOTHING)].tally("operation")):
+    elif not told.events and (called := rpc[~rpc.matches("operation", _SAYS_NOTHING)].tally("operation")):
         told.reasons.append(f"It called {some(called, 4)}.")
     told.events += [first_of_each_value(rpc, "operation")] * (not told.events)
     return told

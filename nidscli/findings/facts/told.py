@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from nidscli.features.protocols.marks import COLUMN_OF
 from nidscli.findings.finding import File, moment
 from nidscli.findings.traffic import Traffic
 from nidscli.store.events import EventSet
@@ -17,12 +18,23 @@ class Told:
     events: list[EventSet] = field(default_factory=list)  # the most telling first
     techniques: list[str] = field(default_factory=list)
     files: list[File] = field(default_factory=list)
+    leading: list[str] = field(default_factory=list)  # so grave that they are told before every topic's reasons
     asides: list[str] = field(default_factory=list)  # of other flows, so told after every topic's reasons
 
 
 def some(texts: Collection[str], most: int = 3, longest: int = 60) -> str:
     """a, b, c and 7 more"""
     return listing([shortened(text, longest) for text, _ in zip(texts, range(most), strict=False)], len(texts))
+
+
+def having(traffic: Traffic, features: Collection[str]) -> np.ndarray:
+    """For each of its flows, which of these protocol features it has."""
+    return traffic.site.features.protocol[traffic.rows[:, None], [COLUMN_OF[name] for name in features]] > 0
+
+
+def held(traffic: Traffic, features: Collection[str]) -> dict[str, float]:
+    """The share of its flows that have each."""
+    return dict(zip(features, (having(traffic, features).sum(axis=0) / max(len(traffic), 1)).tolist(), strict=True))
 
 
 def at_time(traffic: Traffic, time_ms: int | None) -> str:

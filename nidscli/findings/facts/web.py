@@ -30,7 +30,7 @@ _BROWSER_WORDS = re.compile(
 )
 _PRODUCT = re.compile(r"\b[A-Za-z][\w.-]{1,40}/v?\d[\w.#-]{0,30}")
 _MANY, _RARE = 10, 0.2  # a reply stands out only among so many, and if no more than this share is like it
-_LARGER, _EXAMPLES = 3, 3
+_LARGER, _EXAMPLES, _LONGEST_EXAMPLES = 3, 3, 300
 _SELDOM = 0.2  # a URL that no more than this share ask for is only an example
 
 
@@ -65,6 +65,8 @@ def tell_tool(http: EventSet) -> list[str]:
 def tell_requests(traffic: Traffic) -> Told:
     if not (http := traffic.events("http")):
         return Told()
+    if http.matches("uri", "^/wsman").all():
+        return _tell_remote_management(http)
     told, hostile = Told(), np.zeros(len(http), bool)
     known = traffic.site.cached(_injections)
     in_uris, in_bodies, in_agents = ({kind: is_among(http.ids, ids) for kind, ids in place.items()} for place in known)
@@ -76,10 +78,13 @@ def tell_requests(traffic: Traffic) -> Told:
             example = _best_answered(http[visible & (status // 100 == 2)]) or http[visible][:1]
             place = "" if in_uris[kind].any() else " in the body" if in_bodies[kind].any() else " in the agent string"
             held = f"{amount(count, 'request')} held {_INJECTED.get(kind, kind)}{place}"
-            told.reasons.append(f"{held}{', such as' if count > 1 else ':'} {request_lines(example, _EXAMPLES)}.")
+            lines = request_lines(example, _EXAMPLES)
+            lines = request_lines(example, 1) if len(lines) > _LONGEST_EXAMPLES else lines
+            told.reasons.append(f"{held}{', such as' if count > 1 else ':'} {lines}.")
             told.events.append(example)
         hostile |= found[kind]
     told.reasons += [_replies(http, status)] * (len(http) > 1) + tell_tool(http)
+    told.reasons += _uploads(traffic, http)
     if standing_out := _standing_out(http, status):
         told.reasons.append(
             f"Unlike the other replies: {request_lines(standing_out, 3)}{_more(len(standing_out) - 3)}."
@@ -92,6 +97,21 @@ def tell_requests(traffic: Traffic) -> Told:
         told.reasons.append(f"{which} request was {request_lines(commonest or http, 1)}.")
     told.events.append(first_of_each_value(http[hostile] or http, "uri"))
     return told
+
+
+def _tell_remote_management(http: EventSet) -> Told:
+    purpose = "to run PowerShell" if http.matches("uri", "PSVersion").any() else "as for running commands"
+    accepted = int((http.numbers("status_code") == 200).sum())
+    reason = f"It sent {amount(len(http), 'WinRM request')}, {purpose}; {accepted:,} succeeded."
+    return Told([reason], [http[:2]], ["T1021.006"])
+
+
+def _uploads(traffic: Traffic, http: EventSet) -> list[str]:
+    """A form that carried a file is how a web shell usually arrives."""
+    if not traffic.kind.break_in or not (forms := http[http.matches("request_content_type", "^multipart/form-data")]):
+        return []
+    forms = forms[forms.numbers("status_code") // 100 != 4] or forms
+    return [f"It uploaded through a form: {request_lines(first_of_each_value(forms, 'uri'), 2)}."]
 
 
 def _best_answered(requests: EventSet) -> EventSet:

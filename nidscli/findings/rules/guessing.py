@@ -39,7 +39,7 @@ def password_guessing(store: Store) -> Iterator[Statement]:
     refusing = np.bincount((sources := numbered(logins, "src_ip")) + 1, logins.numbers("success") == 0)[sources + 1]
     guessers = set()
     for tried in groups(logins[refusing >= ACCOUNTS], "src_ip", "service", least=ACCOUNTS):
-        if reason := _why_guessing(tried):
+        if (reason := _why_guessing(tried)) is not None:
             guessers.add(tried[:1].values("src_ip")[0])
             yield _statement(tried, reason)
     for refused in groups(logins[logins.numbers("success") == 0], "dst_ip", "service", least=OUTSIDE_REFUSALS):
@@ -62,13 +62,14 @@ def _attempts(logins: EventSet) -> EventSet:
 
 
 def _why_guessing(tried: EventSet) -> str | None:
+    """None if it is not; empty where the count of refusals and accounts, which every finding gives, says it all."""
     was_refused = tried.numbers("success") == 0
     refused, accepted = tried[was_refused], tried[~was_refused]
     if was_refused.mean() < _MOSTLY:
         return None
     wrong, right = _users(refused), _users(accepted)
     if len(wrong - right) >= max(ACCOUNTS, _MOSTLY * len(wrong | right)):
-        return "It tried one account after another."
+        return ""
     if (passwords := len(firsts(refused, "password_number"))) >= PASSWORDS:
         return f"It sent {passwords:,} different wrong passwords."
     if (servers := len(firsts(refused, "dst_ip"))) >= SERVERS:
@@ -80,7 +81,7 @@ def _why_guessing(tried: EventSet) -> str | None:
         # One that was let in before has had its password changed.
         before = accepted[accepted.numbers("time_ms") < account.numbers("time_ms").min()]
         if _users(account).isdisjoint(_users(before)) and most_within(account, reach_ms) >= least:
-            return f"It was refused again and again within {reach_ms // MINUTE} minutes."
+            return ""
     return None
 
 
@@ -108,7 +109,7 @@ def _statement(logins: EventSet, reason: str) -> Statement:
         attack_class="bruteforce",
         basis="protocol",
         title=f"Password guessing on {hosts_text(targets)} ({service}) from {hosts_text(sources)}",
-        reasons=(reason,),
+        reasons=(reason,) if reason else (),
         sources=sources,
         targets=targets,
         events=(logins,),

@@ -22,11 +22,11 @@ def desktops(count, sent=1600, received=2000, **columns):
 @pytest.mark.parametrize(
     ("tried", "reason"),
     [
-        (logins(6, every=3600, user="user{}".format), "one account after another"),
+        (logins(6, every=3600, user="user{}".format), ""),
         (logins(8, every=600, service="ftp", user="bob", password_number=int), "8 different wrong passwords"),
         (logins(10, user="bob", dst_ip="10.0.1.{}".format), "10 different servers"),
-        (logins(50, user="bob"), "again within 5 minutes"),
-        (logins(12, every=30, service="ssh", inferred=True), "again within 10 minutes"),
+        (logins(50, user="bob"), ""),
+        (logins(12, every=30, service="ssh", inferred=True), ""),
         (logins(30, every=900, service="ssh", src_ip=lambda number: f"198.51.100.{number // 3}"), "10 outside hosts"),
     ],
     ids=range(6),
@@ -34,7 +34,7 @@ def desktops(count, sent=1600, received=2000, **columns):
 def test_guessing(tried, reason):
     [statement] = statements(login=tried)
     assert (statement.attack_class, len(statement.events[0])) == ("bruteforce", len(tried))
-    assert reason in statement.reasons[0]
+    assert reason in statement.reasons[0] if reason else not statement.reasons
 
 
 QUIET = {
