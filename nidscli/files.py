@@ -103,7 +103,7 @@ def clear_leftovers(parent: Path | None = None) -> None:
 @contextmanager
 def atomic_file(path: AnyPath) -> Iterator[Path]:
     """A path of the same name to write to; it takes the place of `path` if the block ends without an error."""
-    with _explained(path):
+    with explained(path):
         if _is_stream(Path(path)):
             yield Path(path)
             return
@@ -117,13 +117,13 @@ def atomic_file(path: AnyPath) -> Iterator[Path]:
 def atomic_folder(path: AnyPath) -> Iterator[Path]:
     """An empty folder to fill; it takes the place of `path`, and of all that `path` holds, if the block ends well."""
     target = Path(path).resolve()
-    with _explained(path):
+    with explained(path):
         target.parent.mkdir(parents=True, exist_ok=True)
         with scratch_folder(target.parent) as scratch:
             (draft := scratch / "new").mkdir()
             yield draft
             for part in (draft, *draft.rglob("*")):
-                _restrict(part, target)
+                restrict(part, target)
             try:
                 if target.exists():
                     target.rename(scratch / "old")
@@ -136,10 +136,10 @@ def atomic_folder(path: AnyPath) -> Iterator[Path]:
 @contextmanager
 def atomic_files_in(path: AnyPath, inputs: Iterable[AnyPath] = ()) -> Iterator[Path]:
     """An empty folder to fill; its files join those in the folder `path` if the block ends well."""
-    with _explained(path):
+    with explained(path):
         if not Path(path).is_dir():
             Path(path).mkdir(parents=True, exist_ok=True)
-            _restrict(Path(path), Path(path))
+            restrict(Path(path), Path(path))
         with scratch_folder(Path(path)) as scratch:
             yield scratch
             moves = {draft: Path(path) / draft.name for draft in sorted(scratch.iterdir())}
@@ -172,7 +172,7 @@ def guard_outputs(
         ):
             continue
         path = Path(output.path)
-        with _explained(path):
+        with explained(path):
             if (target := Path(os.path.realpath(path))) in taken:
                 raise NidsError(f"{path}: named for two outputs")
             taken.add(target)
@@ -250,11 +250,11 @@ def _is_stream(path: Path) -> bool:
 def _move(draft: Path, target: Path) -> None:
     if target.is_file():
         shutil.copymode(target, draft)  # a report that was private stays private
-    _restrict(draft, target)
+    restrict(draft, target)
     draft.replace(target)
 
 
-def _restrict(draft: Path, target: Path) -> None:
+def restrict(draft: Path, target: Path) -> None:
     """Take from `draft` what permissions the inputs of `target` do not give."""
     target = target.resolve()
     if guard := next(filter(None, map(_guards.get, (target, *target.parents))), None):
@@ -265,7 +265,7 @@ def _restrict(draft: Path, target: Path) -> None:
 
 
 @contextmanager
-def _explained(path: AnyPath) -> Iterator[None]:
+def explained(path: AnyPath) -> Iterator[None]:
     try:
         yield
     except BrokenPipeError:

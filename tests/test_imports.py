@@ -22,6 +22,7 @@ ORDER = [
     "robustness",
     "training",
     "report",
+    "case",
     "notebook",
     "cli",
 ]

@@ -1,5 +1,8 @@
 """`nids scan`"""
 
+import math
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -7,7 +10,7 @@ import typer
 from typer import Option
 
 from nidscli import earlier_outputs
-from nidscli.cli import options
+from nidscli.cli import cases, options
 from nidscli.cli.console import results, rich_results, say, show_progress, warn
 from nidscli.cli.exits import Status
 from nidscli.cli.flows import save_table, table_format, warn_of_unread, workers_of
@@ -42,6 +45,11 @@ def scan(
     evidence: Annotated[
         Path | None, Option(metavar="DIR", help="Also write each finding's packets, as DIR/ID.pcapng.")
     ] = None,
+    case: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Add the inputs to this case, judge them with all it holds, and tell what is new."),
+    ] = None,
+    keep_days: Annotated[float | None, Option(metavar="N", help="Then trim the case to its last N days.")] = None,
     home_net: options.HomeNet = None,
     allow: Annotated[
         Path | None, Option(metavar="FILE", help="TOML rules for traffic that is known to be in order.")
@@ -80,6 +88,7 @@ def scan(
     Examples:
       nids scan capture.pcap
       nids scan captures/ --html report.html --evidence evidence/
+      nids scan 0905.pcap --case site/ --format eve >> eve.json
       nids scan conn.log --home-net 198.51.100.0/24 --allow allow.toml
       nids scan capture.pcap --format json | jq '.findings[].filter'
 
@@ -104,7 +113,11 @@ def scan(
         Output(html, earlier_outputs.scan_page),
         Output(evidence, earlier_outputs.evidence, "added to"),
     ]
-    guard_outputs(inputs, outputs, force=force, also_read=[allow, how.column_map, *(ioc or []), *model_files])
+    if keep_days is not None and not (case and 0 < keep_days < math.inf):
+        raise NidsError("--keep-days needs --case, and a number above 0")
+    inputs = cases.guard_case(case, inputs, outputs) if case else inputs
+    traffic = [*inputs, case and case / "case.json"]  # which is as private as all that the case holds
+    guard_outputs(traffic, outputs, force=force, also_read=[allow, how.column_map, *(ioc or []), *model_files])
     if evidence:
         check_added(evidence / _MANIFEST)
 
@@ -114,15 +127,18 @@ def scan(
     shown = top or (_TOP_IN_A_TABLE if chosen_format == "table" else None)
     matchers, seeks_hashes = _read_indicators(ioc) if ioc else ([], False)
     read_once = any(path == "-" or Path(path).is_fifo() for path in inputs)  # so no file can be hashed afterwards
-    with workers_of(cluster) as workers:
+    with ExitStack() as stack:
         reading = how.options(
             meter=meter,
             keep_packets=bool(evidence),
             hash_files=seeks_hashes or read_once,
             hash_inputs=True,
-            workers=workers,
+            workers=stack.enter_context(workers_of(cluster)),
         )
-        read = open_inputs(inputs, reading)  # another core hashes while Numba and the rest load
+        if case:
+            changing = stack.enter_context(cases.changed_on_success(case))
+        else:
+            read = open_inputs(inputs, reading)  # another core hashes while Numba and the rest load
         with show_progress() as progress:
             from nidscli.findings.pipeline import ScanSettings, scan_inputs
             from nidscli.report.document import FINDINGS_ON_A_PAGE, build_document
@@ -138,7 +154,11 @@ def scan(
                 until=end,
                 top=FINDINGS_ON_A_PAGE if html and shown and not top else shown,
             )
-            result = scan_inputs(read, settings, progress)
+            if case:
+                from nidscli.case.scanning import scan_with_case
+
+                news = scan_with_case(changing, inputs, reading, settings, progress, keep_days, bool(flows))
+            result = news.scan if case else scan_inputs(read, settings, progress)
             if result.fallback:
                 warn(f"nids: {result.fallback}")
             if evidence:
@@ -147,18 +167,20 @@ def scan(
                 from nidscli.report.scored_flows import scored_flows
 
                 progress("Writing the flow table", 0, None)
-                table, added = scored_flows(result)
+                table, added = scored_flows(news.labelled or result if case else result)
                 save_table(table, flows, flows_format, added)
             progress("Hashing the input", 0, None)
-            document = build_document(result)
+            if case:
+                result = replace(result, inputs=news.inputs)
+            document = cases.as_news(build_document(result), news) if case else build_document(result)
 
-    if html:
-        from nidscli.report.html import scan_page
+        if html:
+            from nidscli.report.html import scan_page
 
-        with results(html) as stream:
-            stream.write(scan_page(document, result.findings[:top]))
-        say(f"Wrote {html}")
-    _report(document, chosen_format, output, shown)
+            with results(html) as stream:
+                stream.write(scan_page(document, result.findings[:top]))
+            say(f"Wrote {html}")
+        _report(document, chosen_format, output, shown)
     if output or chosen_format != "table":  # the table on standard output says all this itself
         warn_of_unread(result.inputs)
         say(document.summary.verdict)
@@ -175,7 +197,7 @@ def _read_indicators(paths: list[Path]) -> tuple[list["Detector"], bool]:
 
 
 def _save_evidence(scan: "Scan", folder: Path, top: int | None, progress: Progress) -> None:
-    from nidscli.findings.evidence import collect_evidence
+    from nidscli.findings.evidence import collect_evidence, lacks_captures
     from nidscli.report.evidence import evidence_manifest
     from nidscli.report.formats import write_json
 
@@ -184,7 +206,9 @@ def _save_evidence(scan: "Scan", folder: Path, top: int | None, progress: Progre
         with (drafts / _MANIFEST).open("w") as stream:
             write_json(manifest, stream)
     say(f"Wrote the packets of {amount(len(manifest.files), 'finding')} to {folder}")
-    if lacking := manifest.without_packets:
+    if lacks_captures(scan):
+        warn("nids: some captures of the case are no longer at hand, so the evidence lacks their packets")
+    elif lacking := manifest.without_packets:
         warn(f"nids: no evidence for {amount(len(lacking), 'finding')}: only the IP flows of captures have packets")
 
 

@@ -18,6 +18,11 @@ class EvidenceFile(DocumentModel):
     packets: int
 
 
+def lacks_captures(scan: Scan) -> bool:
+    """A case outlives the files that were added to it."""
+    return len(scan.captures) < sum(account.packets > 0 for account in scan.inputs)
+
+
 def collect_evidence(scan: Scan, folder: Path, top: int | None, progress: Progress) -> list[EvidenceFile]:
     """Write ID.pcapng for the `top` worst findings, or for all. One without packets gets no file."""
     if not (findings := scan.findings[:top]) or not scan.captures:
@@ -35,7 +40,7 @@ def collect_evidence(scan: Scan, folder: Path, top: int | None, progress: Progre
     for finding, file, *counted in zip(findings, written, packets.astype(int), ip_bytes.astype(int), strict=True):
         found = [file.packets, file.ip_bytes] if file else [0, 0]
         # A flow table from a capture has packet sizes too, so beside logs a finding may truly have no packets.
-        if found != counted and (only_captures or 0 < found[0] < counted[0]):
+        if found != counted and not lacks_captures(scan) and (only_captures or 0 < found[0] < counted[0]):
             raise NidsError(
                 f"the evidence for {finding.id} would hold {found[0]:,} packets of {found[1]:,} bytes, where the scan"
                 f" counted {counted[0]:,} of {counted[1]:,}, so none was written. Did a capture change during the scan?"

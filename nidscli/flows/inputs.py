@@ -14,6 +14,7 @@ from nidscli.errors import InputError
 from nidscli.files import SCRATCH_PREFIX
 from nidscli.flows.accounting import InputAccount, ReadOptions
 from nidscli.flows.archives.entry import Contents, Unpacker
+from nidscli.flows.case.manifest import is_case
 from nidscli.flows.other_files import cannot_be_traffic, is_notes, is_our_document, is_tools_own
 from nidscli.flows.readers import Input, readers
 from nidscli.flows.streams import HEAD_BYTES, PIPE_MEMORY_BYTES, STANDARD_INPUT, Source, os_cause
@@ -63,6 +64,8 @@ def _expand(path: str, seen: set[str], inside_folder: bool) -> Iterator[tuple[st
     try:
         if not path:
             yield path, "no such file or directory"
+        elif is_case(path):
+            yield path, "it is a case, which is read only when it is named by itself"
         elif path != STANDARD_INPUT and Path(path).is_dir():
             entries = sorted(entry for entry in Path(path).iterdir() if not entry.name.startswith(SCRATCH_PREFIX))
             if not entries and not inside_folder:

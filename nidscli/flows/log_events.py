@@ -109,19 +109,22 @@ class ProtocolLogs:
             times.append(times_of(log.rows)[lacking])
             inputs.append(log.inputs[lacking])
             total += int(of_connection.sum())
-        if not (count := sum(map(len, times))):
-            return
-        account = self._accounts[np.bincount(np.concatenate(inputs)).argmax()]
-        said = f"{count:,} of the {total:,} rows of protocol logs tell of connections that are not among the flows"
-        uncovered = np.concatenate(times)[~_covered(np.concatenate(times), self._table)]
-        usual = _USUAL_OPEN_SHARE * total
-        if len(uncovered) > min(_FEW_ROWS, usual):
-            first, last = (clock(datetime.fromtimestamp(ms / 1000, UTC)) for ms in (uncovered.min(), uncovered.max()))
-            account.problems.append(f"{said}. {_ADVICE} from {first} to {last}.")
-        elif count > max(_FEW_ROWS, usual):
-            account.problems.append(f"{said}. {_ADVICE} for them.")
-        else:
-            account.notes.append(f"{said}, as when they were still open at the log's end.")
+        if sum(map(len, times)):
+            account = self._accounts[np.bincount(np.concatenate(inputs)).argmax()]
+            report_rows_without_flows(np.concatenate(times), total, self._table, account)
+
+
+def report_rows_without_flows(times: np.ndarray, total: int, table: FlowTable, account: InputAccount) -> None:
+    """`times` are of those rows, among a `total` that tell of connections."""
+    said = f"{len(times):,} of the {total:,} rows of protocol logs tell of connections that are not among the flows"
+    uncovered, usual = times[~_covered(times, table)], _USUAL_OPEN_SHARE * total
+    if len(uncovered) > min(_FEW_ROWS, usual):
+        first, last = (clock(datetime.fromtimestamp(ms / 1000, UTC)) for ms in (uncovered.min(), uncovered.max()))
+        account.problems.append(f"{said}. {_ADVICE} from {first} to {last}.")
+    elif len(times) > max(_FEW_ROWS, usual):
+        account.problems.append(f"{said}. {_ADVICE} for them.")
+    elif len(times):
+        account.notes.append(f"{said}, as when they were still open at the log's end.")
 
 
 def _in_an_earlier_input(rows: pa.Table, inputs: np.ndarray) -> np.ndarray:

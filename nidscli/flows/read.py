@@ -1,5 +1,6 @@
 """Reads whatever an analyst has into the one flow table and its events, and accounts for all of it."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
@@ -8,6 +9,7 @@ from nidscli.flows import readers
 from nidscli.flows.accounting import InputAccount, Reading, ReadOptions
 from nidscli.flows.archives.entry import Contents
 from nidscli.flows.assembly import assemble
+from nidscli.flows.case.manifest import is_case
 from nidscli.flows.inputs import find_copies, find_inputs, hash_files, in_order_of_names
 from nidscli.flows.other_files import foreign_format
 from nidscli.flows.readers import Chunk, Input, Run
@@ -43,6 +45,12 @@ def open_inputs(paths: Sequence[str], options: ReadOptions) -> Reader:
         raise NidsError(f"unknown input format {forced!r}; choose from {', '.join(input_formats())}")
     if not paths:
         raise NidsError("no input was given")
+    if case := next(filter(is_case, paths), None):
+        if len(set(map(os.path.realpath, paths))) > 1:
+            raise InputError(case, "a case is read by itself; add the other inputs to it with nids scan --case")
+        from nidscli.flows.case.entry import read_case
+
+        return lambda own, progress: read_case(case, options, open_found, progress)
     return open_found(find_inputs(paths, options), options)
 
 

@@ -118,10 +118,11 @@ EVENT_COLUMNS: dict[str, dict[str, pa.DataType]] = {
         "client_opening": _TEXT,  # what they show: shell, command, host or program; see unknown.py
         "server_opening": _TEXT,
     },
+    "measured": {"feature": _TEXT, "code": _SMALL},  # in a case: a flow's feature, as it was before secrets were masked
 }
 
 # These reach no output. A body may hold a secret.
-INTERNAL_TYPES = ("sender", "dialogue")
+INTERNAL_TYPES = ("sender", "dialogue", "measured")
 INTERNAL_COLUMNS = ("request_body", "password_number")
 
 

@@ -5,7 +5,9 @@ from functools import partial
 from operator import call
 
 import numpy as np
+import pyarrow as pa
 
+from nidscli.arrow import distinct, to_numpy
 from nidscli.features.catalog import PROTOCOL_FEATURES
 from nidscli.features.protocols import enterprise, servers
 from nidscli.features.protocols.dialogue import dialogue_codes
@@ -43,11 +45,13 @@ class ProtocolDraft:
         self._first_id = first_id
         self._awaited: dict[str, Mean] = {}
         self._lookups: LookupDraft | None = None
+        self._measured: pa.Table | None = None
 
     def begin(
         self, table: FlowTable, ends: tuple[np.ndarray, np.ndarray], events: Events, has_dns: bool
     ) -> dict[str, Question]:
         """For a table in time order whose sources are the clients. `has_dns` is said of the whole input."""
+        self._measured = events.get("measured")
         is_question = np.zeros(len(table) + 1, bool)  # the last is for events without a flow
         if "dns" in events:
             is_question[flow_rows(events["dns"])] = True
@@ -76,6 +80,8 @@ class ProtocolDraft:
         while self._awaited:
             name, mean = self._awaited.popitem()
             self._write({name: mean.of(answers[name][0])}, mean.rows)
+        if self._measured is not None:
+            self._overwrite(self._measured)
         if not self._lookups:
             return {}
         codes, questions = self._lookups.widen(answers)
@@ -85,6 +91,13 @@ class ProtocolDraft:
     def finish(self, answers: Mapping[str, np.ndarray]) -> None:
         if self._lookups:
             self._write(self._lookups.finish(answers))
+
+    def _overwrite(self, measured: pa.Table) -> None:
+        """With what a case measured before it masked the events' secrets."""
+        names, index = distinct(measured["feature"])
+        columns, flows = np.array([COLUMN_OF.get(name, -1) for name in names])[index], flow_rows(measured)
+        known = (columns >= 0) & (flows >= 0)
+        self.codes[flows[known], columns[known]] = to_numpy(measured["code"], np.uint8, 0)[known]
 
     def _write(self, codes: Codes, rows: np.ndarray | None = None) -> dict[str, Question]:
         questions = {}
