@@ -15,6 +15,7 @@ from nidscli.features.extraction import Features, extract_features
 from nidscli.findings.allow import Hidden, Rule, apply_rules, read_rules
 from nidscli.findings.finding import EPOCH
 from nidscli.findings.grouping import group_flows
+from nidscli.findings.home import home_hosts, inferred_networks, tell_inferred
 from nidscli.findings.hosts import describe_hosts, risks
 from nidscli.findings.identity import identities
 from nidscli.findings.incident import Detector, Incident
@@ -26,7 +27,7 @@ from nidscli.findings.statements import join_statements
 from nidscli.findings.traffic import Site, Traffic
 from nidscli.findings.triage import Assessed, assess, identify, worst_first
 from nidscli.flows.accounting import InputAccount, Reading
-from nidscli.flows.addresses import PRIVATE_NETWORKS, in_networks
+from nidscli.flows.addresses import PRIVATE_NETWORKS
 from nidscli.flows.case.known import KnownFinding
 from nidscli.flows.content_order import content_order, has_times
 from nidscli.flows.read import Reader
@@ -119,7 +120,7 @@ def judge(scored: Scored, incidents: list[Incident], allow_list: Sequence[Rule],
     """All traffic is judged, and the period only chooses what is told: it changes no id and no severity."""
     store, period = scored.store, _period(scored.store, settings)
     zone = "(zone unknown)" if any(account.zone_unknown for account in scored.inputs) else "UTC"
-    site = Site(store, scored.features, in_networks(store.hosts(), settings.home), zone)
+    site = Site(store, scored.features, home_hosts(store, settings.home), zone, inferred_networks(store, settings.home))
     in_period = store.active_during(*period)
     free = in_period.copy()
     for incident in incidents:
@@ -173,7 +174,7 @@ def explain(scored: Scored, judged: Judged, top: int | None, progress: Progress 
         extent=extent,
         activity=measure_activity(store, flows, extent, finding_of_flow >= 0),
         overview=overview,
-        limits=blind_spots(store, overview, scored.inputs),
+        limits=blind_spots(store, overview, scored.inputs) + tell_inferred(judged.site.inferred_home),
     )
 
 

@@ -1,8 +1,9 @@
 """The flows and events of one incident, and the figures that are told of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
+from ipaddress import IPv4Network, IPv6Network
 from operator import or_
 from typing import Any, TypeVar
 
@@ -18,6 +19,7 @@ from nidscli.store.memory import Store
 
 Derived = TypeVar("Derived")
 SCTP = 132
+_RELAYED = 0.1  # of the flows to a resolver or a proxy, at the least
 PORT_PROTOCOLS = (TCP, UDP, SCTP)
 PROTOCOL_NAMES = {ICMP: "icmp", TCP: "tcp", UDP: "udp", ICMPV6: "icmpv6", SCTP: "sctp"}
 
@@ -38,6 +40,7 @@ class Site:
     features: Features
     home: np.ndarray  # for each host, whether it is in the home network
     zone: str = "UTC"  # what is written after a time
+    inferred_home: Sequence[IPv4Network | IPv6Network] = ()
     _derived: dict[Callable[["Site"], Any], Any] = field(default_factory=dict)
 
     def cached(self, derive: Callable[["Site"], Derived]) -> Derived:
@@ -138,4 +141,7 @@ class Traffic:
             whole_url = np.array(["://" in text[:8] for text in uris])[uri] & (http.numbers("dst_port") != 80)
             proxied = http[whole_url] | http.where("method", ["CONNECT"])
             relayed |= np.isin(self.rows, proxied.numbers("flow"))
-        return self.targets[np.isin(self.targets, self.incident.targets[relayed])]
+        hosts, flows = tally(self.incident.targets[relayed])  # a stray question to a server does not make it one
+        all_flows = dict(zip(self.targets.tolist(), self.target_flows.tolist(), strict=True))
+        often = [count >= _RELAYED * all_flows.get(host, 0) for host, count in zip(hosts.tolist(), flows, strict=True)]
+        return self.targets[np.isin(self.targets, hosts[np.array(often, bool)])]

@@ -138,6 +138,10 @@ def _peers(store: Store, hosts: np.ndarray, top: int) -> Section:
 def _names(store: Store, hosts: np.ndarray, top: int) -> Section:
     """Those that the fewest other hosts looked up."""
     lookups = store.events("dns", src_ip=hosts)
+    own = set(store.addresses(hosts))  # a machine that announces its own name is looking nothing up
+    local = np.flatnonzero(~lookups.matches("service", "^dns$"))
+    announces = [not own.isdisjoint(answers or ()) for answers in lookups[local].values("answers")]
+    lookups = lookups[np.setdiff1d(np.arange(len(lookups)), local[np.array(announces, bool)])]
     everyones, (names, name) = store.events("dns").tally("query") if len(lookups) else {}, lookups.coded("query")
     asked = np.bincount(name, minlength=len(names))[:-1]
     by_others = np.array([everyones.get(text, 0) for text in names[:-1]]) - asked

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nidscli.errors import NidsError
+from nidscli.findings.home import home_hosts
 from nidscli.flows.accounting import InputAccount
 from nidscli.flows.addresses import in_networks
 from nidscli.flows.identities import hosts_named
@@ -32,7 +33,7 @@ class Survey:
 
     @property
     def home(self) -> np.ndarray:
-        return in_networks(self.store.hosts(), self.settings.home)
+        return home_hosts(self.store, self.settings.home)
 
     def hosts_matching(self, texts: Sequence[str]) -> np.ndarray:
         """A mask of the hosts with one of these addresses, networks, names, Ethernet addresses or users."""

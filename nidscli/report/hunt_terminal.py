@@ -16,6 +16,7 @@ _HEADINGS = {
     "upload": "largest upload first; those that stay inside come last",
     "rarity": "rarest destination first",
 }
+_FEW_NAMES, _DNS_PORT = 3, 53
 _NONE = {"beacon": "No conversation repeats at a regular pace.", "upload": "No client sent any payload."}
 
 
@@ -51,6 +52,8 @@ def _ends(one: Conversation) -> str:
     server = (one.dst_ip or "?") + f" and {one.dst_count - 1:,} more" * (one.dst_count > 1)
     if one.server_name:
         name = shortened(one.server_name, 70) + f" and {amount(one.name_count - 1, 'more name')}" * (one.name_count > 1)
+        if one.name_count > _FEW_NAMES and one.relayed and one.dst_port == _DNS_PORT:
+            name = f"{one.name_count:,} names under {shortened(one.domain or '', 70)}"
         server = f"{name} {'through' if one.relayed else 'at'} {server}"
     return f"{client} -> {server}, {one.service}"
 

@@ -78,8 +78,10 @@ def _machine(page: Page, machine: Machine, zone: str) -> None:
 
 
 def _timeline(page: Page, document: HistoryDocument) -> None:
-    day = None
+    day, called = None, {entry.name for entry in document.peers}
     for entry in document.timeline():
+        if entry.kind == "name" and entry.name in called:  # the peer's line gives the name and its answer
+            continue
         if (its_day := f"{entry.time:%Y-%m-%d} {document.zone}" if entry.time else "Without a time") != day:
             page.heading(day := its_day)
         label = f"  {entry.time:%H:%M:%S}  {entry.kind:<9}" if entry.time else f"  {entry.kind:<9}"

@@ -30,8 +30,9 @@ def is_person(user: str) -> bool:
 
 
 def attempts(logins: EventSet) -> EventSet:
-    """A request for a service's ticket is no login."""
-    return logins[~logins.matches("request_type", "TGS")]
+    """A request for a service's ticket is no login. Nor is the one without a proof that goes before a real one."""
+    logins = logins[~logins.matches("request_type", "TGS")]
+    return logins[~logins.matches("error_msg", "PREAUTH_REQUIRED")] or logins
 
 
 def accounts(traffic: Traffic) -> list[str]:

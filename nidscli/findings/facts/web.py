@@ -65,6 +65,8 @@ def tell_tool(http: EventSet) -> list[str]:
 def tell_requests(traffic: Traffic) -> Told:
     if not (http := traffic.events("http")):
         return Told()
+    if traffic.kind.name != "webattack" and len(http) < _SELDOM * len(traffic):  # strays, which explain nothing
+        return Told()
     if http.matches("uri", "^/wsman").all():
         return _tell_remote_management(http)
     told, hostile = Told(), np.zeros(len(http), bool)
