@@ -38,6 +38,10 @@ class AttackClass:
     unfit_ports: tuple[int, ...] = ()  # services that this cannot be done to
     udp_ports: tuple[int, ...] | None = None  # the only ones that it can be done to over UDP
 
+    # How training may vary it
+    on_any_port: bool = False
+    stays_inside: bool = False  # both ends are the site's own
+
     # What it means for its hosts
     distributed: bool = False  # the sources are many, and may be forged or innocent
     break_in: bool = False  # if it worked, the target is now the attacker's
@@ -75,6 +79,7 @@ _ROWS = [
         eve_category=_FLOOD,
         pattern="flood",
         least_evidence=LeastEvidence(flows=30, packets=200),
+        on_any_port=True,
     ),
     AttackClass(
         name="ddos",
@@ -86,6 +91,7 @@ _ROWS = [
         eve_category=_FLOOD,
         pattern="flood",
         least_evidence=LeastEvidence(flows=30),
+        on_any_port=True,
         distributed=True,
     ),
     AttackClass(
@@ -98,6 +104,7 @@ _ROWS = [
         eve_category="Attempted User Privilege Gain",
         least_evidence=LeastEvidence(flows=8, packets=400),
         unfit_ports=_NO_LOGIN,
+        on_any_port=True,
         break_in=True,
         tries_logins=True,
     ),
@@ -110,6 +117,7 @@ _ROWS = [
         timeline_phrases=("called a controller", "was called as a controller"),
         eve_category="Malware Command and Control Activity Detected",
         pattern="infection",
+        on_any_port=True,
         least_evidence=LeastEvidence(flows=8, packets=25),
         shown_by_one_flow=True,
         calls_out=True,
@@ -137,6 +145,7 @@ _ROWS = [
         shown_by_one_flow=True,
         unfit_ports=(NO_PORT, *_ports("dns", "shell", "desktop", "ftp", "mail", "smb", "rpc", "directory")),
         udp_ports=_ports("tls"),
+        on_any_port=True,
         break_in=True,
     ),
     AttackClass(
@@ -150,6 +159,7 @@ _ROWS = [
         least_evidence=LeastEvidence(flows=8, packets=10),
         shown_by_one_flow=True,
         unfit_ports=_NO_LOGIN,
+        stays_inside=True,
         break_in=True,
     ),
     AttackClass(

@@ -29,6 +29,7 @@ class AugmentationSettings(_Group, frozen=True):
     # Of whole tables, for a manifest that is split by source
     augmented_samples: float = Field(20, ge=0)  # about this many for a source's only capture; 0 uses captures as is
     simulated: float = Field(1.5, ge=0)  # samples of simulated traffic for each of real traffic
+    disguised: float = Field(0.0, ge=0, le=1)  # the share of samples of real attacks that wear some disguise
     hide_protocols: float = Field(0.25, ge=0, le=1)  # the share of samples shown without protocol features
 
     # Of each batch

@@ -11,13 +11,13 @@ from nidscli.features.extraction import Features, protocol_features
 from nidscli.findings.grouping import Incident, find_incidents
 from nidscli.findings.rules import RULES
 from nidscli.findings.statements import join_statements
-from nidscli.flows.labelled import WITHOUT_FLOWS, LabelledCapture
+from nidscli.flows.labelled import WITHOUT_FLOWS, LabelledCapture, is_attack
 from nidscli.flows.table import BENIGN, FlowTable
+from nidscli.robustness.lookups import attack_lookups
 from nidscli.robustness.pinned import pin, pinned_features
 from nidscli.scoring.decision import Decision
 from nidscli.scoring.scores import Scores
 from nidscli.store.memory import Store
-from nidscli.training.corpus.lookups import attacker_lookups
 from nidscli.training.detectors import Detector
 
 _LOOKUP = "lookup"  # among a table's own columns, so that it stays with its flow when tables are merged
@@ -70,7 +70,8 @@ class Tally(BaseModel):
 
 def judged_table(capture: LabelledCapture) -> FlowTable:
     """The capture's flows, with their protocol features, and the look-ups of the attacker's names marked."""
-    table = replace(capture.table, own={_LOOKUP: attacker_lookups(capture).astype(np.float32)})
+    lookups = attack_lookups(capture.table, capture.events, is_attack(capture.table))
+    table = replace(capture.table, own={_LOOKUP: lookups.astype(np.float32)})
     return pin(table, protocol_features(capture.table, capture.events))
 
 

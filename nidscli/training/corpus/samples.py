@@ -9,24 +9,25 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from nidscli.features.context import channel_keys
 from nidscli.features.extraction import protocol_features
 from nidscli.features.orientation import began_at_server, turn
-from nidscli.findings.classes import CLASSES
+from nidscli.findings.classes import AttackClass, attack_class
 from nidscli.flows.content_order import hashed, row_hashes
 from nidscli.flows.labelled import LabelledCapture, is_attack
 from nidscli.flows.table import BENIGN, FIRST_SEEN, UNKNOWN, FlowTable, concatenate
 from nidscli.graphs.arrays import FlowArrays
 from nidscli.progress import Progress, no_progress
 from nidscli.robustness import traffic
+from nidscli.robustness.disguises import DISGUISES, in_turn
+from nidscli.robustness.lookups import attack_lookups
 from nidscli.robustness.pinned import pin, pinned_features, unpin
 from nidscli.training.cache import READING_CODE, Cache
 from nidscli.training.corpus import augmentations
-from nidscli.training.corpus.lookups import attacker_lookups
 from nidscli.training.graphs import LabelledGraph
 from nidscli.training.settings import AugmentationSettings, Recipe
 from nidscli.training.simulator import attacks, ordinary
@@ -35,17 +36,7 @@ from nidscli.training.splits import labels_of
 
 _MOST_FLOWS = 4000  # of one piece
 _SAMPLED_ATTACKS, _SAMPLED_OTHERS = 10, 20  # flows of one piece in the graph
-_COUNTED = {
-    name for name, row in CLASSES.items() if row.pattern in ("probe", "flood")
-}  # still plain to see in one direction, or in sampled packets
-_FOLLOW_A_SCAN = {"bruteforce", "webattack", "lateral", "dos", "botnet"}
-_GOES_OUT = {
-    "botnet": 1,
-    "tunnel": 1,
-    "exfiltration": 1,
-    "bruteforce": 0.25,
-    "webattack": 0.25,
-}  # of those that cross the border
+_DISGUISED_FORMS, _MOST_DISGUISED_FLOWS = 3, 20_000  # of each attack capture, and the largest that has any
 _SCAN_PIECE, _COVER_PIECE = 8, 9
 _REAL_WEIGHT = 3  # of a sample around a real capture, against a simulated one
 _ATTACK_WEIGHT, _BACKGROUND_WEIGHT = 2.5, 0.5  # of a piece, against the benign piece that a sample is built around
@@ -56,8 +47,9 @@ _CODE = (  # that samples depend on
     *READING_CODE,
     "features",
     "training/simulator",
-    *(f"robustness/{name}.py" for name in ("perturbations", "pinned", "traffic")),
-    *(f"training/corpus/{name}.py" for name in ("augmentations", "lookups", "samples")),
+    "robustness",
+    "findings/classes.py",
+    *(f"training/corpus/{name}.py" for name in ("augmentations", "samples")),
 )
 
 
@@ -76,8 +68,17 @@ def has_needed_columns(table: FlowTable) -> bool:
 def real_piece(capture: LabelledCapture) -> FlowTable:
     """Its flows, client first and with their protocol features. Look-ups of the attacker's names lose their label."""
     table = pin(capture.table, protocol_features(capture.table, capture.events))
-    table = replace(table, labels=np.where(attacker_lookups(capture), UNKNOWN, labels_of(capture)))
+    lookups = attack_lookups(capture.table, capture.events, is_attack(capture.table))
+    table = replace(table, labels=np.where(lookups, UNKNOWN, labels_of(capture)))
     return turn(table, began_at_server(table))
+
+
+def disguised_piece(capture: LabelledCapture, rng: np.random.Generator) -> FlowTable:
+    """The same, with some of the disguises on its attack."""
+    table = turn(capture.table, began_at_server(capture.table))
+    chosen = [disguise for disguise in DISGUISES if rng.random() < 0.5]
+    table, events = in_turn(chosen, table, capture.events, is_attack(table), rng)
+    return real_piece(replace(capture, table=table, events=events))
 
 
 def capture_shares(captures: Sequence[LabelledCapture]) -> np.ndarray:
@@ -135,12 +136,11 @@ class Composer:
     def graph(self, piece: FlowTable) -> LabelledGraph:
         piece = augmentations.shorten(piece, _MOST_FLOWS, self.rng)
         attack = next(iter(_attacks_in(piece)), None)
+        infects = attack is not None and attack.pattern == "infection"
         sample = _numbered(self._vary_attack(piece, attack) if attack else self._vary_benign(piece), 0)
-        if attack in _FOLLOW_A_SCAN and self.chance(0.2):
+        if attack and (attack.break_in or infects) and self.chance(0.2):
             scan = _numbered(self.company([attacks.probing.port_scan]), _SCAN_PIECE)
-            sample = augmentations.precede(
-                sample, scan, int(self.between(1e3, 2e6)), self.rng, from_server=attack == "botnet"
-            )
+            sample = augmentations.precede(sample, scan, int(self.between(1e3, 2e6)), self.rng, from_server=infects)
         for number in range(1, 1 + self.rng.choice([0, 0, 1, 1, 2, 3] if attack else [0, 0, 0, 1, 2])):
             hostile = self.chance(0.3)
             other = self.company(attacks.STORIES) if hostile else self.background()
@@ -165,28 +165,32 @@ class Composer:
         """A few flows each of many kinds of ordinary traffic."""
         return concatenate([augmentations.shorten(self.background(), 20, self.rng) for _ in range(100)])
 
-    def _vary_attack(self, table: FlowTable, attack: str) -> FlowTable:
+    def _vary_attack(self, table: FlowTable, attack: AttackClass) -> FlowTable:
         rng = self.rng
         if self.chance(0.25):
             table = table.take(is_attack(table))
-        least = 150 if attack in ("dos", "ddos") else 30
+        least = 150 if attack.pattern == "flood" else 30
         if (count := is_attack(table).sum()) > least and self.chance(0.4):
             kept = self.between(least, count) / count
             thinned = table.take(~is_attack(table) | (rng.random(len(table)) < kept))
             table = thinned if self.chance(0.3) else augmentations.shorten(table, int(len(table) * kept), rng)
         if self.chance(0.25):
-            table = traffic.slow(table, is_attack(table), self.between(1.5, 100 if attack == "scan" else 14), rng)
+            table = traffic.slow(
+                table, is_attack(table), self.between(1.5, 100 if attack.pattern == "probe" else 14), rng
+            )
         if self.chance(0.12):
             table = traffic.delay(table, is_attack(table), self.between(0.05, 10), rng)
         if self.chance(0.22):
             table = traffic.pad(table, is_attack(table), self.between(2, 1000), rng)
-        if attack in ("scan", "bruteforce") and is_attack(table).sum() > 100 and self.chance(0.06):
-            table = traffic.spread(table, is_attack(table), self.between(2, 8), rng)
+        if self.chance(0.1):
+            table = traffic.jitter(table, is_attack(table), rng.uniform(0.1, 0.6), rng)
+        if (attack.pattern == "probe" or attack.tries_logins) and is_attack(table).sum() > 100 and self.chance(0.1):
+            table = traffic.spread(table, is_attack(table), self.between(2, min(100, is_attack(table).sum() / 5)), rng)
         rows = is_attack(table)
-        if attack in ("bruteforce", "webattack", "botnet", "dos", "ddos") and self.chance(0.12):
+        if attack.on_any_port and self.chance(0.12):
             table = augmentations.move_port(table, rows, int(self.between(1024, 32_000)))
-        if attack != "lateral" and self.chance(0.3):
-            end = "dst_ip" if self.chance(_GOES_OUT.get(attack, 0.5)) else "src_ip"
+        if not attack.stays_inside and self.chance(0.3):
+            end = "dst_ip" if self.chance(1 if attack.calls_out else 0.25 if attack.break_in else 0.5) else "src_ip"
             table = augmentations.make_public(table, table[end][rows], rng)
         return table
 
@@ -207,7 +211,8 @@ class Composer:
     def _through_a_sensor(self, sample: FlowTable) -> FlowTable:
         if self.chance(0.08):
             sample = augmentations.make_public(sample, np.arange(len(sample.hosts)), self.rng)
-        if set(present := _attacks_in(sample)) <= _COUNTED:
+        present = _attacks_in(sample)
+        if all(attack.pattern in ("probe", "flood") for attack in present):  # plain to see even so
             if self.chance(0.06):
                 return augmentations.sample_packets(unpin(sample), int(self.between(10, 5000)), self.rng)
             if self.chance(0.08):
@@ -249,9 +254,9 @@ class Composer:
         return LabelledGraph(flows=flows, labels=labels, weights=weights[rows])
 
 
-def _attacks_in(table: FlowTable) -> list[str]:
+def _attacks_in(table: FlowTable) -> list[AttackClass]:
     assert table.labels is not None
-    return sorted(set(table.labels) - {BENIGN, UNKNOWN})
+    return list(map(attack_class, sorted(set(table.labels) - {BENIGN, UNKNOWN})))
 
 
 def _numbered(table: FlowTable, piece: int) -> FlowTable:
@@ -273,7 +278,7 @@ def augmented_samples(
     settings, captures = recipe.augmentation, [capture for capture in captures if len(capture.table)]
 
     def key() -> object:
-        used = settings.model_dump(include={"augmented_samples", "simulated", "hide_protocols"})
+        used = settings.model_dump(include={"augmented_samples", "simulated", "disguised", "hide_protocols"})
         return used, recipe.loop.seed, purpose, tuple(classes), [_identity(capture) for capture in captures]
 
     def make() -> list[LabelledGraph]:
@@ -282,9 +287,20 @@ def augmented_samples(
         labelled = [(labels_of(capture) != UNKNOWN).any() for capture in captures]
         real = np.repeat(np.arange(len(captures)), np.ceil(settings.augmented_samples * shares * labelled).astype(int))
         graphs = []
+
+        @lru_cache(_DISGUISED_FORMS)
+        def disguised(number: int, form: int) -> FlowTable:
+            return disguised_piece(captures[number], composer.rng)
+
+        def piece(number: int) -> FlowTable:
+            fits = len(composer.attack_rows[number]) and len(captures[number].table) <= _MOST_DISGUISED_FLOWS
+            if fits and composer.chance(settings.disguised):
+                return disguised(number, composer.rng.integers(_DISGUISED_FORMS))
+            return composer.real(number)
+
         for done in range(total := round(len(real) * (1 + settings.simulated))):
             if done < len(real):
-                graph = composer.graph(composer.real(real[done]))
+                graph = composer.graph(piece(real[done]))
                 graphs.append(replace(graph, weights=graph.weights * _REAL_WEIGHT))
             else:
                 graphs.append(composer.graph(composer.simulate(attacks.STORIES if done % 2 else ordinary.STORIES)))

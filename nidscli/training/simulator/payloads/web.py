@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from nidscli.robustness.disguises import BROWSER, BROWSER_HEADERS
 from nidscli.training.simulator.payloads import names
 from nidscli.training.simulator.payloads.names import BASE64, HEX, noise, word
 from nidscli.training.simulator.stage import EPOCH_MS, HOUR, FlowGroup, Payload, Said, Stage
@@ -13,10 +14,8 @@ Row = dict[str, object]
 TLS_PORTS = (443, 8443, 993, 995, 465, 5223, 5228, 8883)
 _MOST_REQUESTS = 12  # of one flow
 _DAY = 24 * HOUR
-BROWSER = "Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/120.0 Safari/537.36"
 _OLD_BROWSER = "Mozilla/4.0 (compatible; MSIE 7.0; Windows NT 6.1; Trident/4.0; SLCC2; .NET CLR 2.0.50727)"
 _SCRIPTS = ("curl/8.4.0", "python-requests/2.31", "Go-http-client/1.1", "Mozilla/5.0 WindowsPowerShell/5.1")
-BROWSER_HEADERS = "host,connection,user-agent,accept,accept-encoding,accept-language"
 _SERVED = "date,server,content-type,content-length,connection"
 _ASSETS = {"js": "text", "css": "text", "png": "image", "jpg": "image", "gif": "image", "woff2": "font", "html": "html"}
 

@@ -3,11 +3,10 @@
 from dataclasses import replace
 from urllib.parse import quote
 
+from nidscli.robustness.disguises import BROWSER, BROWSER_HEADERS
 from nidscli.training.simulator.payloads import names
 from nidscli.training.simulator.payloads.names import BASE64, noise, word
 from nidscli.training.simulator.payloads.web import (
-    BROWSER,
-    BROWSER_HEADERS,
     TLS_PORTS,
     Row,
     application,
