@@ -19,6 +19,7 @@ class LeastEvidence:
 
     flows: int = 1
     packets: int | None = None  # None: no number of packets will do
+    within_ms: int | None = None  # the flows must begin within this time; a trickle is no flood
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +36,7 @@ class AttackClass:
     pattern: Literal["pair", "probe", "flood", "infection"] = "pair"  # see grouping.py
     least_evidence: LeastEvidence = LeastEvidence()
     shown_by_one_flow: bool = False  # less will do, for a model that saw what the flow carried
+    needs_data: bool = False  # a connection that carried nothing cannot be this
     unfit_ports: tuple[int, ...] = ()  # services that this cannot be done to
     udp_ports: tuple[int, ...] | None = None  # the only ones that it can be done to over UDP
 
@@ -78,7 +80,7 @@ _ROWS = [
         timeline_phrases=("flooded a host", "was flooded"),
         eve_category=_FLOOD,
         pattern="flood",
-        least_evidence=LeastEvidence(flows=30, packets=200),
+        least_evidence=LeastEvidence(flows=30, packets=200, within_ms=600_000),
         on_any_port=True,
     ),
     AttackClass(
@@ -90,7 +92,7 @@ _ROWS = [
         timeline_phrases=("took part in a flood", "was flooded"),
         eve_category=_FLOOD,
         pattern="flood",
-        least_evidence=LeastEvidence(flows=30),
+        least_evidence=LeastEvidence(flows=30, within_ms=60_000),
         on_any_port=True,
         distributed=True,
     ),
@@ -114,7 +116,7 @@ _ROWS = [
         title="Command and control from {sources} to {targets}{service}",
         severity=("high", "high"),
         techniques=techniques.of_channel,
-        timeline_phrases=("called a controller", "was called as a controller"),
+        timeline_phrases=("called a controller", "was called by an infected host"),
         eve_category="Malware Command and Control Activity Detected",
         pattern="infection",
         on_any_port=True,
@@ -131,6 +133,7 @@ _ROWS = [
         timeline_phrases=("tunnelled out", "was the far end of a tunnel"),
         eve_category="Potential Corporate Privacy Violation",
         least_evidence=LeastEvidence(flows=8, packets=10),
+        needs_data=True,
         calls_out=True,
     ),
     AttackClass(
@@ -172,6 +175,7 @@ _ROWS = [
         eve_category="Large Scale Information Leak",
         least_evidence=LeastEvidence(flows=8, packets=25),
         shown_by_one_flow=True,
+        needs_data=True,
         calls_out=True,
     ),
     AttackClass(

@@ -17,6 +17,7 @@ from nidscli.findings.suspects import (
     ModelClasses,
     Suspects,
     Weighed,
+    are_bare,
     centre,
     group_mean,
     logit,
@@ -33,7 +34,6 @@ _BYSTANDER = 0.1  # but from this score on, it may join an incident between its 
 _DWARFS = 8  # an incident takes in another of the same hosts and time that is this many times smaller
 _SUSTAINED = 20  # unless that one has this many flows to one service
 _SESSION_PACKETS, _SESSION_MS = 10, 10_000  # or a flow with so many packets each way, and so long: a shell
-_PROBE_PACKETS, _BARE_PACKET = 4, 64  # of the client in a probe, and the most bytes of headers alone
 _SAME_TIME_MS = 60_000
 _NONE = -1
 
@@ -119,8 +119,7 @@ def _return_probes(store: Store, nearby: Suspects, incident: np.ndarray, is_prob
         return incident
     sizes = np.bincount(incident[is_probe[incident]], minlength=len(is_probe))
     scan = _largest_between_the_same_hosts(nearby, incident, sizes)
-    packets = store.column("src2dst_packets", nearby.flow)
-    bare = (packets <= _PROBE_PACKETS) & (store.column("src2dst_bytes", nearby.flow) <= _BARE_PACKET * packets)
+    bare = are_bare(store, nearby.flow)
     stands_out = bare & (group_mean(incident + 1, bare) < 0.5)
     return np.where(others & stands_out & is_probe[scan] & _during(store, nearby, incident, scan), scan, incident)
 
@@ -144,11 +143,14 @@ def _largest_between_the_same_hosts(nearby: Suspects, incident: np.ndarray, size
 
 
 def _has_least_evidence(store: Store, group: Group, scores: Scores, classes: ModelClasses, decision: Decision) -> bool:
-    if classes.names[group.kind] in decision.shown_by_one_flow and scores.is_read[group.founders].any():
-        return True
-    least = classes.rows[group.kind].least_evidence
-    if len(group.founders) >= least.flows or least.packets is None:
-        return len(group.founders) >= least.flows
+    if classes.names[group.kind] in decision.shown_by_one_flow:
+        read = group.founders[scores.is_read[group.founders]]
+        if (store.column("dst2src_packets", read) != 0).any() and not are_bare(store, read).all():
+            return True
+    least, begun = classes.rows[group.kind].least_evidence, np.sort(store.column(FIRST_SEEN, group.founders))
+    spans = begun[least.flows - 1 :] - begun[: max(len(begun) - least.flows + 1, 0)]
+    if (enough := bool((spans <= (least.within_ms or np.inf)).any())) or least.packets is None:
+        return enough
     # One sampled packet stands for thousands, but is the evidence of one.
     flows = store.flows(group.founders, ("src2dst_packets", "sampling_rate", "counts_scaled"))
     seen = flows["src2dst_packets"] * flows.count_factor / np.maximum(flows["sampling_rate"], 1)

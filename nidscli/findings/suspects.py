@@ -21,6 +21,7 @@ _CROWD = 3  # this many clients make a server the centre of an incident
 _CARPET, _CARPET_MS = 4, 60_000  # a flood on so many hosts of a subnet at one time is a flood on the subnet
 _ROTATING = 8  # so many addresses of one /64, each with probes of its own, are one scanner
 _LARGEST_PROBE = 120  # bytes of a packet
+_BARE_PACKETS, _LARGEST_HEADERS = 4, 64
 _USUAL_PORT = {"http": 80, "ssh": 22, "dns": 53}  # of services that the payload showed on another
 
 
@@ -114,17 +115,26 @@ def _classes_that_fit(
     usual_port = np.array([_USUAL_PORT.get(name, MISSING) for name in services], np.int32)[service]
     port = np.where(usual_port != MISSING, usual_port, port)
     known = (port != MISSING) & (protocol != MISSING) & ((port != NO_PORT) | ((protocol != TCP) & (protocol != UDP)))
-    unfit = np.zeros(votes.shape, bool)
+    unfit, bare = np.zeros(votes.shape, bool), are_bare(store, flows)
     for index, row in enumerate(classes.rows):
         if row.unfit_ports:
             unfit[:, index] = known & np.isin(port, row.unfit_ports, kind="table")
         if row.udp_ports is not None:
             unfit[:, index] |= known & (protocol == UDP) & ~np.isin(port, row.udp_ports, kind="table")
+        if row.needs_data:
+            unfit[:, index] |= bare
     unfit[unfit.all(axis=1)] = False  # a wrong name is better than a missed attack
     votes[unfit] = 0
     misfits = np.flatnonzero(unfit[np.arange(len(flows)), likeliest])
     likeliest[misfits] = np.where(unfit[misfits], -1, votes[misfits]).argmax(axis=1)
     return likeliest, votes
+
+
+def are_bare(store: Store, flows: np.ndarray) -> np.ndarray:
+    """Whether each is a TCP connection that was only tried: a few packets from the client, of headers alone."""
+    packets, sent = store.column("src2dst_packets", flows), store.column("src2dst_bytes", flows)
+    few = (packets > 0) & (packets <= _BARE_PACKETS) & (store.column("dst2src_packets", flows) <= packets)
+    return few & (store.column("protocol", flows) == TCP) & (sent >= 0) & (sent <= _LARGEST_HEADERS * packets)
 
 
 def _scanners(store: Store, suspects: Suspects, wide: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

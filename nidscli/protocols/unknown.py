@@ -30,10 +30,7 @@ _COMMAND_STARTS = prefix_table(
 )
 _PHRASES = prefix_table(
     [
-        *(
-            (_SHELL, phrase)
-            for phrase in (b"microsoft windows [", b"microsoft corp", b"windows powershell", b"ps c:\\")
-        ),
+        *((_SHELL, phrase) for phrase in (b"[version ", b"microsoft corp", b"windows powershell", b"ps c:\\")),
         *(
             (_SHELL, phrase)
             for phrase in (b"job control", b"(root) gid=", b"(www-data)", b"nt authority\\", b"system32>")
@@ -57,11 +54,13 @@ def opening_number(data: np.ndarray) -> int:
     is_text = (text_length(sample) == size) | (u8(sample, 0) == 0x1B)  # an escape sets a terminal's title
     if is_text & (1 < size < _SAMPLE) & ((last == ord("$")) | (last == ord("#"))) & (u8(sample, size - 1) == 32):
         return _SHELL
+    opening = 0
     for at in range(size):
         found = look_up(_PHRASES, sample[at:], True)
-        if (found == _HOST) | (found == _SHELL) & is_text:
+        if (found == _SHELL) & is_text:
             return found
-    return 0
+        opening = _HOST if found == _HOST else opening
+    return opening
 
 
 @lean_kernel

@@ -75,6 +75,17 @@ def test_a_scans_probe_of_the_port_that_is_attacked_later_stays_the_scans():
     assert summary([*port_scan(), probe, *guesses]) == [("bruteforce", 40, 1, 1), ("scan", 201, 1, 1)]
 
 
+def test_a_trickle_from_many_sources_is_no_flood():
+    trickle = [flow(stranger(number), VICTIM, 80, 40 * number, "ddos", **PROBE) for number in range(500)]
+    assert summary(trickle) == []
+
+
+def test_connections_that_carried_nothing_are_no_exfiltration():
+    tries = [flow(VICTIM, stranger(0), 25, second, "exfiltration", **PROBE) for second in range(20)]
+    assert "exfiltration" not in [found[0] for found in summary(tries)]
+    assert summary(sessions(VICTIM, stranger(0), 25, "exfiltration")) == [("exfiltration", 20, 1, 1)]
+
+
 def test_bots_of_one_controller_are_one_incident():
     beacons = [one for bot in range(4) for one in sessions(f"10.0.0.{30 + bot}", stranger(0), 443, "botnet", at=bot)]
     assert summary(beacons) == [("botnet", 80, 4, 1)]

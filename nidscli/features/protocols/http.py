@@ -23,6 +23,7 @@ _SCRIPTING = r"(?i)^(curl|wget|python|go-http|java/|libwww|ruby|certutil|autoit|
 HOST_DESCRIPTION = r"(?i)desktop-[a-z0-9]{7}|[a-z0-9]-pc(\b|_)|windows[ _+](xp|7|8|10|11)[ _+](pro|home|ent|ult)"
 _ENCODED = r"[A-Za-z0-9+/_-]{64}|(%[0189A-Fa-f][0-9A-Fa-f].{0,6}){12}"  # base64 or hex; or binary, escaped
 _FORM_STATE = r"(?i)viewstate|samlre|token|captcha|data:image|^\s*(<|--)"  # encoded for a usual reason
+_ESCAPED_PARENT = r"(?i)(%(25)?2e){2}|/\.\.;/"  # no client has a reason to write ".." so
 _INSTALLERS = r"(?i)\.(exe|msi|dll|jar|class|sh|ps1|apk|psf|so)$"
 _SHORTEST_BROWSER_AGENT, _FEW_HEADERS = 64, 4
 
@@ -134,8 +135,12 @@ def _reply_codes(http: Transactions) -> Codes:
 
 
 def _injection_codes(http: Transactions) -> Codes:
-    places = [injections(http.text(column)) for column in ("uri", "request_body", "user_agent", "referrer")]
+    places = [
+        injections(http.text(column))
+        for column in ("uri", "request_body", "user_agent", "referrer", "request_content_type")
+    ]
     found = {kind: np.any([place[kind] for place in places], axis=0) for kind in places[0]}
+    found["traversal"] |= http.text("uri").matches(_ESCAPED_PARENT)
     return {
         **{f"injects_{kind}": http.any(rows) for kind, rows in found.items()},
         "injections": http.count(np.any(list(found.values()), axis=0)),

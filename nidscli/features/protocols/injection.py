@@ -24,6 +24,7 @@ SYNTAX = {
     "code": (
         r"\$\{[^}]*(jndi|\$\{|::-|\(#)|%\{\(?#|\{\{[^}]*(\d\*\d|__\w+__)",
         r"<\?php|<%@|<!entity\s|\b(ro0ab|yv66vg)|java\.lang\.(runtime|process)|\.classloader\b",
+        r"\.(getclass|forname|getmethod|currentthread)\(|processbuilder|__import__|child_process",
         r"\b(eval|assert|system|passthru|shell_exec|base64_decode|phpinfo|getruntime|ini_set)\s*\(|call_user_func",
         r"""["']@type["']\s*:\s*["'](com|java|javax|org)\.""",
     ),

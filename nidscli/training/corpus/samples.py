@@ -37,6 +37,7 @@ from nidscli.training.splits import labels_of
 _MOST_FLOWS = 4000  # of one piece
 _SAMPLED_ATTACKS, _SAMPLED_OTHERS = 10, 20  # flows of one piece in the graph
 _DISGUISED_FORMS, _MOST_DISGUISED_FLOWS = 3, 20_000  # of each attack capture, and the largest that has any
+_WORN = 0.75  # the chance of each disguise in such a form. They do most harm together
 _SCAN_PIECE, _COVER_PIECE = 8, 9
 _REAL_WEIGHT = 3  # of a sample around a real capture, against a simulated one
 _ATTACK_WEIGHT, _BACKGROUND_WEIGHT = 2.5, 0.5  # of a piece, against the benign piece that a sample is built around
@@ -76,7 +77,7 @@ def real_piece(capture: LabelledCapture) -> FlowTable:
 def disguised_piece(capture: LabelledCapture, rng: np.random.Generator) -> FlowTable:
     """The same, with some of the disguises on its attack."""
     table = turn(capture.table, began_at_server(capture.table))
-    chosen = [disguise for disguise in DISGUISES if rng.random() < 0.5]
+    chosen = [disguise for disguise in DISGUISES if rng.random() < _WORN]
     table, events = in_turn(chosen, table, capture.events, is_attack(table), rng)
     return real_piece(replace(capture, table=table, events=events))
 

@@ -57,6 +57,8 @@ def test_how_a_request_differs_from_a_browsers(change, gained, lost):
         ({"uri": "/item?id=1%2520UnIoN%2520SeLeCt%25201"}, "sql"),
         ({"request_body": "name=%3Cscript%3E"}, "script"),
         ({"uri": "/get?file=..%2f..%2fsecret"}, "traversal"),
+        ({"uri": "/css/%252e%252e%252fadmin"}, "traversal"),
+        ({"request_content_type": "%{(#a=1)}"}, "code"),
         ({"uri": "/ping?to=a;id"}, "shell"),
         ({"user_agent": "${jndi:x}"}, "code"),
         ({"uri": "/search?q=trade+union+selection+or+not&id=5&ls=1"}, None),

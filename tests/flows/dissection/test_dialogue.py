@@ -95,6 +95,7 @@ def test_a_capture_and_its_cut_form_give_the_same_events(shared, tmp_path):
         ([b"Microsoft Windows [Version 10.0.19045]\r\n"], "shell"),
         ([b"bash: no job control in this shell\n"], "shell"),
         ([b"\x1b]0;web@shop: ~\x07web@shop:~$ "], "shell"),
+        ([b"Microsoft Windows XP [Version 5.1.2600]\r\n"], "shell"),
         ([b"# "], "shell"),
         ([b"id\n"], "command"),
         ([b"WHOAMI /all\r\n"], "command"),
@@ -102,7 +103,7 @@ def test_a_capture_and_its_cut_form_give_the_same_events(shared, tmp_path):
         ([b"\0\0\3\0", b"MZ\x90\0" + bytes(200)], "program"),
         ([b"\x7fELF" + bytes(200)], "program"),
         ([b"identify yourself, please\n"], None),
-        ([b"\1\2\3\4 Microsoft Windows ["], None),
+        ([b"\1\2\3\4 Microsoft Corp"], None),
     ],
 )
 def test_what_the_first_bytes_of_an_unknown_protocol_show(segments, opening):

@@ -211,7 +211,8 @@ def remote_start(way: str) -> Speaker:
             beside = [("drsuapi", "DRSCrackNames")] * (call[0] == "drsuapi")
             return Payload("dcerpc", [_calls(*beside, call), *login], name=name)
         program = way == "service" and bool(part.script[:, 1, 0].any())
-        dropped = ("SMB::FILE_WRITE", f"{noise(s, 8)}.exe") if program else ("SMB::FILE_READ", "__output")
+        fetched = s.pick("__output", "__output", "tool.exe")
+        dropped = ("SMB::FILE_WRITE", f"{noise(s, 8)}.exe") if program else ("SMB::FILE_READ", fetched)
         said = [_files(s.pick("ADMIN$", "C$"), dropped)] * (program or way == "wmi" or s.chance(0.3))
         if way != "wmi" and (not program or s.chance(0.8)):
             said += [_files("IPC$", ("SMB::PIPE_OPEN", call[0])), _calls(call)]
