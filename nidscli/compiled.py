@@ -8,19 +8,20 @@ names, so pyproject.toml bounds Numba's version and tests/test_compiled.py check
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial, update_wrapper
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import binding as llvm
 from llvmlite import ir
 from numba.core import cgutils
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.core.runtime import rtsys
 from numba.core.types import unliteral
-from numba.extending import intrinsic, is_jitted
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -77,29 +78,85 @@ def swap_bytes(typing_context: Any, number: Any) -> Any:
     return number(number), lambda context, builder, signature, arguments: builder.bswap(arguments[0])
 
 
+class _Lazy:
+    """Stands for Numba's dispatcher until that is needed. A run calls few of the functions that it imports."""
+
+    def __init__(self, function: Callable[..., Any], cached: bool, options: dict[str, Any]) -> None:
+        self.py_func, self._cached, self._options = function, cached, options
+        self._dispatcher: Any = None
+        update_wrapper(self, function)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.dispatcher(*arguments)
+
+    def __reduce__(self) -> str:
+        return self.py_func.__qualname__
+
+    @property
+    def _numba_type_(self) -> Any:
+        """By this, compiled code can call it."""
+        return self.dispatcher._numba_type_
+
+    @property
+    def dispatcher(self) -> Any:
+        """Two threads may each make one, which does no harm. A lock could cross with that of the compiler."""
+        if self._dispatcher is None:
+            self._dispatcher = self._new_dispatcher()
+        return self._dispatcher
+
+    def _new_dispatcher(self) -> Any:
+        dispatcher: Any = numba.njit(error_model="numpy", **self._options)(self.py_func)
+        # Numba would compile a callee once more for each literal that it is given.
+        template = dispatcher.get_call_template
+        dispatcher.get_call_template = lambda arguments, named: template(tuple(map(unliteral, arguments)), named)
+        if self._cached:
+            # Numba caches beside the source, or else in the user's folder. With neither writable, each run compiles.
+            with suppress(RuntimeError):
+                dispatcher._cache = _Cache(self.py_func)
+                dispatcher._cache.counts_references = self._options.get("_nrt", True)
+        return dispatcher
+
+
 def _compiled(function: Function, cached: bool, **options: Any) -> Function:
-    dispatcher: Any = numba.njit(error_model="numpy", **options)(function)
-    # Numba would compile a callee once more for each literal that it is given.
-    template = dispatcher.get_call_template
-    dispatcher.get_call_template = lambda arguments, named: template(tuple(map(unliteral, arguments)), named)
-    if cached:
-        # Numba caches beside the source, or else in the user's cache folder. With neither writable, each run compiles.
-        with suppress(RuntimeError):
-            dispatcher._cache = _Cache(function)
-    return cast(Function, dispatcher)
+    return cast(Function, _Lazy(function, cached, options))
+
+
+class _Stored(CompileResultCacheImpl):
+    """Finished code, loaded without what only the compiler needs."""
+
+    def reduce(self, compiled: Any) -> Any:
+        *parts, environments = super().reduce(compiled)
+        # Each would import its callee's module, such as Numba's own for text. Only one with constants is ever read.
+        return *parts, tuple(environment for environment in environments if environment.consts)
+
+    def rebuild(self, context: Any, stored: Any) -> Any:
+        (name, kind, (machine_code, bitcode)), description, *parts = stored
+        # The bitcode is for kernels that call this one. Numba would parse it at once, to list its symbols.
+        context.codegen()._engine._defined_symbols.add(description.llvm_cpython_wrapper_name)
+        compiled = super().rebuild(context, ((name, kind, (machine_code, _no_bitcode())), description, *parts))
+        compiled.library._get_module_for_linking = partial(llvm.parse_bitcode, bitcode)
+        return compiled
+
+
+@cache
+def _no_bitcode() -> bytes:
+    return llvm.parse_assembly("").as_bitcode()
 
 
 class _Cache(FunctionCache):
     """Numba's cache, but never a cause of failure, and renewed when anything that a kernel uses changes."""
+
+    _impl_class, counts_references = _Stored, True
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         return super()._index_key(signature, codegen), _digest(self._py_func.__module__)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            # Numba would first import all of its compiler, and SciPy: a third of a second. Finished code needs only
-            # the runtime, as long as it hashes no text.
-            rtsys.initialize(context)
+            # Numba would first import all of its compiler, and SciPy: a third of a second. Finished code needs at
+            # most the runtime, as long as it hashes no text.
+            if self.counts_references:
+                rtsys.initialize(context)
             return self._load_overload(signature, context)
         except Exception:  # a damaged pickle can raise anything
             with suppress(OSError):
@@ -115,7 +172,7 @@ class _Cache(FunctionCache):
 def _digest(module: str) -> str:
     """Of a module's source, and the constants and other modules' kernels that its compiled functions use."""
     names = vars(sys.modules[module])
-    functions = [value.py_func for value in list(names.values()) if is_jitted(value)]
+    functions = [value.py_func for value in list(names.values()) if isinstance(value, _Lazy)]
     used = {name for function in functions if function.__module__ == module for name in function.__code__.co_names}
     digest = sha256(Path(names["__file__"]).read_bytes())
     for value in (names.get(name) for name in sorted(used)):

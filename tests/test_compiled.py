@@ -20,8 +20,8 @@ from nidscli.compiled import kernel
 @kernel
 def twice():
     return FACTOR * number()
-print(twice(), twice.stats.cache_hits.total())
-assert not twice.stats.cache_hits or "numba.np.linalg" not in sys.modules, "the compiler was loaded"
+print(twice(), twice.dispatcher.stats.cache_hits.total())
+assert not twice.dispatcher.stats.cache_hits or "numba.np.linalg" not in sys.modules, "the compiler was loaded"
 """
 
 
@@ -51,6 +51,8 @@ def test_the_users_cache_is_used_and_renewed_when_a_callee_or_constant_changes_o
     assert run(cache) == ["42", "0"]
     (tmp_path / "factors.py").write_text("FACTOR = 10")
     assert run(cache) == ["210", "0"]
+    (tmp_path / "outer.py").write_text(OUTER.replace("FACTOR *", "FACTOR +"))  # its callee comes from the cache
+    assert [run(cache), run(cache)] == [["31", "0"], ["31", "1"]]
 
 
 def test_nothing_writable_is_no_failure(tmp_path, run):

@@ -84,7 +84,7 @@ def run() -> None:
             signal.signal(number, signal.default_int_handler)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
-    gc.set_threshold(50_000)  # the imports make many objects and little garbage
+    gc.set_threshold(500_000)  # the imports make many objects and little garbage
     try:
         app(prog_name="nids")
     except SystemExit as stop:
