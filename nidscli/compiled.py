@@ -109,6 +109,7 @@ class _Lazy:
         # Numba would compile a callee once more for each literal that it is given.
         template = dispatcher.get_call_template
         dispatcher.get_call_template = lambda arguments, named: template(tuple(map(unliteral, arguments)), named)
+        dispatcher._compilation_chain_init_hook = lambda: None  # it searches all packages for Numba's extensions
         if self._cached:
             # Numba caches beside the source, or else in the user's folder. With neither writable, each run compiles.
             with suppress(RuntimeError):

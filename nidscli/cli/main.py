@@ -85,6 +85,10 @@ def run() -> None:
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
     gc.set_threshold(500_000)  # the imports make many objects and little garbage
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # it would search all installed packages for them
+    # Typer would build every command's options, which takes as long as scoring a small capture.
+    asked = [one for one in app.registered_commands if one.callback and [one.callback.__name__] == sys.argv[1:2]]
+    app.registered_commands = asked or app.registered_commands
     try:
         app(prog_name="nids")
     except SystemExit as stop:

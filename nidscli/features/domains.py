@@ -1,5 +1,6 @@
 """A name's registered domain, and what public lists say of it. `python -m tools.domain_lists` writes the lists."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -23,15 +24,28 @@ LOCAL_SUFFIXES = (".local", ".lan", ".home", ".localdomain", ".internal", ".corp
 
 
 def _suffixes_for(name: str) -> "PublicSuffixList":
-    return _suffixes("xn--" in name.lower())
+    """Reading all rules would take a twentieth of a small scan, and encoding them for Punycode twice that."""
+    top = (name := name.lower()).removesuffix(".").rpartition(".")[2]
+    return _suffixes(None if "xn--" in name else top if top in _rules() else "com")
 
 
 @cache
-def _suffixes(in_punycode: bool) -> "PublicSuffixList":
-    """Encoding the rules takes twice as long as reading them, and few captures need it."""
+def _suffixes(top_level: str | None) -> "PublicSuffixList":
     from publicsuffixlist import PublicSuffixList
 
-    return PublicSuffixList(accept_encoded_idn=in_punycode)
+    return PublicSuffixList(_rules()[top_level], accept_encoded_idn=False) if top_level else PublicSuffixList()
+
+
+@cache
+def _rules() -> dict[str, list[str]]:
+    """By their top-level domain."""
+    from publicsuffixlist import PSLFILE
+
+    rules = defaultdict(list)
+    for line in Path(PSLFILE).read_text("utf-8").split("\n"):
+        if line and line[0] != "/":
+            rules[line.rpartition(".")[2]].append(line)
+    return dict(rules)
 
 
 def registered_domain(name: str) -> str:

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from nidscli.compiled import kernel, lean_kernel, subroutine
+from nidscli.compiled import lean_kernel, subroutine
 from nidscli.features.catalog import REACH_MS
 from nidscli.tasks import keyed
 from nidscli.tasks.keyed import Columns, Question
@@ -54,14 +54,16 @@ def join_keys(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     return _number_keys(major.astype(np.int64) << 32 | minor.astype(np.uint32), max(ends))
 
 
-@kernel
 def _number_keys(keys: np.ndarray, majors: int) -> np.ndarray:
     """The first key with each upper half below `majors` has a slot of its own, which spares a flood the hash table."""
-    bits = 4
-    while 1 << bits < 2 * len(keys):
-        bits += 1
-    first_row = np.zeros((1 << bits) + majors, np.int32)  # one more than the row; 0 is a free slot
-    numbers = np.empty(len(keys), np.int32)
+    bits, numbers = max((2 * len(keys) - 1).bit_length(), 4), np.empty(len(keys), np.int32)
+    _fill_numbers(keys, majors, bits, np.zeros((1 << bits) + majors, np.int32), numbers)
+    return numbers
+
+
+@lean_kernel
+def _fill_numbers(keys: np.ndarray, majors: int, bits: int, first_row: np.ndarray, numbers: np.ndarray) -> None:
+    """A slot of `first_row` holds one more than the row; 0 is free."""
     count = 0
     for row in range(len(keys)):
         major = keys[row] >> 32
@@ -76,25 +78,36 @@ def _number_keys(keys: np.ndarray, majors: int) -> np.ndarray:
         else:
             first_row[slot], numbers[row] = row + 1, count
             count += 1
-    return numbers
 
 
-@kernel
 def order_by_group(groups: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """A stable counting sort. `starts` holds each group's first place, and is used up."""
     order = np.empty(len(groups), np.int32)
-    for row in range(len(groups)):
-        order[starts[groups[row]]] = row
-        starts[groups[row]] += 1
+    _fill_order(groups, starts, order)
     return order
 
 
-@kernel
+@lean_kernel
+def _fill_order(groups: np.ndarray, starts: np.ndarray, order: np.ndarray) -> None:
+    for row in range(len(groups)):
+        order[starts[groups[row]]] = row
+        starts[groups[row]] += 1
+
+
 def window_bounds(
     groups: np.ndarray, times: np.ndarray, at_groups: np.ndarray, at_times: np.ndarray, reach: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each (group, time) asked, the flows of that group within `reach`. Both lists are sorted."""
     low, high = np.empty(len(at_groups), np.int32), np.empty(len(at_groups), np.int32)
+    _fill_bounds(groups, times, at_groups, at_times, reach, low, high)
+    return low, high
+
+
+@lean_kernel
+def _fill_bounds(
+    groups: np.ndarray, times: np.ndarray, at_groups: np.ndarray, at_times: np.ndarray, reach: int, low: np.ndarray,
+    high: np.ndarray,
+) -> None:  # fmt: skip
     first = last = 0
     for at in range(len(at_groups)):
         group, time = at_groups[at], at_times[at]
@@ -105,22 +118,24 @@ def window_bounds(
         while last < len(groups) and (groups[last] < group or (groups[last] == group and times[last] <= time + reach)):
             last += 1
         low[at], high[at] = first, last
-    return low, high
 
 
-@kernel
 def follows_mark(groups: np.ndarray, times: np.ndarray, marked: np.ndarray, reach: int) -> np.ndarray:
     """Whether an unmarked flow comes within `reach` after a marked one of its group. Flows are in time order."""
-    last_group = 0
-    for group in groups:  # a cached kernel that calls groups.max() imports SciPy, which takes a tenth of a second
-        last_group = group if group > last_group else last_group
-    latest, follows = np.full(last_group + 1, -(1 << 62), np.int64), np.zeros(len(groups), np.uint8)
+    latest, follows = np.full(int(groups.max(initial=0)) + 1, -(1 << 62), np.int64), np.zeros(len(groups), np.uint8)
+    _fill_follows(groups, times, marked, reach, latest, follows)
+    return follows
+
+
+@lean_kernel
+def _fill_follows(
+    groups: np.ndarray, times: np.ndarray, marked: np.ndarray, reach: int, latest: np.ndarray, follows: np.ndarray
+) -> None:
     for row in range(len(groups)):
         if marked[row]:
             latest[groups[row]] = times[row]
         else:
             follows[row] = times[row] - latest[groups[row]] <= reach
-    return follows
 
 
 @lean_kernel

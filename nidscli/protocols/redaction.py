@@ -69,7 +69,6 @@ _FORMS = (
     r"(/(?:password|passwd|pwd)/)(?!(?:reset|change|forgot|recover|new|edit|update)\b)[^/?#.]+(?=[/?#]|$)",
     rf"(/[\w-]{{0,20}}{_FOLDERS}/)(?=[^/?#]{{0,256}}\d)[\w.~%=+-]{{16,}}",
 )
-_FORM_PATTERNS = [re.compile(form, re.I) for form in _FORMS]
 _MAY_HAVE_FORM = (
     rf"@|%40|eyJ|/bot\d|/webhooks/|/services/T|\([SFA]\(|{_FOLDERS}/|bearer|{_ELEMENTS}(?:>|%3E)|{_TOKEN_PREFIXES}|"
     + _AWS_KEY
@@ -115,8 +114,8 @@ def redacted_uri(uri: str) -> str:
 
 def _without_known_secrets(uri: str) -> str:
     if _FORM_HINT.search(uri):
-        for form in _FORM_PATTERNS:
-            uri = form.sub(rf"\1{MASK}", uri)
+        for form in _FORMS:
+            uri = re.sub(form, rf"\1{MASK}", uri, flags=re.I)
     pieces, kept_from, at = [], 0, 0
     query_start, has_user = uri.find("?"), bool(_USER_FIELD.search(uri))
     while field := _FIELD.search(uri, at):
