@@ -68,7 +68,7 @@ def export(
                 raise InputError(example, "holds no flows")
             description.inputs.check(table)
             features = extract_features(table, reading.events)
-            real = [("the example", scorer.inputs(features, windows(features.table, description.graph)[0]))]
+            real = [("the example", scorer.inputs(features, windows(features, description.graph)[0]))]
         progress("Comparing with torch", 0, None)
         from nidscli.training.export import TOLERANCE, check_parity, made_up_windows, ports, standalone_onnx
         from nidscli.training.saving import load_network

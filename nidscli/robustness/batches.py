@@ -21,7 +21,7 @@ def batches(network: Network, parts: Sequence[Features], wanted: np.ndarray) -> 
     chosen = (
         (first + np.arange(rows.start, rows.stop), inputs.arrays(features, rows))
         for features, first in zip(parts, first_rows(parts)[:-1], strict=True)
-        for rows in windows(features.table, settings)
+        for rows in windows(features, settings)
         if wanted[first + rows.start : first + rows.stop].any()
     )
     for group in batched(chosen, lambda window: len(window[0]), settings.window_flows):

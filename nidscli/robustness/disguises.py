@@ -121,7 +121,7 @@ def inside_tls(table: FlowTable, events: Events, attack: np.ndarray, rng: np.ran
             message_sizes=_after_a_handshake,
             client_messages=lambda count: (count or 0) + 1,
             server_messages=lambda count: (count or 0) + 1,
-            **dict.fromkeys(("client_printable", "server_printable", "client_entropy", "server_entropy")),
+            **{f"{end}_{seen}": None for end in ("client", "server") for seen in ("printable", "entropy", "opening")},
         )
     hello = {"service": "tls", "version": "TLSv13", "ja4": _LIBRARY_JA4, "server_name": names}
     return read_again(table, with_events(table, events, "tls", rows, **hello))

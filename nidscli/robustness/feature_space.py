@@ -69,7 +69,7 @@ def attack_feature_space(
     Each part holds the features of a whole table, since they are extracted again from it. To leave flows out, label
     them UNKNOWN: they stay in the graph.
     """
-    judge, truth = Judge(network, decision, classes), Truth([features.table for features in parts])
+    judge, truth = Judge(network, decision, classes), Truth.of(parts)
     right = truth.is_known & (_flagged(judge, parts, truth.is_known) == truth.is_attack)
     confirmed = network.encoder.inputs.own is None  # a change of a dataset's own columns cannot be written to a table
     ascending, flows = sorted(set(settings.eps)), len(right)
@@ -152,8 +152,9 @@ def _missed_after(judge: Judge, parts: Sequence[Features], change: np.ndarray, w
         rows = np.flatnonzero(change[first:last].any(1))
         wanted[first:last] &= len(rows) > 0
         if wanted[first:last].any():
-            added = as_sampled(features.table.take(rows), change[first + rows, : len(FLOW_FIELDS)])
-            table = turn(add_to_fields(features.table, rows, added), features.turned)
+            table, turned = features.oriented
+            added = as_sampled(table.take(rows), change[first + rows, : len(FLOW_FIELDS)])
+            table = turn(add_to_fields(table, rows, added), turned)
             features = extract_features(
                 table, protocol=add_to_codes(features.protocol, change[first:last, len(FLOW_FIELDS) :])
             )

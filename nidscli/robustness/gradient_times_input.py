@@ -31,7 +31,7 @@ def gradient_times_input(
     network: Network, parts: Sequence[Features], decision: Decision, classes: Sequence[str]
 ) -> tuple[list[Attribution], float | None]:
     """The features, most leaned on first, and the share of detected attack flows whose gradient is zero."""
-    judge, truth = Judge(network, decision, classes), Truth([features.table for features in parts])
+    judge, truth = Judge(network, decision, classes), Truth.of(parts)
     totals = {name: np.zeros(network.encoder.width) for name in truth.classes if name != BENIGN}
     detected_flows = flat_flows = 0
     for rows, batch in batches(network, parts, truth.is_attack):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from nidscli.features.extraction import Features
 from nidscli.flows.table import BENIGN, UNKNOWN, FlowTable
 from nidscli.robustness.results import Count
 
@@ -22,6 +23,10 @@ class Truth:
         self.is_known = labels != UNKNOWN
         self.is_attack = self.is_known & (labels != BENIGN)
         self.classes = {name: labels == name for name in sorted(set(labels) - {UNKNOWN})}
+
+    @classmethod
+    def of(cls, parts: Sequence[Features]) -> "Truth":
+        return cls([features.oriented[0] for features in parts])
 
     def count(self, right: np.ndarray, right_after: np.ndarray) -> dict[str, Count]:
         return {

@@ -60,7 +60,7 @@ def tested_card(
 
 
 def dataset_limits(dataset: Dataset, run: Run, is_tested: bool) -> list[str]:
-    has_addresses = any("src_ip" in part.features.table for part in dataset.parts)
+    has_addresses = any("src_ip" in part.capture.table for part in dataset.parts)
     rare = [name for name, flows in dataset.counts(Role.TRAIN).items() if flows < _FEW_FLOWS]
     limits = {
         "It reads the dataset's own columns, so it cannot scan captures or other logs.": run.inputs.own,

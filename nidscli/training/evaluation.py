@@ -27,7 +27,7 @@ def sample_embeddings(scorer: Scorer, dataset: Dataset, most: int) -> Embeddings
     vectors = []
     ends = np.cumsum([len(part.labels) for part in dataset.parts])
     for part, wanted in zip(dataset.parts, np.split(chosen, ends[:-1]), strict=True):
-        for rows in windows(part.features.table, scorer.description.graph):
+        for rows in windows(part.features, scorer.description.graph):
             if wanted[rows].any():
                 outputs = scorer.run(scorer.inputs(part.features, rows), ("embedding",))
                 vectors.append(outputs["embedding"][wanted[rows]])

@@ -58,12 +58,12 @@ def check_without(settings: NetworkSettings, own_columns: set[str]) -> None:
 
 def fit_inputs(dataset: Dataset, settings: NetworkSettings) -> Inputs:
     """The common features, and such own columns as every table has."""
-    shared = set.intersection(*(set(part.features.table.own) for part in dataset.parts))
+    shared = set.intersection(*(set(part.features.own) for part in dataset.parts))
     check_without(settings, shared)
     if not shared - set(settings.without):
         return current_inputs()
-    parts = dataset.only(Role.TRAIN).parts
-    table, labels = concatenate([part.features.table for part in parts]), np.concatenate([p.labels for p in parts])
+    table = concatenate([part.capture.table.take(part.roles == Role.TRAIN) for part in dataset.parts])
+    labels = np.concatenate([part.labels[part.roles == Role.TRAIN] for part in dataset.parts])
     columns = {name: table.own[name] for name in shared}
     fitted = fit_own_columns(columns, labels > BENIGN_LABEL, settings.categories, settings.without)
     return current_inputs(fitted if fitted.features else None)
@@ -73,7 +73,7 @@ def split_graphs(dataset: Dataset, inputs: Inputs, role: Role) -> list[LabelledG
     """The tables that hold flows of this split. Their other flows are unlabelled, as are those of unseen classes."""
     graphs = []
     for part in dataset.parts:
-        inputs.check(part.features.table)
+        inputs.check(part.features)
         if (counted := (part.roles == role) & (part.labels <= len(dataset.classes))).any():
             # Training is not shown what comes after its last flow.
             rows = slice(np.flatnonzero(counted)[-1] + 1 if role == Role.TRAIN else None)
@@ -81,9 +81,7 @@ def split_graphs(dataset: Dataset, inputs: Inputs, role: Role) -> list[LabelledG
                 compact(inputs.arrays(part.features, rows)),
                 np.where(counted, part.labels, UNLABELLED)[rows],
             )
-            graphs.append(
-                LabelledGraph(flows, labels, np.ones(len(labels), np.float32), has_times(part.features.table))
-            )
+            graphs.append(LabelledGraph(flows, labels, np.ones(len(labels), np.float32), has_times(part.capture.table)))
     return graphs
 
 

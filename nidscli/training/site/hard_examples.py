@@ -71,7 +71,7 @@ def _parent_loss(site: SiteTable, margin: float) -> np.ndarray:
 
 def _thinned(site: SiteTable, loss: np.ndarray) -> np.ndarray:
     """So that one false alarm of a million flows leaves room for another of ten."""
-    table, labels = site.features.table, site.labels
+    (table, _), labels = site.features.oriented, site.labels
     kind = join_keys(labels + 1, np.where(loss > _HARD, site.scores.attack_class.astype(np.int32) + 1, 0))
     clients, servers = (join_keys(known_hosts(table, end), kind) for end in ("src_ip", "dst_ip"))
     channels = join_keys(channel_keys(table), kind)
@@ -83,17 +83,17 @@ def _thinned(site: SiteTable, loss: np.ndarray) -> np.ndarray:
 def _example(
     site: SiteTable, shares: np.ndarray, about: int, inputs: Inputs, recipe: Recipe, rng: np.random.Generator
 ) -> LabelledGraph:
-    features, labels = site.features, site.labels
-    if labels[about] == BENIGN_LABEL and FIRST_SEEN in features.table and rng.random() < _EXCERPT_SHARE:
+    features, (table, _), labels = site.features, site.features.oriented, site.labels
+    if labels[about] == BENIGN_LABEL and FIRST_SEEN in table and rng.random() < _EXCERPT_SHARE:
         # The next capture may be far shorter, and its context thinner. A scrap of an attack proves nothing.
         near = _run_around(about, _log_uniform(_FEWEST_FLOWS, _LONGEST_EXCERPT, rng), len(labels), rng)
-        features = extract_features(features.table.take(near), protocol=features.protocol[near])
+        features = extract_features(table.take(near), protocol=features.protocol[near])
         labels = np.where(labels[near] == BENIGN_LABEL, BENIGN_LABEL, UNLABELLED)
     else:
         near = _run_around(about, recipe.network.window_flows, len(labels), rng)
         features, labels = features.take(near), labels[near]
     about -= near.start
-    ends = np.stack([features.table["src_ip"], features.table["dst_ip"]])
+    ends = np.stack(features.ends(slice(None)))
     shares_a_host = ((ends == ends[0, about]) | (ends == ends[1, about])).any(0)
     # Weighted sampling without replacement, by exponential keys.
     keys = rng.exponential(size=len(labels)) / np.where(shares_a_host, _NEIGHBOURLY, 1)

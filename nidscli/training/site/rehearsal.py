@@ -105,7 +105,7 @@ def _backgrounds(site: Sequence[Features], rng: np.random.Generator) -> list[Flo
     for number in rng.integers(len(site), size=_BACKGROUNDS) if site else ():
         start = rng.integers(max(len(site[number]) - 2 * _BACKGROUND_FLOWS, 0) + 1)
         run = site[number].take(slice(start, start + 2 * _BACKGROUND_FLOWS))
-        if has_needed_columns(run.table):
-            table = pin(replace(run.table, labels=np.full(len(run), UNKNOWN, object)), run.protocol)
+        if has_needed_columns(table := run.oriented[0]):
+            table = pin(replace(table, labels=np.full(len(run), UNKNOWN, object)), run.protocol)
             runs.append(augmentations.shorten(table, _BACKGROUND_FLOWS, rng))
     return runs
