@@ -8,7 +8,7 @@ from ipaddress import ip_address, ip_network
 import numpy as np
 
 from nidscli.features.domains import registered_domain
-from nidscli.findings.facts.calling_out import programs
+from nidscli.findings.facts.calling_out import bystanders, programs
 from nidscli.findings.facts.names import asked_names, called_names, standing, tunnel_domains
 from nidscli.findings.finding import MOST_LISTED, File, Indicators
 from nidscli.findings.titles import FAINT
@@ -35,6 +35,7 @@ _CDN_HEADERS = re.compile(r"cf-ray|x-amz-cf-|x-cache|x-served-by|x-azure-ref|x-a
 _DOMAIN = re.compile(r"(?:[a-z0-9_-]{1,63}\.){1,126}[a-z][a-z0-9-]{1,62}")
 _PATH = re.compile(r"/[!-~]{0,500}")
 _MOST_URLS = 20
+_BLOCKABLE = ("hosted", "unlisted", "invented")
 
 
 def find_indicators(traffic: Traffic, files: list[File]) -> Indicators:
@@ -71,7 +72,8 @@ def _unblockable(store: Store) -> np.ndarray:
 
 
 def _controllers(traffic: Traffic) -> list[str]:
-    hosts = _outside(traffic, traffic.targets[~np.isin(traffic.targets, traffic.relays)])[:MOST_LISTED]
+    spared = np.concatenate([traffic.relays, bystanders(traffic)])
+    hosts = _outside(traffic, traffic.targets[~np.isin(traffic.targets, spared)])[:MOST_LISTED]
     return traffic.addresses(np.array([host for host in hosts.tolist() if not _is_shared(traffic, host)], np.int64))
 
 
@@ -106,14 +108,22 @@ def _is_only_claimed(traffic: Traffic, host: int, never_looked_up: bool) -> bool
 
 
 def _domains(traffic: Traffic) -> list[str]:
-    names = [name for name in called_names(traffic)[:MOST_LISTED] if standing(name) in ("hosted", "unlisted")]
+    spared = np.concatenate([bystanders(traffic), _shared_at_home(traffic)])
+    names = called_names(traffic, traffic.rows[~np.isin(traffic.incident.targets, spared)])[:MOST_LISTED]
+    names = [name for name in names if standing(name) in _BLOCKABLE]
     if not (endings := tunnel_domains(traffic)):
         return names + [name for name in asked_names(traffic)[:MOST_LISTED] if standing(name) == "unlisted"]
     for ending in endings:
         domain = registered_domain(ending)
-        whole = standing(domain) == "unlisted" and not _has_other_uses(traffic.store, domain, ending)
+        whole = standing(domain) in ("unlisted", "invented") and not _has_other_uses(traffic.store, domain, ending)
         names += [domain] if whole else [ending] * (ending != domain)
     return names
+
+
+def _shared_at_home(traffic: Traffic) -> np.ndarray:
+    """The site's own servers among its targets: at home, and with callers besides. A relay's names are others'."""
+    busy = traffic.store.load.received[traffic.targets] > traffic.target_flows
+    return np.setdiff1d(traffic.targets[busy & traffic.site.home[traffic.targets]], traffic.relays)
 
 
 def _has_other_uses(store: Store, domain: str, ending: str) -> bool:
@@ -139,7 +149,7 @@ def _urls(traffic: Traffic) -> list[str]:
         host, name = host.lower().removesuffix(":80"), re.sub(r":\d+$", "", host.lower())
         if _PATH.fullmatch(path) and path != "/favicon.ico" and redacted_uri(path) == path:
             if _DOMAIN.fullmatch(name):
-                blockable = standing(name) in ("hosted", "unlisted") or (request["flow"] in downloads and path != "/")
+                blockable = standing(name) in _BLOCKABLE or (request["flow"] in downloads and path != "/")
             else:
                 blockable = name.strip("[]") == address and not ip_address(address).is_private
             if blockable and len(urls) < _MOST_URLS:

@@ -87,6 +87,7 @@ def _measured(traffic: Traffic) -> str:
             return f"Shell on {targets}{service}, used from {sources}"
     if traffic.kind.calls_out:
         targets = _far_end(traffic, targets)
+        service *= len(traffic.targets) - len(traffic.relays) < 2  # several servers each have their own
     return traffic.kind.title.format(
         name=traffic.incident.attack_class, sources=sources, targets=targets, service=service
     )

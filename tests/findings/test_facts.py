@@ -67,6 +67,7 @@ def test_an_infection_names_the_host_its_servers_and_what_it_fetched(rule_model,
         ("www.google.com", OUTSIDER, [OUTSIDER], 443, None, ([], [])),
         ("www.google.com", OUTSIDER, [], 443, None, ([OUTSIDER], [])),  # a name that was only claimed
         ("", SERVER, [], 443, None, ([], [])),
+        ("calls-home.bit", OUTSIDER, [OUTSIDER], 443, None, ([OUTSIDER], ["calls-home.bit"])),
     ],
 )
 def test_indicators_hold_nothing_that_others_share(rule_model, named, name, address, answers, port, method, expected):
@@ -75,6 +76,12 @@ def test_indicators_hold_nothing_that_others_share(rule_model, named, name, addr
     events |= {"http": [{"flow": 0, "method": method, "uri": f"{name}:443"}]} if method else {}
     (finding,) = scan_of(rule_model, sessions(DESK, address, port, "botnet", count=10), events).findings
     assert (finding.indicators.addresses, finding.indicators.domains) == expected
+
+
+def test_the_name_of_a_server_of_ones_own_is_not_blocked(rule_model, named):
+    named(*["intranet.our-firm-qx.com"] * 11)
+    flows = [*sessions(DESK, SERVER, 443, "botnet", count=10), flow("10.0.0.7", SERVER, 443, 900)]
+    assert not scan_of(rule_model, flows).findings[0].indicators.domains
 
 
 def test_a_tunnel_names_its_domain_and_not_its_resolver(rule_model):

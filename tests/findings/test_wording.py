@@ -79,3 +79,16 @@ def test_a_tunnel_in_pings_says_how_they_differ_from_ordinary_ones(rule_model):
     pings = flow(DESK, OUTSIDER, 0, 0, "tunnel", protocol=ICMP, src2dst_min_ps=28, src2dst_max_ps=900)
     (finding,) = scan_of(rule_model, [pings]).findings
     assert finding.reasons[0] == "It sent 10 ICMP packets of 28 to 900 bytes; ordinary pings keep one size."
+
+
+def test_a_spam_bots_victims_are_neither_its_servers_nor_blocked(rule_model):
+    flows = sessions(DESK, OUTSIDER, 5678, "botnet") + [flow(DESK, f"65.1.1.{n}", 25, n, "botnet") for n in range(9)]
+    (finding,) = scan_of(rule_model, flows).findings
+    assert finding.indicators.addresses == [one.address for one in finding.servers] == [OUTSIDER]
+    assert finding.reasons[0].startswith("It tried to bring mail to 9 servers")
+
+
+def test_a_sweep_says_who_answered(rule_model):
+    flows = [flow(DESK, f"10.0.1.{n}", 0, n, "scan", protocol=ICMP, **PROBE) for n in range(20)]
+    flows[4] |= {"dst2src_packets": 1}
+    assert "It got answers from 10.0.1.4." in scan_of(rule_model, flows).findings[0].reasons

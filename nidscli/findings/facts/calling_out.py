@@ -9,13 +9,14 @@ from nidscli.findings.facts.web import request_lines, tell_tool
 from nidscli.findings.finding import MOST_LISTED, File, Server, moment
 from nidscli.findings.tallies import tally
 from nidscli.findings.traffic import Traffic, service_name
-from nidscli.flows.table import FIRST_SEEN, ICMP, ICMPV6, MISSING
+from nidscli.flows.table import ACK, FIRST_SEEN, ICMP, ICMPV6, MISSING, RST
 from nidscli.protocols.redaction import redacted_uri
 from nidscli.store.events import EventSet
 from nidscli.text import amount, shortened, size
 
 _MOST_FILES, _MOST_TOLD, _MOST_NAMES = 20, 3, 5
 _BEFORE_MS = 3_600_000  # a program that was fetched so long before an infection may be its cause
+_SMTP, _FEW_MAIL_SERVERS, _FEW_DEAD_SERVERS = 25, 5, 100
 _STORING_SERVICES = ("smtp", "ftp", "ftp-data")
 _KINDS = {
     "pe": "a Windows program",
@@ -34,10 +35,35 @@ _KINDS = {
 }
 
 
+def bystanders(traffic: Traffic) -> np.ndarray:
+    """The targets that an infected host turned on, and that are not its controllers."""
+    return np.union1d(*_mailed_and_probed(traffic)) if len(traffic.targets) > _FEW_MAIL_SERVERS else traffic.targets[:0]
+
+
+def _mailed_and_probed(traffic: Traffic) -> tuple[np.ndarray, np.ndarray]:
+    """Many that it only brought mail to, as a spam bot does; and of the rest, very many that never answered."""
+    targets, known = traffic.incident.targets, traffic.incident.targets >= 0
+    mail = traffic["dst_port"] == _SMTP
+    answered = (traffic["dst2src_packets"] != 0) & (traffic["dst2src_tcp_flags"] != RST | ACK)
+    mailed = np.setdiff1d(targets[mail & known], targets[~mail])
+    mailed = mailed if len(mailed) > _FEW_MAIL_SERVERS else mailed[:0]
+    probed = np.setdiff1d(targets[known], np.append(targets[answered], mailed))
+    return mailed, probed if len(probed) > _FEW_DEAD_SERVERS else probed[:0]
+
+
+def tell_bystanders(traffic: Traffic) -> Told:
+    if len(traffic.targets) <= _FEW_MAIL_SERVERS:
+        return Told()
+    mailed, probed = map(len, _mailed_and_probed(traffic))
+    reasons = [f"It tried to bring mail to {mailed:,} servers, as a spam bot does. Those are not to be blocked."]
+    sweep = [f"It tried {probed:,} addresses that never answered, too many to be dead controllers."]
+    return Told(reasons * bool(mailed) + sweep * bool(probed))
+
+
 def servers(traffic: Traffic) -> list[Server]:
     """The busiest, in the order in which they were first called."""
     found = []
-    for host in traffic.targets[:MOST_LISTED].tolist():
+    for host in traffic.targets[~np.isin(traffic.targets, bystanders(traffic))][:MOST_LISTED].tolist():
         if len(rows := traffic.rows[traffic.incident.targets == host]):
             flows = traffic.store.flows(rows, (FIRST_SEEN, "protocol", "dst_port", "src2dst_bytes", "dst2src_bytes"))
             services = tally(flows["protocol"].astype(np.int32) << 16 | np.maximum(flows["dst_port"], 0))[0]
@@ -117,7 +143,7 @@ def _other_programs(traffic: Traffic, in_flows: EventSet) -> EventSet:
         "service", ["http"]
     )
     names, codes = traffic.store.coded("server_name", files.numbers("flow"))
-    strange = [not names[code] or standing(names[code]) in ("hosted", "unlisted") for code in codes.tolist()]
+    strange = [not names[code] or standing(names[code]) not in ("local", "trusted") for code in codes.tolist()]
     return files[np.array(strange, bool)]
 
 

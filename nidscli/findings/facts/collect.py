@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nidscli.findings.facts.calling_out import tell_calls_home, tell_files, tell_pings
+from nidscli.findings.facts.calling_out import tell_bystanders, tell_calls_home, tell_files, tell_pings
 from nidscli.findings.facts.floods import tell_flood
 from nidscli.findings.facts.logins import tell_logins
 from nidscli.findings.facts.names import tell_questions
@@ -36,7 +36,7 @@ def tell(traffic: Traffic, logins: list[Login]) -> Told:
     ]
     if traffic.kind.calls_out:
         topics += [tell_openings(traffic), tell_files(traffic), tell_questions(traffic), tell_calls_home(traffic)]
-        topics += [tell_pings(traffic)]
+        topics += [tell_pings(traffic), tell_bystanders(traffic)]
     elif traffic.kind.break_in:
         topics += [tell_logins(traffic, logins), tell_calls(traffic), tell_shares(traffic)]
         topics += [tell_openings(traffic), tell_requests(traffic), tell_files(traffic)]

@@ -5,7 +5,7 @@ import numpy as np
 from nidscli.findings.facts.told import Told
 from nidscli.findings.traffic import Traffic
 from nidscli.flows.table import FIRST_SEEN, LAST_SEEN, SYN, TCP
-from nidscli.text import amount, percent, size, span
+from nidscli.text import amount, size, span
 
 _HELD_MS, _TRICKLE = 10_000, 2  # a slow attack holds a connection so long, with no more packets a second than this
 _MANY_OPEN, _MOST = 20, 0.8
@@ -20,9 +20,8 @@ def tell_flood(traffic: Traffic) -> Told:
     if packets * 1000 >= length >= 1000:
         rate, volume = packets * 1000 / length, size(traffic.total("src2dst_bytes") * 1000 / length)
         reasons.append(f"It averaged {amount(rate, 'packet')} and {volume} a second.")
-    if (share := ((traffic["protocol"] == TCP) & (traffic["src2dst_tcp_flags"] == SYN)).mean()) >= _MOST:
-        forged = " Such packets need no reply, so their source addresses may be forged."
-        reasons.append(f"It is a SYN flood: {percent(share)} of the flows sent nothing but SYN.{forged}")
+    if ((traffic["protocol"] == TCP) & (traffic["src2dst_tcp_flags"] == SYN)).mean() >= _MOST:
+        reasons.append("It is a SYN flood. That needs no reply, so its source addresses may be forged.")
     return Told(reasons)
 
 

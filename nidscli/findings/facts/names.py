@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from nidscli.features.domains import hashes, is_listed, is_local, registered_domain
+from nidscli.features.domains import LOCAL_SUFFIXES, hashes, is_listed, is_local, registered_domain
 from nidscli.findings.facts.told import Told, first_of_each_value, some
 from nidscli.findings.tallies import tally
 from nidscli.findings.traffic import Traffic
@@ -20,14 +20,15 @@ _RECORD_TYPES = {1: "A", 5: "CNAME", 10: "NULL", 15: "MX", 16: "TXT", 25: "KEY",
 
 
 @lru_cache(4096)
-def standing(name: str) -> Literal["local", "trusted", "hosted", "unlisted"]:
-    """A trusted name is of a site that many use. A hosted one is somebody's own, on a shared server.
+def standing(name: str) -> Literal["local", "invented", "trusted", "hosted", "unlisted"]:
+    """A trusted name is of a site that many use. A hosted one is somebody's own, on a shared server. An invented
+    one is under no public ending, as a site's own may be, or a controller's under .bit.
 
     This errs towards trust, unlike the model's features of a name, since what is not trusted may be blocked.
     """
     domain = registered_domain(name)
     if is_local(domain):
-        return "local"
+        return "local" if "." not in domain or domain.endswith(LOCAL_SUFFIXES) else "invented"
     whole, registered, above = (hashes([text]) for text in (name, domain, domain.partition(".")[2]))
     if is_listed("dynamic", registered)[0] or is_listed("dynamic", above)[0]:
         return "trusted" if name == domain and not is_listed("dynamic", above)[0] else "unlisted"

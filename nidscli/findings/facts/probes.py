@@ -18,12 +18,21 @@ def tell_open_ports(traffic: Traffic) -> Told:
         return Told()
     answered = np.maximum(traffic["dst2src_tcp_flags"], 0) & (SYN | ACK) == SYN | ACK
     if not (answered := answered & (traffic["protocol"] == TCP) & (traffic["dst_port"] >= 0)).any():
-        return Told()
+        return _tell_live_hosts(traffic)
     ports, hosts = np.unique(traffic["dst_port"][answered]), np.unique(traffic.incident.targets[answered])
     services = listing([service_name(TCP, port) for port in ports[:_MOST_PORTS].tolist()], len(ports))
     hosts = hosts[hosts >= 0] if len(traffic.targets) > 1 else hosts[:0]
     where = f" on {listing(traffic.addresses(hosts[:_MOST_HOSTS]), len(hosts))}" if len(hosts) else ""
     return Told([f"It found {services} open{where}."])
+
+
+def _tell_live_hosts(traffic: Traffic) -> Told:
+    targets = traffic.incident.targets
+    if len(traffic.targets) < 2 or not len(
+        live := np.unique(targets[(traffic["dst2src_packets"] > 0) & (targets >= 0)])
+    ):
+        return Told()
+    return Told([f"It got answers from {listing(traffic.addresses(live[:_MOST_HOSTS]), len(live))}."])
 
 
 def tell_probes(traffic: Traffic) -> Told:

@@ -16,9 +16,10 @@ _OPENINGS = {
 
 def tell_openings(traffic: Traffic) -> Told:
     """The first connection of each kind."""
-    told, store = Told(), traffic.store
+    told, store, seen = Told(), traffic.store, set()
     for flows, (deed, technique) in zip(having(traffic, _OPENINGS).T, _OPENINGS.values(), strict=True):
-        if flows.any():
+        if flows.any() and (key := (flows.argmax(), technique)) not in seen:  # a prompt and a command are one shell
+            seen.add(key)
             first = store.flows(traffic.rows[flows][:1], ("dst_ip", "protocol", "dst_port", FIRST_SEEN))
             server = next(iter(traffic.addresses(first["dst_ip"][first["dst_ip"] >= 0])), "an unknown host")
             service = service_name(int(first["protocol"][0]), max(int(first["dst_port"][0]), 0))
