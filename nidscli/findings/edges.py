@@ -1,13 +1,15 @@
 """The flows that show a finding best."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
 from nidscli.arrow import from_numpy, take
-from nidscli.findings.finding import Edge, moment
+from nidscli.features.orientation import began_at_server
+from nidscli.findings.finding import Edge, moments
 from nidscli.findings.suspects import logit
 from nidscli.findings.traffic import PORT_PROTOCOLS, Traffic
 from nidscli.flows.addresses import as_addresses, host_texts
@@ -68,18 +70,19 @@ def describe_edges(
         texts = [None] * int((hosts == MISSING).sum()) + host_texts(flows.hosts[hosts[hosts != MISSING]]).to_pylist()
         columns[end] = [texts[place] for place in places.tolist()]
     columns |= {
-        "first_seen": list(map(moment, flows[FIRST_SEEN].tolist())),
-        "last_seen": list(map(moment, flows[LAST_SEEN].tolist())),
+        "first_seen": moments(flows[FIRST_SEEN]),
+        "last_seen": moments(flows[LAST_SEEN]),
         "score": score.astype(float).round(4).tolist(),
         "attention": attention.astype(float).round(3).tolist(),
         "community_id": _community_ids(flows, columns),
+        "from_server": began_at_server(flows).tolist(),
         "application": [None] * len(flows),
         **{name: flows.text(name).to_pylist() for name in ("service", "server_name")},
     }
     for row, application in applications.items():
         columns["application"][row] = application.name
         columns["server_name"][row] = application.server_name or columns["server_name"][row]
-    return [Edge(**dict(zip(columns, row, strict=True))) for row in zip(*columns.values(), strict=True)]
+    return list(map(Edge, *(columns[field.name] for field in fields(Edge))))
 
 
 def _community_ids(flows: FlowTable, columns: dict[str, list[Any]]) -> list[str | None]:

@@ -1,9 +1,10 @@
 """What the analyst is told of an incident and of a host. These are parts of the published JSON document."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Literal, get_args
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from nidscli.flows.table import MISSING
@@ -15,11 +16,23 @@ SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 EPOCH = datetime.fromtimestamp(0, UTC)
 MOST_LISTED = 100  # in each list of a finding
 UNSURE, SURE = 0.5, 0.9  # of a confidence
+_OPPOSITES = (
+    *((f"src_{name}", f"dst_{name}") for name in ("ip", "port")),
+    *((f"src2dst_{name}", f"dst2src_{name}") for name in ("packets", "bytes")),
+)
 _LAST_MS = 253_402_300_799_999  # the end of the year 9999
 
 
 def moment(milliseconds: int) -> datetime | None:
     return None if milliseconds == MISSING else EPOCH + timedelta(0, 0, 0, min(max(int(milliseconds), 0), _LAST_MS))
+
+
+def moments(milliseconds: np.ndarray) -> list[datetime | None]:
+    """Several times as fast as `moment` on each."""
+    spans = milliseconds.astype(np.int64).clip(0, _LAST_MS).astype("timedelta64[ms]").tolist()
+    return [
+        EPOCH + span if known else None for span, known in zip(spans, (milliseconds != MISSING).tolist(), strict=True)
+    ]
 
 
 class DocumentModel(BaseModel):
@@ -28,7 +41,7 @@ class DocumentModel(BaseModel):
     )
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)  # a fifth of a DocumentModel's memory, and there may be 100,000
+@dataclass(frozen=True, slots=True)  # a fifth of a DocumentModel's memory, and there may be 100,000
 class Edge:
     """One flow, as in the flow table: its source sent the first packet. What the input lacks is null."""
 
@@ -51,6 +64,13 @@ class Edge:
     service: Annotated[str | None, Field(description="What the payload showed it to be.")]
     application: Annotated[str | None, Field(description="By nDPI, where the capture has payloads.")]
     server_name: Annotated[str | None, Field(description="The TLS or HTTP server name, or the DNS name asked for.")]
+    from_server: Annotated[bool, Field(description="Its source is the server, since its start was missed.")] = False
+
+    def client_first(self) -> "Edge":
+        if not self.from_server:
+            return self
+        swapped = {one: getattr(self, other) for pair in _OPPOSITES for one, other in (pair, pair[::-1])}
+        return replace(self, from_server=False, **swapped)
 
 
 class Event(DocumentModel, extra="allow"):

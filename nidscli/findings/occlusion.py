@@ -17,7 +17,7 @@ from nidscli.scoring.scorer import Scorer, typical_flows
 from nidscli.tasks.runner import side_by_side
 
 # The worst findings get the larger samples, so the work stays small however many there are.
-_SAMPLE_UP_TO_RANK = {32: 128, 500: 8}
+_SAMPLE_UP_TO_RANK = {32: 32, 200: 8}
 _LEAD_SAMPLE, _LEAST_SAMPLE = 8, 1
 _BATCH_FLOWS = 2048
 _TOPIC_OF = {feature.name: feature.topic for feature in (*FLOW_FIELDS, *CONTEXT_INPUT)}
@@ -45,28 +45,44 @@ def topic_drops(
 
 def drops_by_group(scorer: Scorer, flows: FlowArrays, group: np.ndarray) -> list[dict[str, float]]:
     """The same for one window, in which `group` numbers each flow's finding. The other flows (-1) stay as they are."""
-    arrays, chosen = window_inputs(flows, scorer.description.graph), group >= 0
+    chosen, groups = group >= 0, group.max() + 1
+    part = np.zeros(len(flows), int) if flows.part is None else flows.part
 
-    def mean_logits(changed: dict[str, np.ndarray]) -> np.ndarray:
-        logits = scorer.run(arrays | changed, ["attack_logit"])["attack_logit"]
-        return np.bincount(group[chosen], logits[chosen]) / np.bincount(group[chosen])
+    def logits(some: FlowArrays) -> np.ndarray:
+        return scorer.run(window_inputs(some, scorer.description.graph), ["attack_logit"])["attack_logit"]
 
-    before, drops = mean_logits({}), {}
-    for topic, inputs in _made_ordinary(scorer, flows):
-        changed = {name: np.where(chosen[:, None], values, arrays[name]) for name, values in inputs.items()}
-        if not all(np.array_equal(values, arrays[name], equal_nan=True) for name, values in changed.items()):
-            drops[topic] = (before - mean_logits(changed)).tolist()
-    return [{topic: drop[number] for topic, drop in drops.items()} for number in range(len(before))]
+    before, sizes, drops = logits(flows), np.bincount(group[chosen]), [dict[str, float]() for _ in range(groups)]
+    for topic, changes in _made_ordinary(scorer, flows):
+        differs = np.zeros(len(flows), bool)
+        for name, columns, values in changes:
+            was = getattr(flows, name)[:, columns]
+            differs |= ((was != values) & ~np.isnan(was)).any(axis=1)
+        # Only the graphs that change are scored again.
+        if not len(rows := np.flatnonzero(np.isin(part, part[differs & chosen], kind="table"))):
+            continue
+        changed, own = flows.take(rows), np.flatnonzero(chosen[rows])
+        for name, columns, values in changes:
+            getattr(changed, name)[own[:, None], columns] = values[rows[own]] if values.ndim > 1 else values
+        falls = np.bincount(group[rows[own]], (before[rows] - logits(changed))[own], groups) / sizes
+        for its_drops, fall in zip(drops, falls.tolist(), strict=True):
+            its_drops[topic] = fall
+    return drops
 
 
-def _made_ordinary(scorer: Scorer, flows: FlowArrays) -> Iterator[tuple[str, dict[str, np.ndarray]]]:
+def _made_ordinary(scorer: Scorer, flows: FlowArrays) -> Iterator[tuple[str, list[tuple[str, np.ndarray, np.ndarray]]]]:
+    """For each topic, its changes: an input, some of its columns, and their values for each flow or for all."""
     inputs, typical = scorer.description.inputs, typical_flows(scorer.description, 1)
     context_topics = np.array([_TOPIC_OF[name] for name in inputs.context])
+    moves_fields = {"size", "balance", *(_TOPIC_OF[name] for name in inputs.flow)}
     for topic in (topic for topic in SENTENCES if topic != OWN_COLUMNS):
-        flow = _ordinary_fields(topic, inputs.flow, flows.flow, typical.flow[0])
-        yield topic, {"flow": flow, "context": np.where(context_topics == topic, typical.context, flows.context)}
+        columns = np.flatnonzero(context_topics == topic)
+        changes = [("context", columns, typical.context[0, columns])]
+        if topic in moves_fields:
+            fields = _ordinary_fields(topic, inputs.flow, flows.flow, typical.flow[0])
+            changes.append(("flow", np.arange(len(inputs.flow)), fields))
+        yield topic, changes
     if typical.own is not None:
-        yield OWN_COLUMNS, {"own": typical.own}
+        yield OWN_COLUMNS, [("own", np.arange(typical.own.shape[1]), typical.own[0])]
 
 
 def _ordinary_fields(topic: str, names: Sequence[str], fields: np.ndarray, typical_fields: np.ndarray) -> np.ndarray:

@@ -92,7 +92,7 @@ def _top_edge(finding: Finding) -> Edge:
         return finding.top_edges[0]
     unknown: dict[str, Any] = dict.fromkeys(field.name for field in fields_of(Edge))
     ends = [next(iter(hosts), None) for hosts in (finding.sources, finding.targets)]
-    return replace(Edge(**unknown), src_ip=ends[0], dst_ip=ends[1])
+    return replace(Edge(**unknown), src_ip=ends[0], dst_ip=ends[1], from_server=False)
 
 
 WRITERS: dict[str, Callable[[ScanDocument, TextIO], None]] = {
@@ -105,7 +105,7 @@ WRITERS: dict[str, Callable[[ScanDocument, TextIO], None]] = {
 
 def _alert(finding: Finding, document: ScanDocument) -> dict[str, object]:
     """The five-tuple is the top edge's; the whole finding is under `nids`."""
-    edge = _top_edge(finding)
+    edge = _top_edge(finding).client_first()
     icmp = edge.protocol in (ICMP, ICMPV6)
     flow = {
         "pkts_toserver": edge.src2dst_packets,

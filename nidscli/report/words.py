@@ -90,6 +90,8 @@ def event_fields(event: Event) -> str:
 
 
 def edge_ends(edge: Edge) -> str:
+    edge = edge.client_first()
+
     def end(address: str | None, port: int | None) -> str:
         address = address or "?"
         if port is None or edge.protocol not in PORT_PROTOCOLS:

@@ -1,8 +1,12 @@
+from ipaddress import ip_address
+
 import numpy as np
 import pytest
 
 from nidscli.findings.edges import community_id, describe_edges, top_rows
+from nidscli.flows.addresses import pack_address
 from nidscli.flows.table import FlowTable
+from nidscli.report.words import edge_ends
 
 V6 = "fe80::200:86ff:fe05:80da", "fe80::260:97ff:fe07:69ea"
 
@@ -35,3 +39,13 @@ def test_edges_are_ranked_by_score_and_attention_together():
 def test_what_the_input_lacks_is_null():
     (edge,) = describe_edges(FlowTable(columns={}).with_columns(src2dst_bytes=[5]), np.ones(1), np.ones(1), {})
     assert edge.src2dst_bytes == 5 and edge.src_ip is edge.first_seen is edge.dst2src_bytes is edge.community_id is None
+
+
+def test_a_flow_whose_start_was_missed_is_shown_with_its_client_first():
+    hosts = np.array([pack_address(ip_address(host)) for host in ("10.0.0.1", "10.0.0.2")], np.uint64)
+    flows = FlowTable(columns={}, hosts=hosts).with_columns(
+        src_ip=[1], src_port=[445], dst_ip=[0], dst_port=[50000], protocol=[6], src2dst_packets=[9], dst2src_packets=[4]
+    )
+    (edge,) = describe_edges(flows, np.ones(1), np.ones(1), {})
+    assert (edge.src_port, edge.from_server, edge.client_first().src2dst_packets) == (445, True, 4)
+    assert edge_ends(edge) == "10.0.0.1:50000 -> 10.0.0.2:445 tcp"
