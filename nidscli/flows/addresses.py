@@ -84,8 +84,9 @@ def parse_addresses(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 def pack_addresses(texts: list[str]) -> tuple[bytes, list[int]]:
     """Sixteen bytes for each text, in network order, and the places of those that are no address."""
-    with suppress(OSError, ValueError):  # all IPv4, as in a spoofed flood: no Python runs for each address
-        return _IPV4_PREFIX.join([b"", *map(partial(socket.inet_pton, socket.AF_INET), texts)]), []
+    for family, prefix in ((socket.AF_INET, _IPV4_PREFIX), (socket.AF_INET6, b"")):
+        with suppress(OSError, ValueError):  # all of one family, as in a spoofed flood: no Python runs for each address
+            return prefix.join([b"", *map(partial(socket.inet_pton, family), texts)]), []
     packed, faulty = [], []
     for text in texts:
         try:

@@ -9,6 +9,7 @@ from tests.benchmarks.timing import in_turn, measure
 PROBE = [*PYTHON, "tests.benchmarks.probes"]
 LOGS = ("zeek tsv", "zeek json", "suricata-eve", "argus", "aws-vpc", "nfdump csv", "nfdump json", "cicflowmeter 2017")
 COPIES = {"dns": 1_000_000, "http": 100_000, "smb": 20_000}  # conversations
+DISTINCT_ROWS = 25_000
 NETFLOW = ("netflow v5", "netflow v9", "ipfix", "netflow capture", "nfcapd")
 
 
@@ -76,7 +77,7 @@ def nfstream(bench):
 
 def start(bench):
     yield "`nids scan --format json`", "Now", "Release 0.1.0", "Ratio"
-    log = bench.workload("zeek tsv", bench.scaled(ROWS))
+    log = bench.workload("repeated log", bench.workload("zeek tsv", DISTINCT_ROWS), bench.scaled(ROWS))
     for name, path, repeats in (("500 packets", bench.small(), 5), ("a million rows of a Zeek log", log, 1)):
         commands = [bench.json_scan(path), bench.first_release(bench.json_scan(path))]
         now, then = in_turn(commands, repeats * bench.repeats)

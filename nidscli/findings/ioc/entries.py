@@ -1,9 +1,11 @@
 """What each entry of a list is, and the form in which it is matched. A million of them stay out of Python."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from enum import IntEnum
 from ipaddress import ip_address, ip_network
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +13,10 @@ import pyarrow.compute as pc
 
 from nidscli.arrow import from_numpy, map_texts, matches, scalar, to_numpy
 from nidscli.flows.addresses import IPV4_MAPPED, LOW_HALF, pack_addresses
+from nidscli.tasks.runner import side_by_side
+
+Result = TypeVar("Result")
+_SLICE = 1 << 17
 
 
 class Kind(IntEnum):
@@ -45,6 +51,16 @@ _PARTS = re.compile(r"(?:([a-z]+)://(?:[^/@]*@)?)?(\[[^/\]]*\]|[^/:?#]*)(:\d{1,5
 
 def classify(cells: pa.Array) -> tuple[pa.Array, np.ndarray]:
     """Each cell in its plain form, and its Kind."""
+    texts, kinds = zip(*in_slices(_classify, cells), strict=True)
+    return pa.concat_arrays(texts), np.concatenate(kinds)
+
+
+def in_slices(work: Callable[[pa.Array], Result], cells: pa.Array) -> list[Result]:
+    """On all cores, since Arrow releases the GIL."""
+    return list(side_by_side(work, [cells[at : at + _SLICE] for at in range(0, max(len(cells), 1), _SLICE)]))
+
+
+def _classify(cells: pa.Array) -> tuple[pa.Array, np.ndarray]:
     texts, kinds = pc.ascii_lower(cells), np.zeros(len(cells), np.int8)
     respellings = (
         (_DEFANGED, _refanged),

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from nidscli.arrow import from_numpy, from_texts, matches, to_numpy
 from nidscli.errors import InputError
-from nidscli.findings.ioc.entries import Kind, classify, part
+from nidscli.findings.ioc.entries import Kind, classify, in_slices, part
 from nidscli.flows.streams import open_stream
 from nidscli.text import printable, shortened
 
@@ -54,7 +54,7 @@ class IndicatorList:
 
 def read_list(path: Path) -> IndicatorList:
     written = pc.split_pattern(from_texts([_text(path)]), "\n").flatten()
-    lines = pc.utf8_trim_whitespace(written)
+    lines = _trimmed(written)
     spoken = np.flatnonzero(~matches(lines, _SILENT))
     if not len(spoken):
         raise InputError(path, "the list holds no indicators")
@@ -67,7 +67,7 @@ def read_list(path: Path) -> IndicatorList:
         texts, kinds = classify(cells)
     else:
         places = spoken[bool(_NAMED.fullmatch(sample[0])) :]
-        texts, kinds, places = _line_entries(lines.take(from_numpy(places)), places)
+        texts, kinds, places = _line_entries(_chosen(lines, places), places)
     is_entry, has_entry = kinds != Kind.NONE, np.zeros(len(lines), bool)
     has_entry[places[is_entry]] = True
     if len(faulty := np.unique(places[~has_entry[places]])):
@@ -75,6 +75,17 @@ def read_list(path: Path) -> IndicatorList:
     if not is_entry.any():
         raise InputError(path, "the list holds no indicators")
     return IndicatorList(str(path), texts.filter(from_numpy(is_entry)), kinds[is_entry], places[is_entry] + 1)
+
+
+def _chosen(lines: pa.Array, places: np.ndarray) -> pa.Array:
+    """`places` ascend. Mostly they are all below a heading, and need no copy."""
+    is_run = len(places) and places[-1] - places[0] == len(places) - 1
+    return lines[places[0] : places[-1] + 1] if is_run else lines.take(from_numpy(places))
+
+
+def _trimmed(texts: pa.Array) -> pa.Array:
+    is_ascii = pc.all(pc.string_is_ascii(texts)).as_py()
+    return pc.ascii_trim_whitespace(texts) if is_ascii else pc.utf8_trim_whitespace(texts)  # which is far slower
 
 
 def _text(path: Path) -> str:
@@ -140,7 +151,7 @@ def _line_entries(lines: pa.Array, places: np.ndarray) -> tuple[pa.Array, np.nda
 
 def _table_cells(lines: pa.Array, spoken: np.ndarray, separator: str) -> Cells:
     """The cells of the columns that hold indicators, below the header."""
-    raw = lines.take(from_numpy(spoken))
+    raw = _chosen(lines, spoken)
     sample = list(_rows(raw[:_SAMPLE_LINES], separator, is_whole=False))
     width = min(max(len(row) for _, row in sample), _MOST_COLUMNS)
     grid = [[*map(str.strip, row[:width]), *[""] * (width - len(row))] for _, row in sample]
@@ -160,7 +171,7 @@ def _table_cells(lines: pa.Array, spoken: np.ndarray, separator: str) -> Cells:
         named = [column for column in columns if _NAMED.fullmatch(names[column])]
         columns = named or [column for column in columns if not _ABOUT.search(names[column])] or columns
     cells, rows = _cells(raw[start:], separator, columns)
-    return pc.utf8_trim_whitespace(cells), spoken[start:][rows]
+    return _trimmed(cells), spoken[start:][rows]
 
 
 def _is_header(row: list[str], columns: Sequence[int]) -> bool:
@@ -184,13 +195,18 @@ def _cells(lines: pa.Array, separator: str, columns: Sequence[int]) -> Cells:
     """Arrow splits the lines in which quotes change nothing, and the csv module the others."""
     mark = re.escape(separator)
     cell = rf'(\s*"[^"{mark}]*"\s*|[^"{mark}]*)'
-    is_simple = matches(lines, f"^({cell}{mark}){{{max(columns)}}}{cell}({mark}|$)")
-    is_simple &= not (to_numpy(pc.count_substring(lines, '"'), np.int32, 0) % 2).any()
-    simple, others = np.flatnonzero(is_simple), np.flatnonzero(~is_simple)
-    split = pc.split_pattern(lines.take(from_numpy(simple)), separator, max_splits=max(columns) + 1)
-    starts = to_numpy(split.offsets, np.int64, 0)[:-1]
-    quick = pc.utf8_trim(split.flatten().take(from_numpy((starts[:, None] + columns).ravel())), '" \t')
+    start = f"^({cell}{mark}){{{max(columns)}}}{cell}({mark}|$)"
+    all_closed = not (to_numpy(pc.count_substring(lines, '"'), np.int32, 0) % 2).any()
+
+    def split(some: pa.Array) -> tuple[np.ndarray, pa.Array]:
+        is_simple = matches(some, start) & all_closed
+        cells = pc.split_pattern(_chosen(some, np.flatnonzero(is_simple)), separator, max_splits=max(columns) + 1)
+        places = to_numpy(cells.offsets, np.int64, 0)[:-1, None] + columns
+        return is_simple, pc.ascii_trim(cells.flatten().take(from_numpy(places.ravel())), '" \t')
+
+    masks, quick = zip(*in_slices(split, lines), strict=True)
+    simple, others = np.flatnonzero(np.concatenate(masks)), np.flatnonzero(~np.concatenate(masks))
     rows = list(_rows(lines.take(from_numpy(others)), separator))
     slow = from_texts([row[column] if column < len(row) else "" for _, row in rows for column in columns])
     places = np.append(simple, others[[start for start, _ in rows]])
-    return pa.concat_arrays([quick, slow]), np.repeat(places, len(columns))
+    return pa.concat_arrays([*quick, slow]), np.repeat(places, len(columns))

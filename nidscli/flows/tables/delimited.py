@@ -173,6 +173,7 @@ class DelimitedCutter:
         self.titles = header.title_lines
         needed = {key(name) for name in layout.needs} if layout else set()
         names = [name for name in header.names if key(name) in needed]
+        names = [] if header.line.startswith("#fields\t") else names  # Zeek's headers are found by their mark
         self.header_word = max(names, key=len, default="").encode()
 
     def cuttings(self, block: bytes, last: bool) -> Iterator[Cutting]:

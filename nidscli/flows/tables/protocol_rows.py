@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nidscli.arrow import from_numpy, is_present, is_true, map_texts, scalar, take, to_numpy
+from nidscli.arrow import from_numpy, is_present, is_true, map_matching, scalar, take, to_numpy
 from nidscli.flows.accounting import InputAccount
 from nidscli.flows.addresses import parse_addresses
 from nidscli.flows.log_events import Dialect, protocol_chunk, wanted_fields
@@ -20,14 +20,25 @@ from nidscli.flows.tables.times import Clock
 from nidscli.protocols.events import ADDRESS
 
 _TIME_COLUMNS = {"zeek": "ts", "eve": "timestamp"}
+_COMMON_FIELDS = ("uid", "protocol", "src_ip", "src_port", "dst_ip", "dst_port")
 _TIME = pa.timestamp("ms")
 _ZEEK_ESCAPE = re.compile(r"\\(?:x([2-6][0-9a-f]|7[0-9a-e])|\\)")  # of printable ASCII
 _EMPTY = "(empty)"
 
 
+def protocol_keys(layout: Layout, kind: str) -> set[str]:
+    """Those of the columns that are read."""
+    dialect, kind = _log_of(layout, kind)
+    common = (name for field in _COMMON_FIELDS for name in layout.columns.get(field, ()))
+    return set(map(key, [_TIME_COLUMNS[dialect], *common, *wanted_fields(dialect, kind)]))
+
+
+def _log_of(layout: Layout, kind: str) -> tuple[Dialect, str]:
+    return "zeek" if layout.dialect == "zeek" else "eve", kind.removesuffix("_red")  # Corelight's, with fewer repeats
+
+
 def read_protocol_rows(batch: RowBatch, layout: Layout, kind: str, clock: Clock, account: InputAccount) -> Chunk:
-    dialect: Dialect = "zeek" if layout.dialect == "zeek" else "eve"
-    kind = kind.removesuffix("_red")  # Corelight's logs with fewer repeats
+    dialect, kind = _log_of(layout, kind)
 
     def cells(name: str, target: pa.DataType) -> pa.Array:
         return _typed(batch.columns.get(key(name), pa.nulls(batch.rows, pa.string())), target, batch, clock)
@@ -75,6 +86,8 @@ def _typed(cells: pa.Array, target: pa.DataType, batch: RowBatch, clock: Clock) 
 def _as_lists(cells: pa.Array, delimited: bool) -> pa.Array:
     if pa.types.is_list(cells.type):
         return cells
+    if cells.null_count == len(cells):
+        return pa.nulls(len(cells), pa.list_(pa.string()))
     cells, present = cells.cast(pa.string()), is_present(cells)
     filled = present & ~is_true(pc.equal(cells, scalar(_EMPTY)))
     values, lengths = cells.filter(from_numpy(filled)), filled.astype(np.int32)
@@ -87,9 +100,8 @@ def _as_lists(cells: pa.Array, delimited: bool) -> pa.Array:
 
 def _unescaped(cells: pa.Array) -> pa.Array:
     """Zeek's tab-separated logs escape the separators, which its JSON leaves as they are."""
-    characters = (cells.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
-    if _EMPTY.encode() in characters:
-        cells = pc.if_else(pc.equal(cells, scalar(_EMPTY)), scalar(""), cells)
-    if b"\\" not in characters:
+    if (empty := pc.equal(cells, scalar(_EMPTY))).true_count:
+        cells = pc.if_else(empty, scalar(""), cells)
+    if b"\\" not in (cells.buffers()[2] or pa.py_buffer(b"")).to_pybytes():
         return cells
-    return map_texts(cells, lambda text: _ZEEK_ESCAPE.sub(lambda found: chr(int(found[1] or "5c", 16)), text))
+    return map_matching(cells, r"\\", lambda text: _ZEEK_ESCAPE.sub(lambda found: chr(int(found[1] or "5c", 16)), text))

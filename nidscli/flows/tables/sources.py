@@ -85,9 +85,16 @@ def first_fit(layouts: Collection[Layout], keys: set[str]) -> tuple[Layout, str]
 
 
 def wanted_keys(layout: Layout, kind: str, keys: Collection[str], all_columns: bool) -> list[str]:
-    """Only the flows' fields, unless the rows may be other than flows, or the addresses have still to be found."""
-    other_kinds = layout.dialect and (not layout.is_flow(kind) or layout.has("kind", keys))
-    everything = all_columns or other_kinds or not all(layout.has(end, keys) for end in ADDRESS_FIELDS)
+    """Only the fields of the rows' kind, unless they may be of several, or the addresses have still to be found."""
+    if layout.dialect and not layout.is_flow(kind) and not layout.has("kind", keys):
+        from nidscli.flows.tables.protocol_rows import protocol_keys
+
+        return list(filter(protocol_keys(layout, kind).__contains__, keys))
+    everything = (
+        all_columns
+        or (layout.dialect and layout.has("kind", keys))
+        or not all(layout.has(end, keys) for end in ADDRESS_FIELDS)
+    )
     return [name for name in keys if everything or name in layout.keys]
 
 
