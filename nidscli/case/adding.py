@@ -7,16 +7,17 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from nidscli.arrow import is_present
+from nidscli.case.context import with_earlier_names
 from nidscli.case.inputs import entry_of, sort_out, superseded
 from nidscli.case.neighbours import Span, choose_neighbours, recorded_together
 from nidscli.case.secrets import without_secrets
 from nidscli.errors import InputError, NidsError
 from nidscli.flows.accounting import InputAccount, Reading, ReadOptions
 from nidscli.flows.archives.entry import Contents
-from nidscli.flows.case.folder import Case
+from nidscli.flows.case.caches import Caches
 from nidscli.flows.case.manifest import Entry, Part, is_case
-from nidscli.flows.case.merging import Arrival, merge
-from nidscli.flows.case.parts import Stored, dates_of, in_parts, read_parts, starts_of, write_part
+from nidscli.flows.case.merging import Arrival, merge, only_new_conversations
+from nidscli.flows.case.parts import Stored, dates_of, in_parts, read_parts, span_of, write_part
 from nidscli.flows.case.pieces import is_metered
 from nidscli.flows.conversations import with_details
 from nidscli.flows.events import FlowFinder, flow_rows, times_of
@@ -37,29 +38,28 @@ _TRUSTED_TIMES = 0.95  # of the new flows. The others may have a wrong clock, an
 class Added:
     inputs: list[InputAccount]  # all that were given, new or not
     written: dict[Part, Stored | None] = field(default_factory=dict)  # the last few are still in memory
-    removed: list[Part] = field(default_factory=list)
-    span: Span | None = None  # of the new traffic
+    replaced: list[FlowTable] = field(default_factory=list)  # the flows of the parts that they take the place of
     captures: dict[str | None, Source] = field(default_factory=dict)  # that were read just now, by their digests
 
 
-def add_inputs(case: Case, paths: Sequence[str], options: ReadOptions, progress: Progress) -> Added:
+def add_inputs(caches: Caches, paths: Sequence[str], options: ReadOptions, progress: Progress) -> Added:
     if other := next(filter(is_case, paths), None):
         raise InputError(other, "it is another case, and two cases cannot be joined")
     meter = "compiled" if options.meter == "auto" else options.meter
     options = replace(options, meter=meter, hash_inputs=True, keep_packets=True, flows_needed=False)
-    found, known = sort_out(case.manifest, find_inputs(paths, options))
+    found, known = sort_out(caches.case.manifest, find_inputs(paths, options))
     again = [replace(entry.account, notes=[*entry.account.notes, "The case has it already."]) for entry in known]
     added = Added(inputs=again)
     if found:
-        entries = _add_new(case, found, options, added, progress, may_fail=bool(known))
+        entries = _add_new(caches, found, options, added, progress, may_fail=bool(known))
         added.inputs += [entry.account for entry in entries]
     return added
 
 
 def _add_new(
-    case: Case, found: Contents, options: ReadOptions, added: Added, progress: Progress, may_fail: bool
+    caches: Caches, found: Contents, options: ReadOptions, added: Added, progress: Progress, may_fail: bool
 ) -> list[Entry]:
-    manifest = case.manifest
+    manifest = caches.case.manifest
     accounts, reading, failure = _read(found, options, progress)
     entries = [entry_of(account, source, options) for account, (_, source) in zip(accounts, found, strict=True)]
     alone = _prepared(reading)
@@ -91,14 +91,21 @@ def _add_new(
 
     given = zip(entries, (source for _, source in found), strict=True)
     added.captures = {entry.account.sha256: source for entry, source in (*given, *neighbours) if source}
-    added.span = _hull(entry.span for entry in entries)
     progress("Adding to the case", 0, None)
+    if lacks_past and all(_follows(entry, neighbours) for entry in entries):
+        joint = only_new_conversations(joint, alone) if joint is not alone else joint
     arrival = Arrival(alone=alone, joint=joint, repeats_packets=repeats_packets, lacks_past=lacks_past)
-    if reach := _span(joint, whole_flows=True):
-        _merge_in(case, arrival, reach, added)
+    if _span(joint):
+        _merge_in(caches, arrival, added)
     for entry in entries:
         entry.added_at_ms = manifest.newest_ms
     return entries
+
+
+def _follows(new: Entry, neighbours: list[tuple[Entry, Source]]) -> bool:
+    """Whether it is a capture that comes after them all, as when files are rotated."""
+    spans = [old.span for old, _ in neighbours]
+    return bool(new.account.packets) and all(span and new.span and span[0] < new.span[0] for span in spans)
 
 
 def _read(
@@ -130,9 +137,9 @@ def _prepared(reading: Reading | None) -> Stored:
     return Stored(with_details(table, in_pieces=in_pieces.astype(np.int8)), without_secrets(table, reading.events))
 
 
-def _span(stored: Stored, whole_flows: bool = False) -> Span | None:
+def _span(stored: Stored) -> Span | None:
     of_flows, of_events = dates_of(stored)
-    times = np.concatenate([of_flows, *of_events.values(), *([starts_of(stored.table)] if whole_flows else [])])
+    times = np.concatenate([of_flows, *of_events.values()])
     return (int(times.min()), int(times.max())) if len(times) else None
 
 
@@ -163,15 +170,20 @@ def _settle_accounts(
             entry.account = account
 
 
-def _merge_in(case: Case, arrival: Arrival, reach: Span, added: Added) -> None:
-    manifest = case.manifest
-    touched = [part for part in manifest.parts if part.meets(reach[0] - IDLE_TIMEOUT_MS, reach[1] + IDLE_TIMEOUT_MS)]
-    table, events = merge(read_parts(case, touched), arrival) if touched else arrival.joint
-    merged = Stored(with_names(FlowFinder(table), events) if events and len(table) else table, events)
+def _merge_in(caches: Caches, arrival: Arrival, added: Added) -> None:
+    case, manifest, reach = caches.case, caches.case.manifest, span_of(arrival.joint)
+    first, last = span_of(arrival.alone) if _span(arrival.alone) else reach
+    reach = min(reach[0], first - IDLE_TIMEOUT_MS), max(reach[1], last + IDLE_TIMEOUT_MS)
+    touched = [part for part in manifest.parts if part.meets(*reach)]
+    table, events = arrival.joint
+    if touched:
+        added.replaced.append((held := read_parts(case, touched)).table)
+        table, events = merge(held, arrival)
+        table = with_names(FlowFinder(table), events) if events and len(table) else table
+    merged = Stored(with_earlier_names(caches, table, touched), events)
     _check_protocol_logs(manifest.inputs, merged, reach)
     written: dict[Part, Stored | None] = {write_part(case, one): one for one in in_parts(merged)}
     added.written |= written
-    added.removed += touched
     manifest.parts = sorted({*manifest.parts, *written} - {*touched}, key=lambda part: (part.end_ms, part.number))
     if len(ends := dates_of(arrival.joint)[0]):
         manifest.newest_ms = max(manifest.newest_ms, int(np.quantile(ends, _TRUSTED_TIMES, method="higher")))

@@ -12,6 +12,7 @@ from nidscli.findings.recognition import remember
 from nidscli.findings.result import Scan
 from nidscli.findings.triage import Assessed
 from nidscli.flows.accounting import InputAccount, Reading, ReadOptions
+from nidscli.flows.case.caches import Caches
 from nidscli.flows.case.entry import as_read, find_captures, held_accounts
 from nidscli.flows.case.folder import Case
 from nidscli.flows.case.manifest import Manifest
@@ -42,7 +43,7 @@ def scan_with_case(
     """The case is changed only in memory. Commit it once the news has reached the user, so that none can be lost."""
     model = load_model(settings.model)
     allow_list = read_rules(settings.allow, model.description.classes) if settings.allow else []
-    added = add_inputs(case, paths, options, progress) if paths else Added(inputs=held_accounts(case))
+    added = add_inputs(Caches(case, ""), paths, options, progress) if paths else Added(inputs=held_accounts(case))
     accounts = held_accounts(case)
     captures = find_captures(case, accounts, options, open_found, progress, added.captures)
     table, events = as_read(read_parts(case, case.manifest.parts))

@@ -14,17 +14,13 @@ def trim(case: Case, days: float) -> None:
     """They are counted back from its newest traffic, so that an old case is not emptied by opening it."""
     manifest = case.manifest
     cutoff = int(max(min(manifest.newest_ms, time.time() * 1000) - days * _DAY_MS, 0))
-    if cutoff <= manifest.trimmed_before_ms and all(part.end_ms >= cutoff for part in manifest.parts):
-        return
     parts = []
     for part in manifest.parts:
-        if part.start_ms >= cutoff:
+        if part.dated_from_ms >= cutoff:
             parts.append(part)
         elif part.end_ms >= cutoff:
-            held = read_parts(case, [part])
-            kept = between(held, cutoff, math.inf)
-            is_whole = len(kept.table) + sum(map(len, kept.events.values())) == part.rows
-            parts += [part] if is_whole else [write_part(case, one) for one in in_parts(kept)]
+            kept = between(read_parts(case, [part]), cutoff, math.inf)
+            parts += [write_part(case, one) for one in in_parts(kept)]
     manifest.parts, manifest.trimmed_before_ms = parts, max(cutoff, manifest.trimmed_before_ms)
     manifest.findings = [one for one in manifest.findings if one.last_ms >= cutoff]
     for entry in manifest.inputs:

@@ -9,7 +9,7 @@ from functools import cache, partial
 import numpy as np
 
 from nidscli.features.booleans import is_set, subnets
-from nidscli.features.catalog import CONTEXT_FEATURES, ContextFeature
+from nidscli.features.catalog import CONTEXT_FEATURES, REACH_MS, ContextFeature
 from nidscli.features.corrections import Ends
 from nidscli.features.sliding import (
     GAP,
@@ -88,7 +88,8 @@ def context_questions(
         columns = {column: values[column] for column in _columns_read(name) if column in values}
         if len(keys) > len(table):
             columns = {column: its.repeat(2) for column, its in columns.items()}
-        return name, Question(partial(_measure_groups, name), keys, columns | more)
+        reach_ms = max(REACH_MS[feature.reach] for _, feature in _features_of(name))
+        return name, Question(partial(_measure_groups, name), keys, columns | more, reach_ms=reach_ms)
 
     pair, both_ends = mix(np.minimum(client, server), np.maximum(client, server)), np.column_stack([client, server])
     return dict(

@@ -269,7 +269,7 @@ def distinct_near(
     keys: np.ndarray, times: np.ndarray, values: np.ndarray, reach: str, order: np.ndarray | None = None
 ) -> Question:
     """For each row, the log code of the number of distinct `values` of its key within reach."""
-    return Question(partial(_count_distinct, reach), keys, {"time": times, "value": values}, order)
+    return Question(partial(_count_distinct, reach), keys, {"time": times, "value": values}, order, REACH_MS[reach])
 
 
 def _count_distinct(reach: str, keys: np.ndarray, columns: Columns) -> np.ndarray:

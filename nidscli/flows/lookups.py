@@ -63,7 +63,8 @@ def lookup_questions(
             "time": np.append(table[FIRST_SEEN][asking], times),
             "tag": np.append(np.full(len(asking), MISSING), tags[lookups]),
         }
-        return Question(_latest_tags, np.append(keys, lookup_keys), columns, np.append(asking, owners))
+        keys, order = np.append(keys, lookup_keys), np.append(asking, owners)
+        return Question(_latest_tags, keys, columns, order, LOOKUP_REACH_MS, telling=columns["tag"] != MISSING)
 
     source, target, turned = ends[0][flows], ends[1][flows], _may_begin_at_server(table)[flows]
     server = np.where(turned & (table["src_port"][flows] < _WELL_KNOWN_PORTS), source, target)

@@ -3,6 +3,18 @@
 import json
 import struct
 
+import pyarrow as pa
+
+from nidscli.case.adding import add_inputs
+from nidscli.flows.accounting import ReadOptions
+from nidscli.flows.case.caches import Caches
+from nidscli.flows.case.folder import changing_case
+from nidscli.flows.events import flow_rows
+from nidscli.flows.read import read_inputs
+from nidscli.flows.table import COLUMNS, TEXT_COLUMNS
+from nidscli.flows.write_events import shown_columns
+from nidscli.progress import no_progress
+from nidscli.protocols.events import EVENT_COLUMNS
 from tests.cli.scanning import nids
 
 
@@ -23,6 +35,38 @@ def cut(capture, folder, count, overlap=0):
     for number, piece in enumerate(pieces):
         piece.write_bytes(header + b"".join(frames[number * size : (number + 1) * size + overlap]))
     return pieces
+
+
+def add(case, *paths, gone=False):
+    """Without judging. The accounts of the inputs."""
+    with changing_case(case, print) as changing:
+        added = add_inputs(Caches(changing, ""), list(map(str, paths)), ReadOptions(), no_progress)
+        changing.commit()
+    for path in paths if gone else ():
+        path.unlink()
+    return added.inputs
+
+
+def read(*paths):
+    return read_inputs(list(map(str, paths)), ReadOptions(meter="compiled"))
+
+
+def flows_of(reading, names=None):
+    table = reading.table
+    columns = [table.hosts[table[end]].tolist() for end in ("src_ip", "dst_ip")]
+    columns += [table[name].tolist() for name in names or COLUMNS if not name.endswith("_ip")]
+    columns += [] if names else [table.text(name).to_pylist() for name in TEXT_COLUMNS]
+    return sorted(map(repr, zip(*columns, strict=True)))
+
+
+def events_of(reading, types=EVENT_COLUMNS):
+    """As they are shown, and whether each has a flow."""
+    return {
+        name: sorted(map(repr, pa.table(shown | {"linked": flow_rows(part) >= 0}).to_pylist()))
+        for name, part in reading.events.items()
+        if name in types and name != "measured"
+        for shown in [shown_columns(name, part, reading.table)]
+    }
 
 
 def scan(*arguments):

@@ -22,7 +22,7 @@ from nidscli.protocols.events import INTERNAL_TYPES
 
 FLOWS, DETAILS, CACHE = "flows", "internal/details", "internal/cache"
 _LOCK = ".lock"
-_OUR_FILE = re.compile(r"(\.?)(\d{6,}\.(?:parquet|arrow))(?(1)\.draft)")
+_OUR_FILE = re.compile(r"(\.)?(\d{6,}\.(?:parquet|arrow))(?(1)\.draft)")
 
 
 def events_folder(event_type: str) -> str:

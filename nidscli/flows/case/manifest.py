@@ -64,7 +64,8 @@ class Part:
     """Flows that ended at about the same time, and their events. It is written once, as one file for each table."""
 
     number: int
-    start_ms: int  # no row is dated earlier, and no flow that could still go on began earlier
+    start_ms: int  # of its first event, or of its first flow that could still go on
+    dated_from_ms: int  # a flow is dated by its end, and its events with it
     end_ms: int
     flows: int
     events: dict[str, int] = field(hash=False)

@@ -13,12 +13,14 @@ import pyarrow as pa
 from nidscli.arrow import distinct, from_numpy, is_present, to_numpy
 from nidscli.flows.addresses import as_hosts
 from nidscli.flows.case.halves import IS_NEW, with_halves_joined
-from nidscli.flows.case.parts import IN_PIECES, Stored, captured_flows, ends_of, linked
+from nidscli.flows.case.parts import IN_PIECES, Stored, ends_of, linked, span_of
 from nidscli.flows.case.pieces import is_metered, join_across_inputs
 from nidscli.flows.conversations import conversation_key, detail, endpoints, fingerprints, run_starts
-from nidscli.flows.events import times_of
+from nidscli.flows.events import flow_rows, take_flows, times_of
+from nidscli.flows.host_keys import end_keys
 from nidscli.flows.table import DIRECTIONS, FIRST_SEEN, MISSING, FlowTable, concatenate, sorted_rows
 from nidscli.protocols.events import FLOW, Events
+from nidscli.tasks.keyed import mix
 
 HELD, JOINT, ALONE = range(3)
 _NEVER = 1 << 60
@@ -83,6 +85,26 @@ class _Runs:
         return before > before[np.searchsorted(self.conversation, self.conversation)]
 
 
+def only_new_conversations(joint: Stored, alone: Stored) -> Stored:
+    """What the new inputs can have changed, if they come after the others."""
+    table, events = joint
+    ours, theirs = (_conversations(one) for one in (table, alone.table))
+    since = span_of(alone)[0]
+    chosen = np.isin(ours, theirs) | (ends_of(table) >= since)
+    recent = {
+        name: part.filter(from_numpy((flow_rows(part) != MISSING) | (times_of(part) >= since)))
+        for name, part in events.items()
+    }
+    return Stored(*take_flows(table, recent, np.flatnonzero(chosen)))
+
+
+def _conversations(table: FlowTable) -> np.ndarray:
+    source, target = (
+        mix(host, table[port]) for host, port in zip(end_keys(table), ("src_port", "dst_port"), strict=True)
+    )
+    return source + target
+
+
 def merge(held: Stored, arrival: Arrival) -> Stored:
     runs = _Runs([held.table, arrival.joint.table, arrival.alone.table])
     has, was_joint = runs.has, arrival.joint is not arrival.alone
@@ -120,7 +142,8 @@ def _events_where(events: Events, runs: np.ndarray, since: np.ndarray, until: np
     """Those inside or outside the period of their flow's run, or on its edge; and all that stand by themselves."""
     chosen = {}
     for name, part in events.items():
-        flows, kept = captured_flows(part), np.ones(len(part), bool)
+        flows = np.where(is_present(part["uid"]), MISSING, flow_rows(part))  # a log's stand by themselves
+        kept = np.ones(len(part), bool)
         run, times = runs[flows[flows != MISSING]], times_of(part)[flows != MISSING]
         within, without = (times >= since[run]) & (times <= until[run]), (times <= since[run]) | (times >= until[run])
         kept[flows != MISSING] = within if inside else without

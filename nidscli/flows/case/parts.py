@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from nidscli.arrow import distinct, from_numpy, from_texts, is_present, to_numpy, whole
+from nidscli.arrow import distinct, from_numpy, from_texts, to_numpy, whole
 from nidscli.errors import InputError
 from nidscli.flows.addresses import as_hosts, parse_addresses, unique_hosts
 from nidscli.flows.case.folder import DETAILS, FLOWS, Case, events_folder
@@ -50,18 +50,19 @@ def starts_of(table: FlowTable) -> np.ndarray:
     return np.where(detail(table, IN_PIECES) == 1, table[FIRST_SEEN], ends_of(table))
 
 
-def captured_flows(events: pa.Table) -> np.ndarray:
-    """The flow of each event that came from packets. A log's events stand by themselves."""
-    return np.where(is_present(events["uid"]), MISSING, flow_rows(events))
-
-
 def dates_of(stored: Stored) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """The times by which flows and events are put into parts. A flow's is its end, and its events stay with it."""
     ends, dates = np.append(ends_of(stored.table), MISSING), {}
     for name, part in stored.events.items():
-        flows = captured_flows(part)
+        flows = flow_rows(part)
         dates[name] = np.where(flows == MISSING, times_of(part), ends[flows])
     return ends[:-1], dates
+
+
+def span_of(stored: Stored) -> tuple[int, int]:
+    """The times at which other inputs may have more of it. It is not empty."""
+    times = np.concatenate([starts_of(stored.table), ends_of(stored.table), *map(times_of, stored.events.values())])
+    return int(times.min()), int(times.max())
 
 
 def between(stored: Stored, start_ms: float, end_ms: float) -> Stored:
@@ -101,7 +102,8 @@ def write_part(case: Case, stored: Stored) -> Part:
     dates = np.concatenate([of_flows, *of_events.values()])
     return Part(
         number=number,
-        start_ms=int(starts_of(table).min(initial=dates.min())),
+        start_ms=span_of(stored)[0],
+        dated_from_ms=int(dates.min()),
         end_ms=int(dates.max()),
         flows=len(table),
         events={name: len(part) for name, part in events.items()},

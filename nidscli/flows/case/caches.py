@@ -1,0 +1,73 @@
+"""Arrays that spare the next add some work. They are no part of the format: any that is lost is made again."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+
+from nidscli.arrow import from_numpy, whole
+from nidscli.flows.case.folder import CACHE, Case, file_name
+
+
+class Arrays:
+    """Mapped from the file, so that only what is used is read."""
+
+    def __init__(self, batch: pa.RecordBatch) -> None:
+        self._batch, self.names = batch, batch.schema.names
+
+    def array(self, name: str) -> pa.Array:
+        return self._batch.column(name).values
+
+    def numbers(self, name: str, dtype: type | None = None) -> np.ndarray:
+        array = self.array(name)
+        dtype = dtype or self._batch.schema.field(name).metadata[b"dtype"].decode()
+        return np.frombuffer(array.buffers()[1] or b"", dtype)[: len(array) // np.dtype(dtype).itemsize]
+
+    def under(self, folder: str) -> dict[str, str]:
+        """The names that begin with `folder/`, by what follows that."""
+        return {name[len(folder) + 1 :]: name for name in self.names if name.startswith(f"{folder}/")}
+
+
+class Caches:
+    """Those that were made by other code or another model, as `stamp` tells, do not count."""
+
+    def __init__(self, case: Case, stamp: str) -> None:
+        self.case = case
+        if case.manifest.caches.get("stamp") != stamp:
+            case.manifest.caches = {"stamp": stamp, "files": []}
+        self._files: list[str] = case.manifest.caches["files"]
+        self._open: dict[str, Arrays | None] = {}
+
+    def numbers(self, kind: str) -> list[int]:
+        folder = f"{CACHE}/{kind}/"
+        return [int(name[len(folder) :].partition(".")[0]) for name in self._files if name.startswith(folder)]
+
+    def get(self, kind: str, number: int) -> Arrays | None:
+        if (name := file_name(f"{CACHE}/{kind}", number)) in self._files and name not in self._open:
+            with (
+                suppress(OSError, pa.ArrowException),
+                pa.memory_map(str(self.case.file(f"{CACHE}/{kind}", number))) as file,
+            ):
+                self._open[name] = Arrays(pa.ipc.open_file(file).get_batch(0))
+        return self._open.get(name)
+
+    def put(self, kind: str, number: int, arrays: Mapping[str, np.ndarray | pa.Array | pa.ChunkedArray]) -> None:
+        fields, columns = [], []
+        for name, values in arrays.items():
+            if isinstance(values, np.ndarray):
+                array, metadata = from_numpy(np.ravel(values).view(np.uint8)), {"dtype": values.dtype.str}
+            else:
+                array, metadata = whole(values), None
+            columns.append(pa.LargeListArray.from_arrays(from_numpy(np.array([0, len(array)])), array))
+            fields.append(pa.field(name, columns[-1].type, metadata=metadata))
+        batch = pa.RecordBatch.from_arrays(columns, schema=pa.schema(fields))
+        with self.case.writing(f"{CACHE}/{kind}", number) as file, pa.ipc.new_file(file, batch.schema) as writer:
+            writer.write_batch(batch)
+        self._open.pop(name := file_name(f"{CACHE}/{kind}", number), None)
+        self._files += [name] * (name not in self._files)
+
+    def keep(self, kind: str, numbers: set[int]) -> None:
+        for number in set(self.numbers(kind)) - numbers:
+            self._files.remove(name := file_name(f"{CACHE}/{kind}", number))
+            self._open.pop(name, None)
