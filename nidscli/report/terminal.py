@@ -28,7 +28,7 @@ def print_scan(document: ScanDocument, console: Console) -> None:
         _finding(page, finding, hosts, zone)
     if unlisted := summary.findings - len(document.findings):
         page.heading(f"{amount(unlisted, 'more finding')}, none worse than these: --top {summary.findings} lists all.")
-    _hosts(page, [host for host in document.hosts if host.timeline][:_RANKED_HOSTS])
+    _hosts(page, document)
     _leads(page, document.leads, zone)
     if summary.allowed:
         page.heading("Hidden by the allow-list")
@@ -103,12 +103,12 @@ def _edges(finding: Finding) -> Iterator[str]:
         yield f"{rank}. {words.edge_ends(edge)}" + f" ({name})" * bool(name)
 
 
-def _hosts(page: Page, hosts: list[Host]) -> None:
-    if hosts:
+def _hosts(page: Page, document: ScanDocument) -> None:
+    if hosts := [host for host in document.hosts if host.timeline][:_RANKED_HOSTS]:
         page.heading("Hosts to look at")
     for host in hosts:
         about = ", ".join(filter(None, ("" if host.home else "outside", words.who(host))))
-        story = f"({about}) " * bool(about) + ", then ".join(words.story(host))
+        story = f"({about}) " * bool(about) + ", then ".join(words.story(host, document))
         page.line(story, label=f"  {host.address}".ljust(max(len(one.address) for one in hosts) + 4), label_style="")
 
 

@@ -56,12 +56,18 @@ def named(address: str, hosts: dict[str, Host]) -> str:
     return f"{address} ({known})" if known else address
 
 
-def story(host: Host) -> list[str]:
+def story(host: Host, document: ScanDocument) -> list[str]:
     """Its findings in time order, each run of like ones told once."""
+    ids = {step.finding for step in host.timeline if attack_class(step.attack_class).tries_logins}
+    logins = [login for one in document.findings if one.id in ids for login in one.successful_logins]
+    entered = {"source": [one.source for one in logins], "target": [one.host for one in logins]}
     deeds = []
     for (name, role), run in groupby(host.timeline, lambda step: (step.attack_class, step.role)):
         steps, deed = list(run), attack_class(name).timeline_phrases[role == "target"]
-        if all(step.confidence < SURE or step.title.startswith(HEDGES) for step in steps):
+        if attack_class(name).tries_logins and host.address in entered[role]:
+            deed = "got in with a guessed password" if role == "source" else "was entered with a guessed password"
+            deed += " (inferred)" * all(login.inferred for login in logins)
+        elif all(step.confidence < SURE or step.title.startswith(HEDGES) for step in steps):
             doubt = "probably" if max(step.confidence for step in steps) >= UNSURE else "possibly"
             deed = f"was {doubt} {deed[4:]}" if deed.startswith("was ") else f"{doubt} {deed}"
         deeds.append(deed if len(steps) == 1 else f"{deed} ({len(steps)} times)")

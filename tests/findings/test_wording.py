@@ -4,13 +4,14 @@ import pytest
 
 from nidscli.flows.table import ACK, FIN, ICMP, PSH, UDP
 from nidscli.report import words
+from nidscli.report.document import build_document
 from tests.findings.builders import PROBE, flow, port_scan, scan_of, sessions
 
 DESK, SERVER, OUTSIDER = "10.0.0.9", "10.0.0.5", "45.9.8.7"
 
 
 def story(scan, address):
-    return words.story(next(host for host in scan.hosts if host.address == address))
+    return words.story(next(host for host in scan.hosts if host.address == address), build_document(scan))
 
 
 def test_what_only_the_model_believes_is_suspected(rule_model):
@@ -21,6 +22,12 @@ def test_what_only_the_model_believes_is_suspected(rule_model):
     shown = scan_of(rule_model, flows, {"rpc": [{"flow": 0, "interface": "svcctl", "operation": "StartServiceW"}]})
     assert shown.findings[0].title.startswith("Lateral movement")
     assert story(shown, SERVER) == ["was reached from another host"]
+
+
+def test_a_hosts_story_says_when_a_guess_got_in(rule_model):
+    logins = [{"flow": row, "service": "ftp", "user": "bob", "success": row == 19} for row in range(20)]
+    scan = scan_of(rule_model, sessions(OUTSIDER, SERVER, 21, "bruteforce", every=1), {"login": logins})
+    assert story(scan, SERVER) == ["was entered with a guessed password"]
 
 
 def test_a_lead_that_is_probably_harmless_names_no_attack_and_blocks_nothing(rule_model):
