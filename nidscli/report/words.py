@@ -48,7 +48,8 @@ def traffic(finding: Finding) -> str:
 def who(host: Identity) -> str:
     """pc-17, 02:00:00:00:00:17, user alice"""
     users = [f"user{'s' * (len(host.users) > 1)} {listing(host.users[:2], len(host.users))}"] * bool(host.users)
-    return ", ".join([*(shortened(name, 60) for name in host.names[:2]), *host.macs[:2], *users])
+    names = [name for name in host.names if name.removesuffix(".local") not in set(host.names) - {name}]
+    return ", ".join([*(shortened(name, 60) for name in names[:2]), *host.macs[:2], *users])
 
 
 def named(address: str, hosts: dict[str, Host]) -> str:

@@ -30,6 +30,16 @@ def test_a_hosts_story_says_when_a_guess_got_in(rule_model):
     assert story(scan, SERVER) == ["was entered with a guessed password"]
 
 
+def test_a_task_that_was_removed_and_the_file_that_was_asked_for_are_told(rule_model):
+    calls = [
+        {"flow": 0, "interface": "ITaskSchedulerService", "operation": f"SchRpc{name}"} for name in ("Run", "Delete")
+    ]
+    opened = [{"flow": 0, "share": r"\\srv\ADMIN$", "path": "out.tmp", "action": "FILE_OPEN"}]
+    (finding,) = scan_of(rule_model, sessions(DESK, SERVER, 445, "lateral"), {"rpc": calls, "smb": opened}).findings
+    assert "(SchRpcDelete)" in finding.reasons[1]
+    assert finding.reasons[2] == r"It opened \\srv\ADMIN$, and asked there for out.tmp."
+
+
 def test_a_lead_that_is_probably_harmless_names_no_attack_and_blocks_nothing(rule_model):
     (lead,) = scan_of(rule_model, sessions(DESK, OUTSIDER, 443, "botnet 0.001")).leads
     assert lead.title == f"Traffic from {DESK} to {OUTSIDER} (443/tcp)" and not lead.indicators.addresses

@@ -161,8 +161,11 @@ def _transfer(traffic: Traffic, file: File, time_ms: int | None) -> str:
 def tell_calls_home(traffic: Traffic) -> Told:
     told = Told()
     if http := traffic.events("http"):
-        # Requests that send something say more than those that fetch.
-        examples = first_of_each_value(http.where("method", ("POST", "PUT")) or http, "host")
+        # Requests that send something say most, and then those that fetch most.
+        largest = http[np.sort(np.argsort(-http.numbers("response_body_len"), kind="stable")[:2])]
+        examples = first_of_each_value(http.where("method", ("POST", "PUT")), "host") or first_of_each_value(
+            largest, "uri"
+        )
         count = f"It made {amount(len(http), 'HTTP request')}{', such as' if len(http) > 1 else ':'}"
         if len(http) > 1 or not _notable(traffic.events("file")):  # a lone download has been told
             told.reasons.append(f"{count} {request_lines(examples, 2, with_host=True)}.")

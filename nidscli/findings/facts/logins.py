@@ -132,8 +132,8 @@ def _tell_guessing(traffic: Traffic, logins: EventSet, successes: list[Login]) -
     if unknown == len(logins):
         reasons += ["The input does not show whether any of them succeeded.", *_longer_sessions(traffic)]
     elif unknown:
-        opening = "No login was seen to succeed, but the" if none_seen and refused else "The"
-        reasons.append(f"{opening} outcome of {amount(unknown, 'login')} could not be seen.")
+        hidden = f"The input lacks the outcome of {amount(unknown, 'more login')}."
+        reasons.append("No login was seen to succeed. " * none_seen + hidden)
     elif none_seen:
         reasons.append("No login seems to have succeeded." if inferred else "No login succeeded.")
     sprayed = len(users) >= _SPRAYED_ACCOUNTS and len(logins) <= _TRIES_AN_ACCOUNT * len(users)

@@ -26,6 +26,7 @@ _VERBS = {
     "scheduled": "JobAdd|RegisterTask",
     "ran": "Run",
 }
+_REMOVES = "^(DeleteService|SchRpcDelete|(Netr)?JobDel)$"
 _SAYS_NOTHING = "^unknown-|^ept_map$"  # a call without a name, or the look-up of a port that precedes any other
 
 
@@ -45,6 +46,8 @@ def tell_calls(traffic: Traffic) -> Told:
                 told.reasons.append(f"It {deed.format(verbs=listing(verbs))}{named} ({some(called)}).")
             told.events.append(first_of_each_value(calls, "operation")[:2])
             told.techniques += ["T1053.002" if "atsvc" in calls.tally("interface") else technique] if technique else []
+    if told.reasons and (removals := rpc[rpc.matches("operation", _REMOVES)].tally("operation")):
+        told.reasons.append(f"It also deleted a service or task ({some(removals)}), as tools do to cover their tracks.")
     if searches := rpc.where("service", ["ldap"]).tally("detail"):
         example = some([redacted_uri(next(iter(searches)))], 1, 100)
         told.reasons.append(f"It searched the directory with {amount(len(searches), 'filter')}, such as {example}.")
@@ -71,6 +74,9 @@ def tell_shares(traffic: Traffic) -> Told:
     if any(re.search(ADMIN_SHARE, name) for name in opened):
         told.techniques.insert(0, "T1021.002")
     if opened and not told.reasons:
-        told.reasons.append(f"It opened {some(opened)}.")
+        asked = on_disk.tally("path")
+        told.reasons.append(
+            f"It opened {some(opened)}" + f", and asked there for {some(asked, 3, 100)}" * bool(asked) + "."
+        )
         told.events.append(first_of_each_value(on_disk, "share")[:2])
     return told
