@@ -7,9 +7,13 @@ from torch.nn import functional
 from nidscli.networks.base import BENIGN_LABEL, Output
 from nidscli.training.settings import LossSettings, Recipe
 
+_TILTED_LOGITS = 6  # so that one mislabelled flow cannot take all the weight
+
 
 def total_loss(output: Output, labels: Tensor, weights: Tensor, recipe: Recipe) -> Tensor:
     settings = recipe.loss
+    if settings.benign_tilt or settings.attack_tilt:
+        weights = _tilted(output.attack_logit.detach(), labels, weights, settings)
     if settings.attack_margin:
         output = output._replace(attack_logit=output.attack_logit - settings.attack_margin * (labels > BENIGN_LABEL))
     if recipe.network.hierarchy:
@@ -17,6 +21,14 @@ def total_loss(output: Output, labels: Tensor, weights: Tensor, recipe: Recipe) 
     return weights @ functional.cross_entropy(
         output.log_probabilities(), labels.clamp(min=0), reduction="none", label_smoothing=settings.label_smoothing
     )
+
+
+def _tilted(logits: Tensor, labels: Tensor, weights: Tensor, settings: LossSettings) -> Tensor:
+    """After Li et al., Tilted Empirical Risk Minimization (2021), within each label."""
+    tilt, group = torch.where(labels > BENIGN_LABEL, settings.attack_tilt, settings.benign_tilt), labels.clamp(min=0)
+    tilted = weights * (tilt * logits.clamp(-_TILTED_LOGITS, _TILTED_LOGITS)).exp()
+    before, after = (torch.bincount(group, each) for each in (weights, tilted))
+    return tilted * (before / after.clamp(min=torch.finfo(weights.dtype).tiny))[group]
 
 
 def _hierarchical(output: Output, labels: Tensor, weights: Tensor, settings: LossSettings) -> Tensor:

@@ -28,3 +28,13 @@ def test_the_flat_loss_is_smoothed_cross_entropy():
 def test_a_batch_without_attacks_has_only_the_coarse_loss():
     expected = binary_cross_entropy_with_logits(LOGITS[:, 0], torch.zeros(8))
     assert total_loss(OUTPUT, LABELS * 0, torch.ones(8) / 8, Recipe.of({})) == pytest.approx(expected)
+
+
+def test_the_tilt_moves_weight_to_the_highest_scores_of_each_label():
+    weights, flat = torch.ones(8), {"hierarchy": False}
+    expected = weights.clone()
+    for label, tilt in ((0, 0.5), (3, 0.2)):
+        rows = label == LABELS
+        expected[rows] = rows.sum() * (tilt * LOGITS[rows, 0]).softmax(0)
+    tilted = total_loss(OUTPUT, LABELS, weights, Recipe.of(flat | {"benign_tilt": 0.5, "attack_tilt": 0.2}))
+    assert tilted == pytest.approx(total_loss(OUTPUT, LABELS, expected, Recipe.of(flat)))
