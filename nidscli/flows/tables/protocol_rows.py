@@ -15,30 +15,19 @@ from nidscli.flows.tables import words
 from nidscli.flows.tables.cells import each_distinct, numbers
 from nidscli.flows.tables.layout import Layout, key
 from nidscli.flows.tables.rows import columns_of
-from nidscli.flows.tables.sources import RowBatch
+from nidscli.flows.tables.sources import REDUCED, RowBatch
 from nidscli.flows.tables.times import Clock
 from nidscli.protocols.events import ADDRESS
 
 _TIME_COLUMNS = {"zeek": "ts", "eve": "timestamp"}
-_COMMON_FIELDS = ("uid", "protocol", "src_ip", "src_port", "dst_ip", "dst_port")
 _TIME = pa.timestamp("ms")
 _ZEEK_ESCAPE = re.compile(r"\\(?:x([2-6][0-9a-f]|7[0-9a-e])|\\)")  # of printable ASCII
 _EMPTY = "(empty)"
 
 
-def protocol_keys(layout: Layout, kind: str) -> set[str]:
-    """Those of the columns that are read."""
-    dialect, kind = _log_of(layout, kind)
-    common = (name for field in _COMMON_FIELDS for name in layout.columns.get(field, ()))
-    return set(map(key, [_TIME_COLUMNS[dialect], *common, *wanted_fields(dialect, kind)]))
-
-
-def _log_of(layout: Layout, kind: str) -> tuple[Dialect, str]:
-    return "zeek" if layout.dialect == "zeek" else "eve", kind.removesuffix("_red")  # Corelight's, with fewer repeats
-
-
 def read_protocol_rows(batch: RowBatch, layout: Layout, kind: str, clock: Clock, account: InputAccount) -> Chunk:
-    dialect, kind = _log_of(layout, kind)
+    dialect: Dialect = "zeek" if layout.dialect == "zeek" else "eve"
+    kind = kind.removesuffix(REDUCED)
 
     def cells(name: str, target: pa.DataType) -> pa.Array:
         return _typed(batch.columns.get(key(name), pa.nulls(batch.rows, pa.string())), target, batch, clock)

@@ -10,13 +10,14 @@ import pyarrow as pa
 
 from nidscli.errors import InputError
 from nidscli.flows.streams import Stream
-from nidscli.flows.tables.layout import ADDRESS_FIELDS, Layout
+from nidscli.flows.tables.layout import ADDRESS_FIELDS, Layout, key
 
 BLOCK_BYTES = 8 << 20
 MAX_ROW_BYTES = 16 << 20
 MAX_COLUMNS = 4096
 THREADS = 3  # more would only wait for the one that converts
 CARRIERS = ("message", "@message", "fulllog", "_raw", "log", "original", "payload")  # where shippers put a log's line
+REDUCED = "_red"  # ends the names of Corelight's logs with fewer repeats
 _SEARCHED_FOR_SECRETS = 2000
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
@@ -86,16 +87,16 @@ def first_fit(layouts: Collection[Layout], keys: set[str]) -> tuple[Layout, str]
 
 def wanted_keys(layout: Layout, kind: str, keys: Collection[str], all_columns: bool) -> list[str]:
     """Only the fields of the rows' kind, unless they may be of several, or the addresses have still to be found."""
-    if layout.dialect and not layout.is_flow(kind) and not layout.has("kind", keys):
-        from nidscli.flows.tables.protocol_rows import protocol_keys
+    wanted = layout.keys
+    if layout.dialect == "zeek" and not layout.is_flow(kind):
+        from nidscli.protocols.logs.registry import log_of
 
-        return list(filter(protocol_keys(layout, kind).__contains__, keys))
-    everything = (
-        all_columns
-        or (layout.dialect and layout.has("kind", keys))
-        or not all(layout.has(end, keys) for end in ADDRESS_FIELDS)
+        wanted = wanted | set(map(key, log_of("zeek", kind.removesuffix(REDUCED)).fields))
+    of_any_kind = layout.dialect and (
+        layout.has("kind", keys) or (layout.dialect == "eve" and not layout.is_flow(kind))
     )
-    return [name for name in keys if everything or name in layout.keys]
+    everything = all_columns or of_any_kind or not all(layout.has(end, keys) for end in ADDRESS_FIELDS)
+    return [name for name in keys if everything or name in wanted]
 
 
 def with_plain_line_ends(text: bytes) -> bytes:
