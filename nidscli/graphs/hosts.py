@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nidscli.features.sliding import number_keys
 from nidscli.graphs.arrays import Arrays, FlowArrays, GraphSettings
 
 DEGREES = ("flows_out", "flows_in", "peers_out", "peers_in")
@@ -15,11 +16,8 @@ def number_hosts(flows: FlowArrays) -> tuple[np.ndarray, int]:
     """
     ends = np.stack([flows.src, flows.dst], axis=1).ravel().astype(np.int64)
     ends = np.where(ends < 0, -1 - np.arange(len(ends)), ends)
-    _, first, host = np.unique(ends, return_index=True, return_inverse=True)
-    is_first = np.zeros(len(ends), np.int64)
-    is_first[first] = 1
-    node = (is_first.cumsum() - 1)[first][host]
-    return np.ascontiguousarray(node.reshape(-1, 2).T), len(first)
+    node = number_keys(ends).astype(np.int64)
+    return np.ascontiguousarray(node.reshape(-1, 2).T), int(node.max(initial=-1)) + 1
 
 
 def host_graph(flows: FlowArrays, settings: GraphSettings) -> Arrays:
