@@ -167,7 +167,7 @@ def scan(
                 from nidscli.report.scored_flows import scored_flows
 
                 progress("Writing the flow table", 0, None)
-                table, added = scored_flows(news.labelled or result if case else result)
+                ((table, added),) = scored_flows(news.labelled or result if case else result)
                 save_table(table, flows, flows_format, added)
             progress("Hashing the input", 0, None)
             if case:

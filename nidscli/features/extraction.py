@@ -1,7 +1,7 @@
 """From flows and their events to the raw inputs of a network."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -46,6 +46,9 @@ class Features:
             context_codes=self.context_codes[:, rows],
             protocol=self.protocol[rows],
         )
+
+    def with_flows(self, table: FlowTable) -> "Features":
+        return replace(self, table=table)
 
     def __getitem__(self, name: str) -> np.ndarray:
         """A column of the flow table, with each source the client."""

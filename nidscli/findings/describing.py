@@ -99,6 +99,7 @@ def plain_finding(
     """Who, when and how much, which is all that is made of a finding that no output lists in full."""
     traffic, incident = assessed.traffic, assessed.traffic.incident
     sources, targets = home_sources(traffic), traffic.targets[traffic.site.home[traffic.targets]]
+    left_out = max(incident.totals.home_targets - len(targets), 0) if incident.totals else 0
     targets = targets[~np.isin(targets, traffic.relays)] if len(traffic.relays) else targets
     first, second = (targets, sources) if traffic.kind.distributed else (sources, targets)
     affected = np.concatenate([first, second[~is_among(second, np.sort(first))]])
@@ -114,13 +115,13 @@ def plain_finding(
         targets=traffic.addresses(traffic.targets[:MOST_LISTED]),
         affected_hosts=traffic.addresses(affected[:MOST_LISTED]),
         relays=traffic.addresses(traffic.relays[:MOST_LISTED]),
-        source_count=len(traffic.sources),
-        target_count=len(traffic.targets),
-        affected_count=len(affected),
+        source_count=traffic.source_count,
+        target_count=traffic.target_count,
+        affected_count=len(affected) + left_out,
         reflected=incident.reflected,
         first_seen=moment(traffic.period[0]),
         last_seen=moment(traffic.period[1]),
-        flows=len(traffic),
+        flows=traffic.flow_count,
         packets=traffic.total("src2dst_packets", "dst2src_packets"),
         bytes=traffic.total("src2dst_bytes", "dst2src_bytes"),
         bytes_sent=traffic.total("src2dst_bytes"),

@@ -1,5 +1,6 @@
 """Each finding's original packets, checked against the finding's own count."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,10 @@ import numpy as np
 from nidscli.errors import NidsError
 from nidscli.findings.finding import DocumentModel
 from nidscli.findings.result import Scan
+from nidscli.findings.verdicts import Verdicts
 from nidscli.flows.captures.evidence import write_evidence
+from nidscli.flows.segments import compact
+from nidscli.flows.table import FlowTable, concatenate
 from nidscli.progress import Progress
 
 
@@ -27,8 +31,8 @@ def collect_evidence(scan: Scan, folder: Path, top: int | None, progress: Progre
     """Write ID.pcapng for the `top` worst findings, or for all. One without packets gets no file."""
     if not (findings := scan.findings[:top]) or not scan.captures:
         return []
-    groups = np.where(scan.finding_of_flow < len(findings), scan.finding_of_flow, -1)
-    flows, paths = scan.site.store.flows_as_read(), [folder / f"{finding.id}.pcapng" for finding in findings]
+    flows, groups = _flows_to_match(scan, len(findings))
+    paths = [folder / f"{finding.id}.pcapng" for finding in findings]
     written = write_evidence(scan.captures, flows, groups, paths, progress)
 
     metered = np.flatnonzero((groups >= 0) & ~np.isnan(flows["src2dst_max_ps"]))  # only packets give a largest size
@@ -50,3 +54,25 @@ def collect_evidence(scan: Scan, folder: Path, top: int | None, progress: Progre
         for finding, file in zip(findings, written, strict=True)
         if file
     ]
+
+
+def _flows_to_match(scan: Scan, findings: int) -> tuple[FlowTable, np.ndarray]:
+    """The flows of the first findings with their numbers, and with -1 those that only a VLAN may tell from them."""
+    ports = np.any(list(scan.verdicts.map(partial(_ports_in_findings, findings))), axis=0)
+    tables, groups = zip(*scan.verdicts.map(partial(_with_ports, ports, findings)), strict=True)
+    return concatenate(tables), np.concatenate(groups)
+
+
+def _both_ports(verdicts: Verdicts) -> np.ndarray:
+    return (verdicts.store.column("src_port") ^ verdicts.store.column("dst_port")) & 0xFFFF
+
+
+def _ports_in_findings(findings: int, verdicts: Verdicts) -> np.ndarray:
+    wanted = (verdicts.finding >= 0) & (verdicts.finding < findings)
+    return np.bincount(_both_ports(verdicts)[wanted], minlength=1 << 16) > 0
+
+
+def _with_ports(ports: np.ndarray, findings: int, verdicts: Verdicts) -> tuple[FlowTable, np.ndarray]:
+    rows = np.flatnonzero(ports[_both_ports(verdicts)])
+    groups = verdicts.finding[rows]
+    return compact(verdicts.store.flows_as_read(rows)), np.where(groups < findings, groups, -1)

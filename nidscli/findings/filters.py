@@ -61,7 +61,8 @@ def write_filters(findings: Sequence[Traffic], fragments: bool) -> list[tuple[st
         start, end = traffic.period
         if start != MISSING:
             rows = rows[(near[FIRST_SEEN][rows] <= end) & (near[LAST_SEEN][rows] >= start)]
-        filters.append(_write(traffic, on_sources, near.take(rows) if len(rows) else nobody, fragments))
+        text, exact = _write(traffic, on_sources, near.take(rows) if len(rows) else nobody, fragments)
+        filters.append((text, exact and not traffic.is_sample and store.has_all_flows_of(hosts)))
     return filters
 
 
@@ -94,7 +95,12 @@ def _write(traffic: Traffic, anchored_on_sources: bool, bystanders: FlowTable, f
                 is_among(others["protocol"], its_protocols) & (is_ipv4(hosts[others["src_ip"]]) == kind % 2)
             )
         clause = _Clause(others, kind // 2, bool(kind % 2), fragments)
-        clause.narrow([end[of_kind] for end in ends], [np.maximum(end[of_kind], 0) for end in ports])
+        its_hosts, its_ports = [end[of_kind] for end in ends], [np.maximum(end[of_kind], 0) for end in ports]
+        if traffic.is_sample:
+            counts = (traffic.source_count, traffic.target_count)[:: 1 if anchored_on_sources else -1]
+            clause.outline(its_hosts, counts, its_ports[0], traffic.port_count)
+        else:
+            clause.narrow(its_hosts, its_ports)
         clauses.append(" && ".join(clause.protocol_terms(its_protocols) + clause.terms))
         exact &= clause.exact
     text = clauses[0] if len(clauses) == 1 else "(" + " || ".join(f"({clause})" for clause in clauses) + ")"
@@ -161,6 +167,15 @@ class _Clause:
         if 0 < self.selected.sum() <= _MOST_EXCEPTIONS:
             self.terms += dict.fromkeys(self._not_flow(row, involved) for row in np.flatnonzero(self.selected).tolist())
             self.selected[:] = False
+
+    def outline(self, hosts: list[np.ndarray], counts: Sequence[int], ports: np.ndarray, port_count: int) -> None:
+        """From a sample of the flows: only those lists that it has whole, since any other would lose packets."""
+        lists = [(_HOSTS, distinct_values(end), count) for end, count in zip(hosts, counts, strict=True)]
+        if self.protocol in PORT_PROTOCOLS and ports.all():
+            lists.append((_PORTS, distinct_values(ports), port_count))
+        for columns, values, count in lists:
+            if len(values) == count and (term := self._among(columns, values)).items <= self.room:
+                self._add(term)
 
     def _removes(self, term: _Term) -> int:
         return int((self.selected & ~term.passes).sum())

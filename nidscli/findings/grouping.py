@@ -55,10 +55,9 @@ def find_incidents(features: Features, scores: Scores, classes: Sequence[str], d
 
 def group_flows(store: Store, scores: Scores, class_names: Sequence[str], decision: Decision) -> list[Incident]:
     classes, thresholds = ModelClasses(class_names), decision.flow_thresholds(class_names)
-    suspect_from = min(SUSPECT, thresholds.min())
+    least_score, suspect_from = score_bounds(decision, class_names)
     if not (scores.score >= suspect_from).any():
         return []
-    least_score = min(_BYSTANDER, suspect_from, decision.gather_from or 1)
     nearby = select_suspects(store, np.flatnonzero(scores.score >= least_score))
 
     weighed = weigh(store, nearby.take(scores.score[nearby.flow] >= suspect_from), scores, classes)
@@ -69,6 +68,12 @@ def group_flows(store: Store, scores: Scores, class_names: Sequence[str], decisi
     groups = [group for group in joined if _has_least_evidence(store, group, scores, classes, decision)]
     groups = _gather_controllers(store, groups, nearby, scores, classes, decision.gather_from)
     return [as_incident(store, group, classes, decision) for group in groups]
+
+
+def score_bounds(decision: Decision, class_names: Sequence[str]) -> tuple[float, float]:
+    """The least score with which a flow may join an incident, and the least with which it may found one."""
+    suspect_from = min(SUSPECT, decision.flow_thresholds(class_names).min())
+    return min(_BYSTANDER, suspect_from, decision.gather_from or 1), suspect_from
 
 
 def _join_and_absorb(store: Store, standing: Weighed, nearby: Suspects, classes: ModelClasses) -> Iterator[Group]:
@@ -149,7 +154,8 @@ def _has_least_evidence(store: Store, group: Group, scores: Scores, classes: Mod
             return True
     least, begun = classes.rows[group.kind].least_evidence, np.sort(store.column(FIRST_SEEN, group.founders))
     spans = begun[least.flows - 1 :] - begun[: max(len(begun) - least.flows + 1, 0)]
-    if (enough := bool((spans <= (least.within_ms or np.inf)).any())) or least.packets is None:
+    within_ms = (least.within_ms or np.inf) / store.kept_share(group.founders)
+    if (enough := bool((spans <= within_ms).any())) or least.packets is None:
         return enough
     # One sampled packet stands for thousands, but is the evidence of one.
     flows = store.flows(group.founders, ("src2dst_packets", "sampling_rate", "counts_scaled"))

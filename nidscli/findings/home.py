@@ -17,7 +17,6 @@ _NO_PUBLIC_HOST = (
     *PRIVATE_NETWORKS,
     *map(ip_network, ("0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/3", "::/127", "ff00::/8")),
 )
-_SAMPLED_FLOWS = 200_000
 _FAR_PEERS = 10  # a host whose peers are in so many distant networks is where the sensor is
 _COVERED, _IN_TRANSIT = 0.8, 0.1  # of the flows between public hosts: those that hubs take part in; those between hubs
 _MOST_NETWORKS = 1024
@@ -41,7 +40,7 @@ def tell_inferred(networks: Sequence[Network]) -> list[str]:
 
 
 def _public_home(store: Store) -> list[Network]:
-    hosts = np.unique(np.concatenate([_on_link(store), _hubs(store)]), axis=0)
+    hosts = np.unique(np.concatenate([_on_link(store), _hubs(store.even_sample)]), axis=0)
     if not len(hosts := hosts[~in_networks(hosts, _NO_PUBLIC_HOST)]):
         return []
     # A lone IPv4 address may have other tenants for neighbours. An IPv6 host uses many addresses of its /64.
@@ -66,9 +65,8 @@ def _hubs(store: Store) -> np.ndarray:
 
     Only flows in which both ends took part count, since any address can be forged. A backbone has no such hosts.
     """
-    rows = np.arange(0, len(store), len(store) // _SAMPLED_FLOWS + 1)
     public = np.append(~in_networks(store.hosts(), _NO_PUBLIC_HOST), False)
-    rows = rows[public[store.column("src_ip", rows)] & public[store.column("dst_ip", rows)]]
+    rows = np.flatnonzero(public[store.column("src_ip")] & public[store.column("dst_ip")])
     least = np.where(store.column("protocol", rows) == TCP, 2, 1)
     rows = rows[(store.column("dst2src_packets", rows) > 0) & (store.column("src2dst_packets", rows) >= least)]
     ends = np.array([store.column("src_ip", rows), store.column("dst_ip", rows)], np.int64)

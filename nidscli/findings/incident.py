@@ -37,6 +37,19 @@ Detector = Callable[[Store], Iterable[Statement]]
 
 
 @dataclass(frozen=True, kw_only=True)
+class Totals:
+    """Over all the flows of an incident that holds only a sample of them."""
+
+    flows: int
+    sums: dict[str, int]  # of the columns of packets and bytes
+    period: tuple[int, int] | None
+    sources: int = 0  # these four are counts of distinct values
+    targets: int = 0
+    home_targets: int = 0
+    ports: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
 class Incident:
     attack_class: str
     rows: np.ndarray  # the ids of its flows, ascending. Only a statement's may be empty
@@ -48,6 +61,7 @@ class Incident:
     id: str = ""  # given by triage.py
     by_model: bool = True
     statements: tuple[Statement, ...] = ()
+    totals: Totals | None = None  # if `rows` are a sample
 
     @cached_property
     def kind(self) -> AttackClass:

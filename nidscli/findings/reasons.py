@@ -86,12 +86,17 @@ def explain(traffic: Traffic, drops: Mapping[str, float], facts: Sequence[str] =
             reasons.append(f"{sentence}.")
             drivers.append(Driver(topic=topic, logit_drop=round(drops[topic], 2)))
     if not reasons and len(traffic):
-        plain = _repetition(traffic) or _balance(traffic) or f"It has {amount(len(traffic), 'flow')}"
+        plain = _repetition(traffic) or _balance(traffic) or f"It has {amount(traffic.flow_count, 'flow')}"
         reasons.append(f"{plain}; no single feature accounts for the model's score.")
     if traffic.incident.reflected:
         reasons.append(
             f"The sources are reflectors, not the attacker: {percent(traffic.share('from_service_port'))} of the flows"
             " come from a service's port, as replies to forged requests do."
+        )
+    if traffic.is_sample:
+        reasons.append(
+            f"Its flows, packets, bytes, hosts and ports were all counted. The rest is told from {len(traffic):,} of"
+            " the flows."
         )
     return reasons, drivers
 
@@ -184,7 +189,7 @@ def _packet_timing(traffic: Traffic) -> str | None:
 
 
 def _ports(traffic: Traffic) -> str | None:
-    targets = f" on {_hosts(len(traffic.targets))}" if len(traffic.targets) else ""
+    targets = f" on {_hosts(traffic.target_count)}" if len(traffic.targets) else ""
     if traffic.incident.reflected:
         ports = int(np.count_nonzero(tally(traffic["dst_port"])[0]))
         return f"The replies hit {amount(ports, 'port')}{targets}{_within(traffic)}" if ports > 1 else None
@@ -198,15 +203,15 @@ def _fan_out(traffic: Traffic) -> str | None:
     if len(traffic.targets) < 2:
         return None
     networks = amount(len(distinct_values(subnets(traffic.store.hosts(traffic.targets)))), "subnet")
-    return f"{_sources(traffic)} reached {_hosts(len(traffic.targets))} in {networks}{_within(traffic)}"
+    return f"{_sources(traffic)} reached {_hosts(traffic.target_count)} in {networks}{_within(traffic)}"
 
 
 def _fan_in(traffic: Traffic) -> str | None:
     if len(traffic.sources) > 1:
-        once = (traffic.source_flows == 1).mean()
+        once = 0 if traffic.is_sample else (traffic.source_flows == 1).mean()
         single = f", {'each' if once == 1 else f'{percent(once)} of them'} with a single flow" if once > 0.5 else ""
-        return f"The traffic came from {_hosts(len(traffic.sources))}{_within(traffic)}{single}"
-    alone = traffic.store.load.received[traffic.targets].sum() == len(traffic) and len(traffic.sources)
+        return f"The traffic came from {_hosts(traffic.source_count)}{_within(traffic)}{single}"
+    alone = traffic.store.load.received[traffic.targets].sum() == traffic.flow_count and len(traffic.sources)
     if traffic.kind.calls_out and alone and not len(traffic.relays):
         return f"No other host called {'this server' if len(traffic.targets) == 1 else 'these servers'}"
     return None
@@ -227,10 +232,10 @@ def _unanswered(traffic: Traffic) -> str | None:
 def _repetition(traffic: Traffic) -> str | None:
     if len(traffic) < _SEVERAL:
         return None
-    sentence = f"{_sources(traffic)} opened {amount(len(traffic), 'flow')}{_within(traffic)}"
+    sentence = f"{_sources(traffic)} opened {amount(traffic.flow_count, 'flow')}{_within(traffic)}"
     for unit, milliseconds in (("a second", 1000), ("a minute", 60_000), ("an hour", 3_600_000)):
-        if (length := traffic.length_ms or 0) >= 2 * milliseconds and len(traffic) * milliseconds >= 2 * length:
-            return f"{sentence}, about {len(traffic) * milliseconds / length:,.0f} {unit}"
+        if (length := traffic.length_ms or 0) >= 2 * milliseconds and traffic.flow_count * milliseconds >= 2 * length:
+            return f"{sentence}, about {traffic.flow_count * milliseconds / length:,.0f} {unit}"
     return sentence
 
 
@@ -247,7 +252,7 @@ def _similarity(traffic: Traffic) -> str | None:
 
 def _regularity(traffic: Traffic) -> str | None:
     starts = traffic[FIRST_SEEN]
-    if len(gaps := np.diff(np.sort(starts[starts != MISSING]))) < _SEVERAL - 1:
+    if traffic.is_sample or len(gaps := np.diff(np.sort(starts[starts != MISSING]))) < _SEVERAL - 1:
         return None
     typical = _median(gaps) or 0
     spread = _median(abs(gaps - typical)) or 0
@@ -294,5 +299,5 @@ SENTENCES: dict[str, Callable[[Traffic], str | None]] = {
     "regularity": _regularity,
     "persistence": _persistence,
     **{one.topic: partial(_protocol, one.topic) for one in PROTOCOL_FEATURES if one.name in PROTOCOL_PHRASES},
-    OWN_COLUMNS: lambda traffic: f"The dataset's own columns set {amount(len(traffic), 'flow')} apart",
+    OWN_COLUMNS: lambda traffic: f"The dataset's own columns set {amount(traffic.flow_count, 'flow')} apart",
 }

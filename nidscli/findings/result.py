@@ -2,16 +2,14 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from nidscli.findings.allow import Hidden
 from nidscli.findings.finding import Finding, Host
 from nidscli.findings.overview import Activity, Extent, Overview
 from nidscli.findings.traffic import Site
+from nidscli.findings.verdicts import AllVerdicts
 from nidscli.flows.accounting import InputAccount
 from nidscli.flows.streams import Source
 from nidscli.scoring.model import SavedModel
-from nidscli.scoring.scores import Scores
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,11 +20,7 @@ class Scan:
     provider: str
     fallback: str | None  # why a GPU that is there was not used
     site: Site
-
-    # For each flow, by its id
-    scores: Scores
-    in_period: np.ndarray
-    finding_of_flow: np.ndarray  # an index of `findings`, or -1
+    verdicts: AllVerdicts  # on each flow
 
     findings: list[Finding]  # worst first
     listed: int  # so many of them have reasons, indicators, events, a filter and edges

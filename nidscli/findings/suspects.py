@@ -77,7 +77,7 @@ def select_suspects(store: Store, flows: np.ndarray) -> Suspects:
         client=known_hosts(ends, "src_ip")[flows],
         server=known_hosts(ends, "dst_ip")[flows],
         channel=channels[flows],
-        channel_flows=np.bincount(channels).astype(np.int32)[channels[flows]],
+        channel_flows=store.channel_flows(flows),
     )
 
 

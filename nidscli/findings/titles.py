@@ -49,8 +49,8 @@ def _is_borne_out(traffic: Traffic) -> bool:
 
 
 def _without_verdict(traffic: Traffic) -> str:
-    sources = _hosts(traffic, traffic.sources, traffic.source_flows)
-    targets = _hosts(traffic, traffic.targets, traffic.target_flows)
+    sources = _hosts(traffic, traffic.sources, traffic.source_flows, traffic.source_count)
+    targets = _hosts(traffic, traffic.targets, traffic.target_flows, traffic.target_count)
     if len(traffic.targets) == 1 and not len(traffic.relays) and (names := called_names(traffic)):
         targets = f"{shortened(names[0], 60)} at {targets}"
     return f"Traffic from {sources} to {targets}{_service(traffic)}"
@@ -69,13 +69,13 @@ def _stated(traffic: Traffic) -> str | None:
 
 
 def _measured(traffic: Traffic) -> str:
-    sources = _hosts(traffic, traffic.sources, traffic.source_flows)
-    targets = _hosts(traffic, traffic.targets, traffic.target_flows)
+    sources = _hosts(traffic, traffic.sources, traffic.source_flows, traffic.source_count)
+    targets = _hosts(traffic, traffic.targets, traffic.target_flows, traffic.target_count)
     service = _service(traffic)
     if traffic.incident.reflected:
-        return f"Reflected flood on {targets} from {amount(len(traffic.sources), 'reflector')}{service}"
+        return f"Reflected flood on {targets} from {amount(traffic.source_count, 'reflector')}{service}"
     if traffic.kind.pattern == "probe":
-        if traffic.port_count > len(traffic.targets):
+        if traffic.port_count > traffic.target_count:
             return f"Scan of {amount(traffic.port_count, 'port')} on {targets} from {sources}"
         if len(traffic.targets) > 1:
             return f"Sweep of {targets}{service} from {sources}"
@@ -107,13 +107,13 @@ def _far_end(traffic: Traffic, targets: str) -> str:
     return f"{listing([shortened(names[0], 60)], len(names))} at {targets}" if names else targets
 
 
-def _hosts(traffic: Traffic, hosts: np.ndarray, flows: np.ndarray) -> str:
+def _hosts(traffic: Traffic, hosts: np.ndarray, flows: np.ndarray, count: int) -> str:
     if not len(hosts):
         return "unknown hosts"
     if len(hosts) == 1 or 2 * flows[0] > len(traffic):
-        return listing(traffic.addresses(hosts[:1]), len(hosts))
+        return listing(traffic.addresses(hosts[:1]), count)
     packed = traffic.store.hosts(hosts)
     if len(hosts) < _SUBNET_HOSTS or np.ptp(subnets(packed)):
-        return amount(len(hosts), "host")
+        return amount(count, "host")
     subnet = ip_network((traffic.addresses(hosts[:1])[0], 24 if is_ipv4(packed)[0] else 64), strict=False)
-    return f"{amount(len(hosts), 'host' if subnet.version == 4 else 'address')} in {subnet}"
+    return f"{amount(count, 'host' if subnet.version == 4 else 'address')} in {subnet}"

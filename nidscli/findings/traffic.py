@@ -51,13 +51,21 @@ class Site:
 
 
 class Traffic:
-    """Columns are fetched when asked for and not kept, since an incident may hold a million flows."""
+    """Columns are fetched when asked for and not kept, since an incident may hold a million flows.
+
+    It may hold only a sample (`is_sample`). Its length, hosts and columns are then the sample's, and good for shares;
+    the counts, totals and period are those of all its flows.
+    """
 
     def __init__(self, incident: Incident, site: Site) -> None:
         self.incident, self.site, self.store = incident, site, site.store
         self.rows, self.kind = incident.rows, incident.kind
         self.sources, self.source_flows = self._hosts("sources")
         self.targets, self.target_flows = self._hosts("targets")
+        totals, self.is_sample = incident.totals, incident.totals is not None
+        self.flow_count = totals.flows if totals else len(self.rows)
+        self.source_count = max(len(self.sources), totals.sources if totals else 0)
+        self.target_count = max(len(self.targets), totals.targets if totals else 0)
 
     def _hosts(self, role: str) -> tuple[np.ndarray, np.ndarray]:
         """Busiest first. A statement knows its hosts better than its flows do, which may go to a group address."""
@@ -84,6 +92,8 @@ class Traffic:
         return np.count_nonzero(is_set(self._booleans, boolean_feature)) / len(self)
 
     def total(self, *names: str) -> int:
+        if totals := self.incident.totals:
+            return sum(totals.sums[name] for name in names)
         return sum(int(np.maximum(self[name], 0).sum()) for name in names)
 
     def addresses(self, hosts: np.ndarray) -> list[str]:
@@ -103,6 +113,8 @@ class Traffic:
     @cached_property
     def period(self) -> tuple[int, int]:
         """The first and last time in milliseconds, or MISSING."""
+        if self.incident.totals and (period := self.incident.totals.period):
+            return int(self.flowless_times.min(initial=period[0])), int(self.flowless_times.max(initial=period[1]))
         starts = np.append(self[FIRST_SEEN], self.flowless_times) if self.incident.statements else self[FIRST_SEEN]
         if not len(starts := starts[starts != MISSING]):
             return MISSING, MISSING
@@ -126,6 +138,8 @@ class Traffic:
 
     @cached_property
     def port_count(self) -> int:
+        if self.incident.totals:
+            return self.incident.totals.ports
         return int(np.count_nonzero(distinct_values(self.services[0] & 0xFFFF)))
 
     @cached_property

@@ -85,7 +85,7 @@ def worst_first(assessed: Sequence[Assessed]) -> list[Assessed]:
         key=lambda one: (
             -SEVERITIES.index(one.severity),
             -round(one.traffic.incident.confidence, 2),
-            -len(one.traffic),
+            -one.traffic.flow_count,
         ),
     )
 

@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from nidscli.arrow import from_numpy, to_numpy
+from nidscli.flows.addresses import unique_hosts
 from nidscli.flows.table import FIRST_SEEN, MISSING, FlowTable, concatenate, sorted_rows
 from nidscli.protocols.events import EVENT_COLUMNS, FLOW, Events
 from nidscli.tasks.spill import NO_SPILL, Spill
@@ -84,9 +85,13 @@ def split(table: FlowTable, events: Events, spill: Spill = NO_SPILL, rows: int =
 
 def merged(segments: Sequence[Segment]) -> tuple[FlowTable, Events]:
     """All of them in memory at once."""
+    return concatenate([segment.flows() for segment in segments]), merged_events(segments)
+
+
+def merged_events(segments: Sequence[Segment]) -> Events:
     if len(segments) == 1:
-        return segments[0].flows(), segments[0].events()
-    table, events = concatenate([segment.flows() for segment in segments]), {}
+        return segments[0].events()
+    events = {}
     for name in EVENT_COLUMNS:
         parts = [
             with_flows(part, _moved(to_numpy(part[FLOW], np.int64, MISSING), first))
@@ -97,7 +102,17 @@ def merged(segments: Sequence[Segment]) -> tuple[FlowTable, Events]:
             whole = pa.concat_tables(parts)
             order = sorted_rows([to_numpy(whole[key], np.int64, MISSING) for key in ("time_ms", FLOW)], len(whole))
             events[name] = whole.take(from_numpy(order))
-    return table, events
+    return events
+
+
+def in_address_order(table: FlowTable) -> FlowTable:
+    """With its hosts numbered as `merged` numbers those of several segments, so that ties fall the same way."""
+    high, low = table.hosts.T
+    if ((high[1:] > high[:-1]) | ((high[1:] == high[:-1]) & (low[1:] > low[:-1]))).all():
+        return table
+    hosts, numbers = unique_hosts(table.hosts)
+    numbers = np.append(numbers, np.int32(MISSING))
+    return replace(table, hosts=hosts).with_columns(**{end: numbers[table[end]] for end in _ENDS if end in table})
 
 
 def compact(table: FlowTable) -> FlowTable:

@@ -63,7 +63,7 @@ class Result:
     @cached_property
     def flows(self) -> pd.DataFrame:
         """What `nids scan --flows` writes."""
-        table, added = scored_flows(self._scan)
+        ((table, added),) = scored_flows(self._scan)
         write_flows(table, parquet := BytesIO(), "parquet", added)
         return pd.read_parquet(parquet, dtype_backend="numpy_nullable")
 
@@ -92,6 +92,7 @@ def scan(
         threshold=threshold,
         home=[ip_network(text, strict=False) for text in home_net] or PRIVATE_NETWORKS,
         allow=Path(allow) if allow else None,
+        whole=True,
     )
     result = scan_inputs(
         open_inputs([fspath(path) for path in inputs], ReadOptions(hash_inputs=True, timezone=timezone)), settings

@@ -83,7 +83,7 @@ def build_document(scan: Scan) -> ScanDocument:
         first_seen=moment(scan.extent.first_ms),
         last_seen=moment(scan.extent.last_ms),
         zone_unknown=any(account.zone_unknown for account in scan.inputs),
-        flows_outside_period=len(scan.in_period) - scan.extent.flows,
+        flows_outside_period=scan.extent.flows_outside_period,
         allowed=scan.hidden,
         limits=scan.limits,
     )

@@ -12,6 +12,7 @@ from nidscli.features.orientation import began_at_server, turn
 from nidscli.flows.segments import Segment, first_ids
 from nidscli.flows.table import FIRST_SEEN, FlowTable
 from nidscli.progress import Progress, no_progress
+from nidscli.store.memory import Store
 from nidscli.tasks.keyed import Answers, Asked, answer_all, ask, bucket_count
 from nidscli.tasks.runner import Tasks
 from nidscli.tasks.spill import NO_SPILL, Kept, Spill
@@ -36,7 +37,7 @@ class MeasuredSegment:
         first, last = starts[[0, -1]].tolist() if len(starts) else (0, 0)
         return cls(
             segment=segment,
-            codes=spill.keep([replace(features, table=_NO_FLOWS)]),
+            codes=spill.keep([features.with_flows(_NO_FLOWS)]),
             first_ms=first,
             last_ms=last,
             at_last_ms=int(np.count_nonzero(starts == last)),
@@ -47,7 +48,12 @@ class MeasuredSegment:
 
     def features(self) -> Features:
         codes = self.codes[0]
-        return replace(codes, table=turn(self.segment.flows(), codes.turned))
+        return codes.with_flows(turn(self.segment.flows(), codes.turned))
+
+    def store(self, with_events: bool = True) -> Store:
+        table = self.segment.flows()
+        turned = began_at_server(table)
+        return Store.holding(turn(table, turned), turned, self.segment.events() if with_events else {})
 
 
 @dataclass(frozen=True)

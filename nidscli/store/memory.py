@@ -1,7 +1,7 @@
 """The store in memory.
 
-A flow's id is its place in order of arrival, and so is a host's. Each question names the flows, hosts or period that it
-is about, and each answer is a copy or a view that must not be changed, so that a store on disk can give the same.
+A flow's id is its place in order of arrival, and so is a host's. Each answer is a copy, or a view that must not be
+changed. It holds a whole input, one segment, or an excerpt of an input that is too large (findings/excerpts).
 """
 
 import socket
@@ -19,6 +19,7 @@ from nidscli.features.context import channel_keys
 from nidscli.features.extraction import Features
 from nidscli.features.orientation import began_at_server, turn
 from nidscli.flows.addresses import as_addresses, pack_address, unique_hosts
+from nidscli.flows.segments import compact
 from nidscli.flows.table import COLUMNS, FIRST_SEEN, LAST_SEEN, MISSING, FlowTable, concatenate, missing_value
 from nidscli.protocols.events import Events, schema
 from nidscli.store.events import EventColumns, EventSet
@@ -30,6 +31,8 @@ Ids = np.ndarray | slice
 Derived = TypeVar("Derived")
 ALL = slice(None)
 _ENDS = ("src_ip", "dst_ip")
+EVEN_SAMPLE_FLOWS = 200_000
+EVEN_SAMPLE_COLUMNS = (*_ENDS, "protocol", "src2dst_packets", "dst2src_packets")
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,17 @@ class HostLoad:
 
     opened: np.ndarray
     received: np.ndarray
+
+
+@dataclass(frozen=True, kw_only=True)
+class Census:
+    """What the store of an excerpt knows of the whole input."""
+
+    load: HostLoad
+    is_complete: np.ndarray  # for each host: the excerpt has all its flows
+    channel_flows: np.ndarray  # for each flow
+    kept_share: np.ndarray  # of the crowd of suspects that it is in; else 1
+    even_sample: "Store"
 
 
 class KeyIndex:
@@ -67,13 +81,21 @@ class Store:
     def __init__(self) -> None:
         self._table, self._turned = FlowTable(columns={}), np.zeros(0, bool)
         self._events: dict[str, EventColumns] = {}
+        self.census: Census | None = None  # if it holds an excerpt
         self._forget()
 
     @classmethod
     def of(cls, features: Features) -> "Store":
         """The flows that `features` describe, with their rows as ids."""
+        return cls.holding(*features.oriented)
+
+    @classmethod
+    def holding(cls, table: FlowTable, turned: np.ndarray | None = None, events: Events | None = None) -> "Store":
+        """Flows whose sources are their clients already."""
         store = cls()
-        store._table, store._turned = features.oriented
+        store._table, store._turned = table, np.zeros(len(table), bool) if turned is None else turned
+        for event_type, part in (events or {}).items():
+            store._events[event_type] = EventColumns({name: whole(part[name]) for name in part.column_names})
         return store
 
     def add(self, table: FlowTable, events: Events) -> None:
@@ -147,6 +169,29 @@ class Store:
         """A number for each flow's client, server and service."""
         return self.cached(_channels)
 
+    def channel_flows(self, flows: Ids) -> np.ndarray:
+        """How many flows each one's channel has."""
+        if self.census:
+            return self.census.channel_flows[flows]
+        return np.bincount(self.channels()).astype(np.int32)[self.channels()[flows]]
+
+    def kept_share(self, flows: np.ndarray) -> float:
+        """Of the flows for which these stand."""
+        return float(self.census.kept_share[flows].min(initial=1)) if self.census else 1.0
+
+    @property
+    def even_sample(self) -> "Store":
+        """The EVEN_SAMPLE_COLUMNS of flows at even steps through the whole input."""
+        if self.census:
+            return self.census.even_sample
+        return Store.holding(
+            compact(self.flows(slice(0, None, len(self) // EVEN_SAMPLE_FLOWS + 1), EVEN_SAMPLE_COLUMNS))
+        )
+
+    @property
+    def has_times(self) -> bool:
+        return bool((self.column(FIRST_SEEN) != MISSING).any())
+
     def flows_of(self, hosts: np.ndarray) -> np.ndarray:
         """The ids of the flows with one of `hosts` at either end."""
         wanted = np.zeros(self.host_count + 1, bool)  # the last is for a missing address
@@ -191,7 +236,10 @@ class Store:
 
     @property
     def load(self) -> HostLoad:
-        return self.cached(_load)
+        return self.cached(_known_load) if self.census else self.cached(_load)
+
+    def has_all_flows_of(self, hosts: np.ndarray) -> bool:
+        return not self.census or bool(np.append(self.census.is_complete, False).take(hosts, mode="clip").all())
 
     # Events
 
@@ -252,6 +300,13 @@ def _by_server(store: Store) -> KeyIndex:
 
 def _load(store: Store) -> HostLoad:
     return HostLoad(*(np.bincount(store.column(end) + 1, minlength=store.host_count + 1)[1:] for end in _ENDS))
+
+
+def _known_load(store: Store) -> HostLoad:
+    """Hosts that got their ids after the census are in no flow."""
+    assert store.census
+    added = (0, store.host_count - len(store.census.is_complete))
+    return HostLoad(np.pad(store.census.load.opened, added), np.pad(store.census.load.received, added))
 
 
 def _host_finder(store: Store) -> "HostFinder":

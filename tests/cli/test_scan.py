@@ -112,7 +112,7 @@ def test_an_unexpected_exception_is_status_2_and_not_findings(scan, monkeypatch)
     def fail(*_, **__):
         raise EOFError("oops")
 
-    monkeypatch.setattr("nidscli.findings.pipeline.extract_features", fail)
+    monkeypatch.setattr("nidscli.findings.pipeline.measure_segments", fail)
     plain, debugged = scan(ORDINARY), scan(ORDINARY, "--debug")
     assert (plain.exit_code, plain.stderr) == (2, "nids: unexpected EOFError: oops (--debug shows where)\n")
     assert debugged.exit_code == 2 and "Traceback" in debugged.stderr

@@ -86,7 +86,7 @@ def test_it_corrects_the_models_class_or_takes_only_its_own_flows(rule_model):
     ]
     scan = scan_of(rule_model, traffic, detectors=[stating("bruteforce", range(5))])
     assert told(scan) == [("bruteforce", "protocol", 5), ("lateral", "model", 15)]
-    assert np.bincount(scan.finding_of_flow).tolist() == [one.flows for one in scan.findings]
+    assert np.bincount(scan.verdicts.finding).tolist() == [one.flows for one in scan.findings]
 
 
 def test_a_match_of_an_indicator_takes_the_models_class(rule_model):

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +35,11 @@ _DEEDS = {  # after the client; `seen` is what the traffic showed
 
 
 def detector_of(listed: IndicatorList) -> Detector:
-    return lambda store: (_statement(store, listed, group) for group in _groups(find_hits(store, Matcher(listed))))
+    return partial(_statements, listed)
+
+
+def _statements(listed: IndicatorList, store: Store) -> Iterator[Statement]:
+    return (_statement(store, listed, group) for group in _groups(find_hits(store, Matcher(listed))))
 
 
 def _groups(found: Sequence[Hits]) -> Iterator[list[Hits]]:

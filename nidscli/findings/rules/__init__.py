@@ -7,6 +7,8 @@ from nidscli.findings.rules.directory import directory_sweeps, foreign_replicati
 from nidscli.findings.rules.execution import remote_execution
 from nidscli.findings.rules.guessing import desktop_guessing, password_guessing
 from nidscli.findings.rules.names import forged_names
+from nidscli.store.events import EventSet
+from nidscli.store.memory import Store
 
 RULES: tuple[Detector, ...] = (
     password_guessing,
@@ -19,3 +21,15 @@ RULES: tuple[Detector, ...] = (
     ticket_bursts,
     directory_sweeps,
 )
+
+
+def read_by_rules(store: Store) -> list[EventSet]:
+    """All that a rule may count. Of an input too large for memory, they may see only these, with their flows."""
+    from nidscli.features.protocols.http import PROGRAMS
+
+    local_replies, files = store.events("dns").where("service", ["llmnr", "nbns", "mdns"]), store.events("file")
+    return [
+        *map(store.events, ("login", "rpc", "smb", "address")),
+        local_replies[local_replies.numbers("rcode") == 0],
+        files[files.matches("service", "smb") | files.matches("kind", PROGRAMS)],
+    ]

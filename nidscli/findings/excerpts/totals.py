@@ -1,0 +1,208 @@
+"""From the excerpt's incidents back to all flows: each one's verdict, and the totals of incidents that were thinned."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from ipaddress import IPv4Network, IPv6Network
+
+import numpy as np
+
+from nidscli.findings.allow import Hidden, Rule, apply_rules
+from nidscli.findings.excerpts.crowds import Crowds
+from nidscli.findings.excerpts.selection import Excerpt, loose_incident
+from nidscli.findings.excerpts.view import Placed, View, placed
+from nidscli.findings.grouping import rows_by_group
+from nidscli.findings.incident import Incident, Totals
+from nidscli.findings.sums import Period
+from nidscli.findings.verdicts import Result, Verdicts, holder_of_flows
+from nidscli.flows.addresses import in_networks
+from nidscli.flows.host_keys import host_keys
+from nidscli.flows.table import DIRECTIONS, FIRST_SEEN, LAST_SEEN, MISSING
+from nidscli.scoring.segments import ScoredSegment
+from nidscli.tasks.keyed import Bucket, Columns, bucket_count, deal, joined, mix
+from nidscli.tasks.runner import Tasks
+from nidscli.tasks.spill import Kept, Spill
+
+_SUMMED = [f"{direction}_{unit}" for direction in DIRECTIONS for unit in ("packets", "bytes")]
+_DISTINCT = ("sources", "targets", "home_targets", "ports")
+
+_Job = tuple[Placed, Columns]  # with the excerpt's flows in it: their ids, incidents, and whether they are reversed
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Rule:
+    """Where the flows go that the excerpt left out."""
+
+    crowds: Crowds
+    incident_of_crowd: np.ndarray  # and last MISSING, for flows in none
+    is_reversed: np.ndarray
+    kinds: list[tuple[str, bool]]  # of each incident: its class, and whether it is reflected
+    allow_list: Sequence[Rule]
+    period: Period
+
+    def incidents(self, view: View, held: Columns) -> tuple[np.ndarray, np.ndarray, list[Hidden]]:
+        """For each flow, the incident in which it is told of, and whether it is reversed."""
+        crowd, rows = self.crowds.of(view.suspicion), held["id"] - view.first_id
+        incident, reverse = self.incident_of_crowd[crowd], self.is_reversed[crowd]
+        incident[rows] = incident[~view.store.active_during(*self.period)] = MISSING
+        hidden = []
+        if self.allow_list:
+            parts = [self.part(view, number, its, reverse) for number, its in rows_by_group(incident)]
+            parts, hidden = apply_rules(self.allow_list, parts, view.store, incident != MISSING)
+            incident[holder_of_flows(parts, len(view)) == MISSING] = MISSING
+        incident[rows], reverse[rows] = held["incident"], held["reverse"]
+        return incident, reverse, hidden
+
+    def part(self, view: View, number: int, rows: np.ndarray, reverse: np.ndarray) -> Incident:
+        attack_class, reflected = self.kinds[number]
+        return loose_incident(view.store, attack_class, rows, reverse[rows], reflected)
+
+    def view(self, segment: Placed) -> View:
+        return View(segment, with_events=any(rule.domain for rule in self.allow_list))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Extension:
+    """The excerpt's incidents, extended to all flows."""
+
+    rule: _Rule
+    numbers: dict[str, int]  # of the incidents, by id
+    jobs: list[_Job]
+    tasks: Tasks
+
+    @classmethod
+    def of(
+        cls,
+        excerpt: Excerpt,
+        segments: Sequence[ScoredSegment],
+        found: Sequence[Incident],
+        told: Sequence[Incident],
+        allow_list: Sequence[Rule],
+        period: Period,
+        tasks: Tasks,
+    ) -> "Extension":
+        """`told` is what the allow-list and the period leave of the incidents that were `found`."""
+        numbers, reverse = {one.id: number for number, one in enumerate(found)}, np.zeros(len(excerpt.ids), bool)
+        for one in found:
+            reverse[one.rows] = one.sources != excerpt.store.column("src_ip", one.rows)
+        holder, crowds = holder_of_flows(found, len(excerpt.ids)), excerpt.plan.crowds
+        incident_of_crowd, is_reversed = np.full(len(crowds.shares), MISSING), np.zeros(len(crowds.shares), bool)
+        for crowd, rows in rows_by_group(excerpt.crowd):
+            incident_of_crowd[crowd] = np.bincount(holder[rows] + 1).argmax() - 1
+            is_reversed[crowd] = reverse[rows].mean() > 0.5
+        rule = _Rule(
+            crowds=crowds,
+            incident_of_crowd=incident_of_crowd,
+            is_reversed=is_reversed,
+            kinds=[(one.attack_class, one.reflected) for one in found],
+            allow_list=allow_list,
+            period=period,
+        )
+        told_in = np.array([*(numbers[one.id] for one in told), MISSING])[holder_of_flows(told, len(excerpt.ids))]
+        held = {"id": excerpt.ids, "incident": told_in, "reverse": reverse}
+        jobs = [(one, {name: its[one.rows_of(excerpt.ids)] for name, its in held.items()}) for one in placed(segments)]
+        return cls(rule=rule, numbers=numbers, jobs=jobs, tasks=tasks)
+
+    def totals(
+        self, home: Sequence[IPv4Network | IPv6Network], hidden: Sequence[Hidden]
+    ) -> tuple[dict[str, Totals], list[Hidden]]:
+        """By id, those of the incidents that have crowds; and `hidden` with the flows that the excerpt left out."""
+        if (self.rule.incident_of_crowd == MISSING).all():
+            return {}, list(hidden)
+        buckets = bucket_count(sum(len(segment.scored) for segment, _ in self.jobs))
+        sums, dealt, hidden = defaultdict[int, list[Totals]](list), [], list(hidden)
+        for its_sums, its_dealt, its_hidden in self.tasks.map(
+            partial(_sum, self.rule, home, buckets, self.tasks.spill), self.jobs
+        ):
+            dealt.append(its_dealt)
+            for number, totals in its_sums.items():
+                sums[number] = [_added([*sums[number], totals])]
+            for place, more in enumerate(its_hidden):
+                hidden[place] = more.model_copy(
+                    update={"flows": hidden[place].flows + more.flows, "findings": hidden[place].findings}
+                )
+        count = partial(_count_distinct, len(self.numbers))
+        distinct = sum(self.tasks.map(count, [Bucket(dealt, bucket) for bucket in range(buckets)]))
+        for one in dealt:
+            one.discard()
+        totals = {
+            name: replace(sums[number][0], **dict(zip(_DISTINCT, distinct[number].tolist(), strict=True)))
+            for name, number in self.numbers.items()
+            if number in sums
+        }
+        return totals, hidden
+
+    def verdicts(self, findings: Sequence[str]) -> "_SegmentVerdicts":
+        """For the findings with these ids."""
+        finding_of_incident = np.full(len(self.numbers) + 1, MISSING, np.int32)
+        finding_of_incident[[self.numbers[name] for name in findings]] = np.arange(len(findings))
+        return _SegmentVerdicts(partial(_verdicts, self.rule, finding_of_incident), self.jobs, self.tasks)
+
+
+@dataclass(frozen=True)
+class _SegmentVerdicts:
+    make: Callable[[_Job], Verdicts]
+    jobs: list[_Job]
+    tasks: Tasks
+
+    def __iter__(self) -> Iterator[Verdicts]:
+        return map(self.make, self.jobs)
+
+    def map(self, function: Callable[[Verdicts], Result]) -> Iterator[Result]:
+        return self.tasks.map(partial(_applied, function, self.make), self.jobs)
+
+
+def _applied(function: Callable[[Verdicts], Result], make: Callable[[_Job], Verdicts], job: _Job) -> Result:
+    return function(make(job))
+
+
+def _verdicts(rule: _Rule, finding_of_incident: np.ndarray, job: _Job) -> Verdicts:
+    view = rule.view(job[0])
+    in_period, incident = view.store.active_during(*rule.period), rule.incidents(view, job[1])[0]
+    return Verdicts(store=view.store, scores=view.scores, in_period=in_period, finding=finding_of_incident[incident])
+
+
+def _sum(
+    rule: _Rule, home: Sequence[IPv4Network | IPv6Network], buckets: int, spill: Spill, job: _Job
+) -> tuple[dict[int, Totals], Kept[Columns], list[Hidden]]:
+    """The sums of one segment, and the values that are to be counted once over all."""
+    view = rule.view(job[0])
+    store, (incident, reverse, hidden) = view.store, rule.incidents(view, job[1])
+    is_home, keys_of_hosts = in_networks(store.hosts(), home), host_keys(store.hosts())
+    sums, values = {}, [{"key": np.zeros(0, np.uint64), "counter": np.zeros(0, np.int32)}]
+    for number, rows in rows_by_group(np.where(np.isin(incident, rule.incident_of_crowd), incident, MISSING)):
+        part, starts = rule.part(view, number, rows, reverse), store.column(FIRST_SEEN, rows)
+        timed = starts[starts != MISSING]
+        sums[number] = Totals(
+            flows=len(rows),
+            sums={name: int(np.maximum(store.column(name, rows), 0).sum()) for name in _SUMMED},
+            period=(int(timed.min()), int(store.column(LAST_SEEN, rows).max(initial=timed.max())))
+            if len(timed)
+            else None,
+        )
+        sources, targets = (np.flatnonzero(np.bincount(hosts + 1)[1:]) for hosts in (part.sources, part.targets))
+        ports = 1 + np.flatnonzero(
+            np.bincount(store.column("src_port" if part.reflected else "dst_port", rows).clip(0))[1:]
+        )
+        counted = (keys_of_hosts[sources], keys_of_hosts[targets], keys_of_hosts[targets[is_home[targets]]], ports)
+        for place, some in enumerate(counted):
+            counter = np.full(len(some), len(_DISTINCT) * number + place, np.int32)
+            values.append({"key": mix(some, counter), "counter": counter})
+    every = joined(values)
+    return sums, spill.keep(deal(every, every["key"], buckets)), hidden
+
+
+def _added(parts: Sequence[Totals]) -> Totals:
+    periods = [part.period for part in parts if part.period]
+    return Totals(
+        flows=sum(part.flows for part in parts),
+        sums={name: sum(part.sums[name] for part in parts) for name in _SUMMED},
+        period=(min(first for first, _ in periods), max(last for _, last in periods)) if periods else None,
+    )
+
+
+def _count_distinct(incidents: int, bucket: Bucket) -> np.ndarray:
+    values = joined(bucket)
+    counters = values["counter"][np.unique(values["key"], return_index=True)[1]]
+    return np.bincount(counters, minlength=len(_DISTINCT) * incidents).reshape(incidents, -1)
