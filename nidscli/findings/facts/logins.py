@@ -37,7 +37,7 @@ def attempts(logins: EventSet) -> EventSet:
 
 def accounts(traffic: Traffic) -> list[str]:
     users = [*traffic.events("login").tally("user"), *traffic.events("smb").tally("user")]
-    return list(dict.fromkeys(users))[:MOST_LISTED]
+    return list(filter(same_account, dict.fromkeys(users)))[:MOST_LISTED]
 
 
 def own_logins(traffic: Traffic) -> list[Login]:
@@ -98,7 +98,7 @@ def tell_logins(traffic: Traffic, successes: list[Login]) -> Told:
     if traffic.kind.tries_logins:
         return _tell_guessing(traffic, logins, successes)
     reasons = [f"{_success(traffic, login)}." for login in successes if login.user][:_MOST_TOLD]
-    if not reasons and (users := logins.tally("user")):
+    if not reasons and (users := list(filter(same_account, logins.tally("user")))):
         verb = (
             "was refused as" if (logins.numbers("success") == 0).all() else f"used the account{'s' * (len(users) > 1)}"
         )
