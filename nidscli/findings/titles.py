@@ -102,7 +102,7 @@ def _far_end(traffic: Traffic, targets: str) -> str:
         (busiest,) = traffic.targets[~np.isin(traffic.targets, traffic.relays)][:1]
         names = called_names(traffic, traffic.rows[traffic.incident.targets == busiest])
         first = shortened(names[0], 60) if names else traffic.addresses(np.array([busiest]))[0]
-        return f"{first} and {amount(len(traffic.targets) - 1, 'more server')}"
+        return f"{first} and {amount(traffic.target_count - 1, 'more server')}"
     names = called_names(traffic)
     return f"{listing([shortened(names[0], 60)], len(names))} at {targets}" if names else targets
 

@@ -138,7 +138,10 @@ def host_graph(document: ScanDocument) -> HostGraph | None:
 
 
 def _pairs(finding: Finding) -> dict[tuple[str, str], float]:
-    """The highest attention between each source and target among the top edges, then a crowd for the other hosts."""
+    """The highest attention between each source and target among the top edges, then a crowd for the other hosts.
+
+    A resolver or a proxy is drawn as the domain that lay behind it.
+    """
     pairs: dict[tuple[str, str], float] = {}
     for edge in finding.top_edges:
         if edge.src_ip and edge.dst_ip:
@@ -147,12 +150,17 @@ def _pairs(finding: Finding) -> dict[tuple[str, str], float]:
             if pair in pairs or len(pairs) < _HOSTS_A_SIDE:
                 pairs[pair] = max(pairs.get(pair, 0), edge.attention)
     source, target = next(iter(pairs), (finding.sources[0], finding.targets[0]))
+    if finding.target_count <= _HOSTS_A_SIDE:  # so few are all named, whichever flows ranked highest
+        drawn = {pair[1] for pair in pairs}
+        pairs |= {(source, other): 0 for other in finding.targets if other not in drawn}
     sources, targets = ({pair[end] for pair in pairs} for end in (0, 1))
     if (others := finding.source_count - len(sources)) > 0:
         pairs[f"{amount(others, 'more host')} of {finding.id}", target] = 0
     if (others := finding.target_count - len(targets)) > 0:
         pairs[source, f"{amount(others, 'other host')} of {finding.id}"] = 0
-    return pairs
+    if not (far_end := next(iter(finding.indicators.domains), None)):
+        return pairs
+    return {(one, far_end if other in finding.relays else other): weight for (one, other), weight in pairs.items()}
 
 
 def _place(nodes: list[Node], links: list[Link]) -> float:

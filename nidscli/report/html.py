@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from nidscli.findings.finding import Finding
+from nidscli.findings.titles import FAINT
 from nidscli.report import drawings, words
 from nidscli.report.document import FINDINGS_ON_A_PAGE, ScanDocument, looked_for
 from nidscli.report.pages import render_page
@@ -15,6 +16,7 @@ LONGEST_FILTER = 2000
 def scan_page(document: ScanDocument, every: Sequence[Finding] = ()) -> str:
     """`every` are the findings for the table, if those are more than the document explains."""
     findings, rows = document.findings[:FINDINGS_ON_A_PAGE], (every or document.findings)[:MOST_ROWS]
+    likely = {lead.id for lead in document.leads if lead.confidence >= FAINT}
     return render_page(
         "scan.html",
         document=document,
@@ -23,6 +25,7 @@ def scan_page(document: ScanDocument, every: Sequence[Finding] = ()) -> str:
         rows=rows,
         indicators=_indicators(document.findings),
         hosts={host.address: host for host in document.hosts},
+        suspects=[host for host in document.hosts if host.timeline or likely.intersection(host.leads)],
         linked={finding.id for finding in (*findings, *document.leads)},
         inputs=sorted(document.inputs, key=lambda one: one.complete)[:MOST_INPUTS],
         timeline=drawings.timeline(document),

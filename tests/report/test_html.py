@@ -84,7 +84,7 @@ def test_the_graph_follows_the_attack_and_draws_attention(rule_model):
     )
     graph = host_graph(document)
     nodes = {node.label: node for node in graph.nodes}
-    assert nodes["192.168.10.23"].x < nodes["192.168.10.5"].x < nodes["203.0.113.53"].x
+    assert nodes["192.168.10.23"].x < nodes["192.168.10.5"].x < nodes["t.example.net"].x
     assert nodes["1,979 more hosts"].crowd and nodes["192.168.10.80"].home
     assert max(graph.links, key=lambda link: link.attention).classes == [
         "tunnel"
