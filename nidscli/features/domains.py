@@ -26,14 +26,14 @@ LOCAL_SUFFIXES = (".local", ".lan", ".home", ".localdomain", ".internal", ".corp
 def _suffixes_for(name: str) -> "PublicSuffixList":
     """Reading all rules would take a twentieth of a small scan, and encoding them for Punycode twice that."""
     top = (name := name.lower()).removesuffix(".").rpartition(".")[2]
-    return _suffixes(None if "xn--" in name else top if top in _rules() else "com")
+    return _suffixes(None if top.startswith("xn--") else top if top in _rules() else "com", "xn--" in name)
 
 
 @cache
-def _suffixes(top_level: str | None) -> "PublicSuffixList":
+def _suffixes(top_level: str | None, in_punycode: bool) -> "PublicSuffixList":
     from publicsuffixlist import PublicSuffixList
 
-    return PublicSuffixList(_rules()[top_level], accept_encoded_idn=False) if top_level else PublicSuffixList()
+    return PublicSuffixList(_rules()[top_level], accept_encoded_idn=in_punycode) if top_level else PublicSuffixList()
 
 
 @cache

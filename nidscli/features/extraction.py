@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nidscli.compiled import lean_kernel
 from nidscli.features.booleans import boolean_features
-from nidscli.features.catalog import BOOLEAN_FEATURES, CONTEXT_FEATURES, CONTEXT_INPUT, FLOW_FIELDS, PROTOCOL_FEATURES
+from nidscli.features.catalog import BOOLEAN_FEATURES, CONTEXT_INPUT, FLOW_FIELDS, PROTOCOL_FEATURES
 from nidscli.features.context import context_codes, context_questions, named_question
 from nidscli.features.corrections import Ends, rotation_questions, with_rotating_sources_joined
 from nidscli.features.orientation import began_at_server, turn
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
 
 Rows = np.ndarray | slice
 _NAMED = "named"
-_FIRST_CONTEXT, _FIRST_PROTOCOL = len(BOOLEAN_FEATURES), len(BOOLEAN_FEATURES) + len(CONTEXT_FEATURES)
+_BOOLEANS, _EVERY_COLUMN = np.arange(len(BOOLEAN_FEATURES), dtype=np.uint8), np.arange(len(CONTEXT_INPUT))
+_BLOCK_FLOWS = 16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,14 +84,24 @@ class Features:
         fields[fields < 0] = np.nan
         return np.ascontiguousarray(fields.T)
 
-    def context(self, rows: Rows = slice(None)) -> np.ndarray:
-        """The CONTEXT_INPUT: booleans as 0 or 1, then the codes of the context and of the protocols."""
-        booleans = np.ascontiguousarray(self.booleans[:, rows].T)
-        context = np.empty((len(booleans), len(CONTEXT_INPUT)), np.uint8)
-        context[:, :_FIRST_CONTEXT] = np.unpackbits(booleans, axis=1, count=_FIRST_CONTEXT, bitorder="little")
-        context[:, _FIRST_CONTEXT:_FIRST_PROTOCOL] = self.context_codes[:, rows].T
-        context[:, _FIRST_PROTOCOL:] = self.protocol[rows]
-        return context.astype(np.float32)
+    def context(self, rows: Rows = slice(None), columns: np.ndarray = _EVERY_COLUMN) -> np.ndarray:
+        """Those columns of the CONTEXT_INPUT: booleans as 0 or 1, then the codes of context and protocols."""
+        booleans = self.booleans[:, rows][_BOOLEANS >> 3] >> (_BOOLEANS[:, None] & 7) & 1
+        codes = np.concatenate([booleans, self.context_codes[:, rows], self.protocol[rows].T])
+        context = np.empty((codes.shape[1], len(columns)), np.float32)
+        _widen_columns(np.ascontiguousarray(codes), columns, context)
+        return context
+
+
+@lean_kernel
+def _widen_columns(codes: np.ndarray, columns: np.ndarray, context: np.ndarray) -> None:
+    """A transposition, a block of flows at a time so that it stays in the cache."""
+    for first in range(0, len(context), _BLOCK_FLOWS):
+        block = context[first : first + _BLOCK_FLOWS]
+        for column in range(len(columns)):
+            its_codes = codes[columns[column], first : first + _BLOCK_FLOWS]
+            for row in range(len(block)):
+                block[row, column] = its_codes[row]
 
 
 def join_features(parts: Sequence[Features]) -> Features:

@@ -109,11 +109,13 @@ def _absorb_strays(store: Store, nearby: Suspects, incident: np.ndarray) -> np.n
     placed = incident != _NONE
     sizes = np.append(np.bincount(incident[placed]), 0)  # the last is for _NONE
     largest = _largest_between_the_same_hosts(nearby, incident, sizes)
+    if not (dwarfed := sizes[largest] > _DWARFS * sizes[incident]).any():
+        return incident
     flows = store.flows(nearby.flow, (FIRST_SEEN, LAST_SEEN, "src2dst_packets", "dst2src_packets"))
     session = np.minimum(flows["src2dst_packets"], flows["dst2src_packets"]) >= _SESSION_PACKETS
     session &= flows.duration_ms >= _SESSION_MS
     sustained = placed & (session | (np.bincount(nearby.channel)[nearby.channel] >= _SUSTAINED))
-    may_move = (sizes[largest] > _DWARFS * sizes[incident]) & _during(store, nearby, incident, largest) & ~sustained
+    may_move = dwarfed & _during(store, nearby, incident, largest) & ~sustained
     as_a_whole = ~placed | (group_mean(incident + 1, may_move) == 1)
     return np.where(may_move & as_a_whole, largest, incident)
 

@@ -109,13 +109,13 @@ def _classes_that_fit(
     store: Store, flows: np.ndarray, scores: Scores, classes: ModelClasses
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each flow's likeliest class of those that its service allows, and their probabilities; the others have none."""
-    likeliest, votes = scores.attack_class[flows], scores.class_probability[flows]
+    likeliest, votes = scores.attack_class[flows], scores.class_probability.take(flows, axis=0)
     port, protocol = store.column("dst_port", flows), store.column("protocol", flows)
     services, service = store.coded("service", flows)
     usual_port = np.array([_USUAL_PORT.get(name, MISSING) for name in services], np.int32)[service]
     port = np.where(usual_port != MISSING, usual_port, port)
     known = (port != MISSING) & (protocol != MISSING) & ((port != NO_PORT) | ((protocol != TCP) & (protocol != UDP)))
-    unfit, bare = np.zeros(votes.shape, bool), are_bare(store, flows)
+    unfit, bare = np.zeros(votes.shape, bool, order="F"), are_bare(store, flows)
     for index, row in enumerate(classes.rows):
         if row.unfit_ports:
             unfit[:, index] = known & np.isin(port, row.unfit_ports, kind="table")
@@ -124,7 +124,7 @@ def _classes_that_fit(
         if row.needs_data:
             unfit[:, index] |= bare
     unfit[unfit.all(axis=1)] = False  # a wrong name is better than a missed attack
-    votes[unfit] = 0
+    np.multiply(votes.view(np.uint16), ~unfit, out=votes.view(np.uint16))
     misfits = np.flatnonzero(unfit[np.arange(len(flows)), likeliest])
     likeliest[misfits] = np.where(unfit[misfits], -1, votes[misfits]).argmax(axis=1)
     return likeliest, votes

@@ -1,6 +1,7 @@
 """What a network takes in, by name, and how each feature is standardised. Saved with the model."""
 
 from dataclasses import replace
+from functools import cache
 from typing import Self
 
 import numpy as np
@@ -37,14 +38,13 @@ class Inputs(BaseModel, frozen=True):
 
     def arrays(self, features: Features, rows: np.ndarray | slice) -> FlowArrays:
         src, dst = features.ends(rows)
-        flows = FlowArrays(
-            flow=features.flow(rows),
-            context=features.context(rows),
+        return FlowArrays(
+            flow=_by_name(features.flow(rows), _FLOW_NAMES, self.flow),
+            context=features.context(rows, _places(_CONTEXT_NAMES, self.context)),
             own=self.own.encode({name: column[rows] for name, column in features.own.items()}) if self.own else None,
             src=src,
             dst=dst,
         )
-        return self.select(flows)
 
     def select(self, flows: FlowArrays) -> FlowArrays:
         """Of all the columns that this version computes, those that the network takes."""
@@ -67,4 +67,9 @@ class Scaler(BaseModel, frozen=True):
 
 
 def _by_name(columns: np.ndarray, names: tuple[str, ...], wanted: tuple[str, ...]) -> np.ndarray:
-    return columns if wanted == names else columns.take([names.index(name) for name in wanted], axis=1)
+    return columns if wanted == names else columns.take(_places(names, wanted), axis=1)
+
+
+@cache
+def _places(names: tuple[str, ...], wanted: tuple[str, ...]) -> np.ndarray:
+    return np.array([names.index(name) for name in wanted], np.int64)

@@ -20,7 +20,16 @@ from nidscli.features.extraction import Features
 from nidscli.features.orientation import began_at_server, turn
 from nidscli.flows.addresses import as_addresses, pack_address, unique_hosts
 from nidscli.flows.segments import compact
-from nidscli.flows.table import COLUMNS, FIRST_SEEN, LAST_SEEN, MISSING, FlowTable, concatenate, missing_value
+from nidscli.flows.table import (
+    COLUMNS,
+    FIRST_SEEN,
+    LAST_SEEN,
+    MISSING,
+    FlowTable,
+    concatenate,
+    missing_value,
+    sorted_rows,
+)
 from nidscli.protocols.events import Events, schema
 from nidscli.store.events import EventColumns, EventSet
 
@@ -58,7 +67,7 @@ class KeyIndex:
     """Finds the places at which keys occur, without a pass over all of them."""
 
     def __init__(self, keys: np.ndarray) -> None:
-        self._order = np.argsort(keys, kind="stable").astype(np.int32)
+        self._order = sorted_rows([keys], len(keys)).astype(np.int32)
         self._keys = keys[self._order]
 
     def find(self, wanted: np.ndarray) -> np.ndarray:

@@ -42,7 +42,10 @@ class Kept(Sequence[Item]):
 
 
 class Spill:
-    """`memory` is in bytes. With None, all stays in memory."""
+    """`memory` is in bytes. With None, all stays in memory.
+
+    An input that needs the disk at all is a large one. From then on the memory is left to the tasks.
+    """
 
     def __init__(self, memory: int | None = MEMORY_BYTES, parent: Path | None = None) -> None:
         self._room, self._parent = memory, parent
@@ -77,7 +80,7 @@ class Spill:
         held, sizes, items = [], [], iter(items)
         for item in items:
             held.append(item)
-            if not self._room or not self._reserve(size := sum(map(len, _frames(item)))):
+            if self._folder or not self._reserve(size := sum(map(len, _frames(item)))):
                 self._reserve(-sum(sizes))
                 del item
                 return _write(self.folder, chain((held.pop(0) for _ in range(len(held))), items))
@@ -88,7 +91,7 @@ class Spill:
         """`keep([item])` if there is room in memory. Nothing is written."""
         if self._room is None:
             return _InMemory([item])
-        fits = self._room and self._reserve(size := sum(map(len, _frames(item))))
+        fits = not self._folder and self._reserve(size := sum(map(len, _frames(item))))
         return self._in_memory([item], [size]) if fits else None
 
     def _in_memory(self, items: list[Item], sizes: list[int]) -> Kept[Item]:

@@ -40,7 +40,11 @@ def test_a_model_still_scores_when_features_are_added_or_moved(trained, features
     scorer = Scorer(load_model(trained.folder))
     expected, context = scorer.score(features).score, type(features).context
     monkeypatch.setattr(inputs, "_CONTEXT_NAMES", ("new", *inputs._CONTEXT_NAMES[::-1]))
-    monkeypatch.setattr(type(features), "context", lambda *at: np.pad(context(*at)[:, ::-1], [(0, 0), (1, 0)]))
+
+    def moved(self, rows, columns):
+        return np.pad(context(self, rows)[:, ::-1], [(0, 0), (1, 0)]).take(columns, axis=1)
+
+    monkeypatch.setattr(type(features), "context", moved)
     assert np.array_equal(scorer.score(features).score, expected)
 
 

@@ -30,16 +30,15 @@ def test_what_is_written_comes_back_whole_and_leaves_nothing(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_memory_is_used_first_and_again_once_it_is_free(tmp_path):
+def test_memory_is_used_until_it_first_runs_out(tmp_path):
     with Spill(150_000, tmp_path) as spill:
-        first = spill.keep([noise(100_000)])
-        assert not list(tmp_path.iterdir())
-        second = spill.keep([noise(10_000), noise(100_001)])
-        assert len(files(tmp_path)) == 1 and [len(item) for item in second] == [10_000, 100_001]
-        second.discard()
-        first.pop(0)
-        spill.keep([noise(140_000)])
-        assert not files(tmp_path)
+        spill.keep([noise(100_000)]).pop(0)
+        held = spill.keep([noise(100_000)])
+        assert not list(tmp_path.iterdir()) and spill.hold(noise(100_000)) is None
+        written = spill.keep([noise(10_000), noise(100_001)])
+        assert len(files(tmp_path)) == 1 and [len(item) for item in written] == [10_000, 100_001]
+        written.discard()
+        assert not files(tmp_path) and len(held[0]) == 100_000 and spill.hold(noise(10)) is None
 
 
 def test_too_little_disk_is_a_clear_error(tmp_path):
