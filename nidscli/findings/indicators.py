@@ -52,7 +52,7 @@ def find_indicators(traffic: Traffic, files: list[File]) -> Indicators:
     return Indicators(
         addresses=_listed(*(one.addresses for one in stated), addresses),
         domains=_listed(*(one.domains for one in stated), (name for name in domains if _DOMAIN.fullmatch(name))),
-        urls=_listed(*(one.urls for one in stated), urls),
+        urls=_listed((url for one in stated for url in one.urls if url not in map(str.lower, urls)), urls),
         sha256=_listed(*(one.sha256 for one in stated), hostile),
     )
 

@@ -241,7 +241,7 @@ def _repetition(traffic: Traffic) -> str | None:
 
 def _similarity(traffic: Traffic) -> str | None:
     sent = traffic["src2dst_bytes"]
-    if len(traffic) < _SEVERAL or (typical := _median(sent)) is None:
+    if len(traffic) < _SEVERAL or not (typical := _median(sent)):
         return None
     if (same := (sent == typical).mean()) > 0.5:
         return f"{_of_flows(traffic, same)} sent exactly {amount(typical, 'byte')}"

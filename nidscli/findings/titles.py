@@ -98,13 +98,15 @@ def _far_end(traffic: Traffic, targets: str) -> str:
     if len(traffic.targets) and len(traffic.relays) == len(traffic.targets):
         names = tunnel_domains(traffic) or called_names(traffic) or asked_names(traffic)
         return f"{listing([shortened(names[0], 60)], len(names)) if names else 'an unknown end'} through {targets}"
-    if len(traffic.targets) > 1:
-        (busiest,) = traffic.targets[~np.isin(traffic.targets, traffic.relays)][:1]
-        names = called_names(traffic, traffic.rows[traffic.incident.targets == busiest])
-        first = shortened(names[0], 60) if names else traffic.addresses(np.array([busiest]))[0]
-        return f"{first} and {amount(traffic.target_count - 1, 'more server')}"
-    names = called_names(traffic)
-    return f"{listing([shortened(names[0], 60)], len(names))} at {targets}" if names else targets
+    if not len(busiest := traffic.targets[~np.isin(traffic.targets, traffic.relays)][:1]):
+        return targets
+    (address,), names = (
+        traffic.addresses(busiest),
+        called_names(traffic, traffic.rows[traffic.incident.targets == busiest]),
+    )
+    if others := traffic.target_count - len(traffic.relays) - 1:
+        return f"{shortened(names[0], 60) if names else address} and {amount(others, 'more server')}"
+    return f"{listing([shortened(names[0], 60)], len(names))} at {address}" if names else address
 
 
 def _hosts(traffic: Traffic, hosts: np.ndarray, flows: np.ndarray, count: int) -> str:

@@ -82,7 +82,8 @@ def _finding(page: Page, finding: Finding, hosts: dict[str, Host], zone: str) ->
     page.field("Affected", listing(affected, finding.affected_count))
     if finding.target_count > 1:
         page.field("Servers", *map(words.server, servers := finding.servers[:_SERVERS]))
-        page.field("", f"and {finding.target_count - len(servers):,} more" * (0 < len(servers) < finding.target_count))
+        more = finding.target_count - len(finding.relays) - len(servers)
+        page.field("", f"and {more:,} more" * bool(servers and more > 0))
     page.field("Follows", listing(finding.follows))
     page.field("Why", *finding.reasons, bullet="- ")
     page.field(

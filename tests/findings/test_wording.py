@@ -40,6 +40,12 @@ def test_a_task_that_was_removed_and_the_file_that_was_asked_for_are_told(rule_m
     assert finding.reasons[2] == r"It opened \\srv\ADMIN$, and asked there for out.tmp."
 
 
+def test_a_resolver_beside_a_controller_is_not_counted_as_a_server(rule_model):
+    flows = [*sessions(DESK, OUTSIDER, 443, "botnet"), flow(DESK, SERVER, 53, 1, "botnet", protocol=UDP)]
+    (finding,) = scan_of(rule_model, flows).findings
+    assert finding.title.endswith(f"to {OUTSIDER} (443/tcp)") and [one.address for one in finding.servers] == [OUTSIDER]
+
+
 def test_a_lead_that_is_probably_harmless_names_no_attack_and_blocks_nothing(rule_model):
     (lead,) = scan_of(rule_model, sessions(DESK, OUTSIDER, 443, "botnet 0.001")).leads
     assert lead.title == f"Traffic from {DESK} to {OUTSIDER} (443/tcp)" and not lead.indicators.addresses

@@ -61,9 +61,11 @@ def tell_bystanders(traffic: Traffic) -> Told:
 
 
 def servers(traffic: Traffic) -> list[Server]:
-    """The busiest, in the order in which they were first called."""
+    """The busiest, in the order in which they were first called. A relay is listed only if there is no other."""
     found = []
-    for host in traffic.targets[~np.isin(traffic.targets, bystanders(traffic))][:MOST_LISTED].tolist():
+    called = traffic.targets[~np.isin(traffic.targets, bystanders(traffic))]
+    direct = called[~np.isin(called, traffic.relays)]
+    for host in (direct if len(direct) else called)[:MOST_LISTED].tolist():
         if len(rows := traffic.rows[traffic.incident.targets == host]):
             flows = traffic.store.flows(rows, (FIRST_SEEN, "protocol", "dst_port", "src2dst_bytes", "dst2src_bytes"))
             services = tally(flows["protocol"].astype(np.int32) << 16 | np.maximum(flows["dst_port"], 0))[0]

@@ -8,6 +8,7 @@ from nidscli.flows.table import FIRST_SEEN, LAST_SEEN, SYN, TCP
 from nidscli.text import amount, size, span
 
 _HELD_MS, _TRICKLE = 10_000, 2  # a slow attack holds a connection so long, with no more packets a second than this
+_LEAST_RATE = 10  # packets a second. A lower average is that of a few bursts, and says nothing of them
 _MANY_OPEN, _MOST = 20, 0.8
 
 
@@ -17,7 +18,7 @@ def tell_flood(traffic: Traffic) -> Told:
     if slow := _held_open(traffic):
         return Told([slow], techniques=["T1499.002"])
     reasons, packets = [], traffic.total("src2dst_packets")
-    if packets * 1000 >= length >= 1000:
+    if length >= 1000 and packets * 1000 >= _LEAST_RATE * length:
         rate, volume = packets * 1000 / length, size(traffic.total("src2dst_bytes") * 1000 / length)
         reasons.append(f"It averaged {amount(rate, 'packet')} and {volume} a second.")
     if ((traffic["protocol"] == TCP) & (traffic["src2dst_tcp_flags"] == SYN)).mean() >= _MOST:

@@ -85,6 +85,8 @@ def tell_questions(traffic: Traffic) -> Told:
             f"{f', mostly as {kind} records' if kind else ''}. Those names carried {size(carried)} of text."
         )
         return Told([reason], [dns.where("query", set(names)) or dns])
+    if len(names) <= _LEAST_NAMES and any(one.basis == "ioc" for one in traffic.incident.statements):
+        return Told()  # the list's own reasons name them
     failed = (dns.numbers("rcode") == _NO_SUCH_NAME).mean()
     outcome = f" For {percent(failed)} of the questions there was no such name." if failed > 0.5 else ""
     asked = f"{amount(len(names), 'different name')}, such as {some(names[:2])}" if names[3:] else some(names)
