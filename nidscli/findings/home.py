@@ -25,12 +25,12 @@ _FIRSTHAND = {"arp": ["request"], "dhcp": ["ack"], "ndp": ["solicitation", "rout
 
 
 def home_hosts(store: Store, stated: Sequence[Network]) -> np.ndarray:
-    """A mask of the hosts. `stated` is PRIVATE_NETWORKS itself where the user named none."""
+    """A mask of the hosts. `stated` is the tuple PRIVATE_NETWORKS where the user named none, and else a list."""
     return in_networks(store.hosts(), [*stated, *inferred_networks(store, stated)])
 
 
 def inferred_networks(store: Store, stated: Sequence[Network]) -> list[Network]:
-    return store.cached(_public_home) if stated is PRIVATE_NETWORKS else []
+    return store.cached(_public_home) if stated == PRIVATE_NETWORKS else []
 
 
 def tell_inferred(networks: Sequence[Network]) -> list[str]:

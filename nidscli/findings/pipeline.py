@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from functools import partial
 from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -115,10 +116,28 @@ class Judged:
 def scan_inputs(read: Reader, settings: ScanSettings, progress: Progress = no_progress) -> Scan:
     model = load_model(settings.model)
     allow_list = read_rules(settings.allow, model.description.classes) if settings.allow else []
-    scored = hold(store_inputs(read, model, settings.device, progress), settings, allow_list, progress)
+    stored = store_inputs(read, model, settings.device, progress)
+    if delegate := stored.tasks.delegate:
+        progress("Making the findings", 0, None)
+        scan = delegate(partial(_conclude_on_worker, replace(stored, tasks=INLINE), settings, allow_list))
+        verdicts = replace(scan.verdicts, tasks=stored.tasks)
+        return replace(scan, inputs=stored.inputs, captures=stored.captures, verdicts=verdicts)
+    return conclude(stored, settings, allow_list, progress)
+
+
+def conclude(
+    stored: Stored, settings: ScanSettings, allow_list: Sequence[Rule], progress: Progress = no_progress
+) -> Scan:
+    scored = hold(stored, settings, allow_list, progress)
     incidents = find_all_incidents(scored, settings)
     judged = judge(scored, incidents, allow_list, settings)
     return explain(scored, judged, settings.top, progress)
+
+
+def _conclude_on_worker(stored: Stored, settings: ScanSettings, allow_list: Sequence[Rule], tasks: Tasks) -> Scan:
+    """The verdicts on the flows stay behind, in the spill."""
+    scan = conclude(replace(stored, tasks=tasks), settings, allow_list)
+    return replace(scan, verdicts=scan.verdicts.left_in(tasks.spill))
 
 
 def store_inputs(read: Reader, model: SavedModel, device: "Device", progress: Progress = no_progress) -> Stored:
@@ -251,7 +270,6 @@ def explain(scored: Scored, judged: Judged, top: int | None, progress: Progress 
         model=scored.scorer.model,
         provider=scored.scorer.provider,
         fallback=scored.scorer.runtime.fallback,
-        site=judged.site,
         verdicts=verdicts,
         findings=findings,
         listed=len(listed),
@@ -270,7 +288,7 @@ def _verdicts(scored: Scored, judged: Judged) -> AllVerdicts:
         return judged.extension.verdicts([one.id for one in judged.findings])
     store, incidents = scored.store, [one.traffic.incident for one in judged.findings]
     in_period, finding = store.active_during(*judged.period), holder_of_flows(incidents, len(store))
-    return Verdicts(store=store, scores=scored.scores, in_period=in_period, finding=finding)
+    return AllVerdicts.of(Verdicts(store=store, scores=scored.scores, in_period=in_period, finding=finding))
 
 
 def _start_scorer(model: SavedModel, device: "Device") -> "Scorer":

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from nidscli.findings.allow import Hidden
 from nidscli.findings.finding import Finding, Host
 from nidscli.findings.overview import Activity, Extent, Overview
-from nidscli.findings.traffic import Site
 from nidscli.findings.verdicts import AllVerdicts
 from nidscli.flows.accounting import InputAccount
 from nidscli.flows.streams import Source
@@ -19,7 +18,6 @@ class Scan:
     model: SavedModel
     provider: str
     fallback: str | None  # why a GPU that is there was not used
-    site: Site
     verdicts: AllVerdicts  # on each flow
 
     findings: list[Finding]  # worst first

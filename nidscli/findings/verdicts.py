@@ -1,8 +1,10 @@
 """What the scan says of each flow, a part of the input at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import itemgetter
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -10,8 +12,11 @@ from nidscli.findings.incident import Incident
 from nidscli.flows.table import MISSING
 from nidscli.scoring.scores import Scores
 from nidscli.store.memory import Store
+from nidscli.tasks.runner import INLINE, Tasks
+from nidscli.tasks.spill import Spill
 
 Result = TypeVar("Result")
+_ONLY_ITEM = itemgetter(0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,20 +28,35 @@ class Verdicts:
     in_period: np.ndarray
     finding: np.ndarray  # an index of the scan's findings, or MISSING
 
-    def __iter__(self) -> Iterator["Verdicts"]:
-        yield self
 
-    def map(self, function: Callable[["Verdicts"], Result]) -> Iterator[Result]:
-        yield function(self)
-
-
-class AllVerdicts(Protocol):
+@dataclass(frozen=True)
+class AllVerdicts:
     """In the order of the flows. Those of an input that is held whole are one part."""
 
-    def __iter__(self) -> Iterator[Verdicts]: ...
+    make: Callable[[Any], Verdicts]
+    parts: Sequence[Any]  # what each is made from
+    tasks: Tasks = INLINE
+
+    @classmethod
+    def of(cls, whole: Verdicts) -> "AllVerdicts":
+        return cls(_ONLY_ITEM, [[whole]])
+
+    def left_in(self, spill: Spill) -> "AllVerdicts":
+        """Small enough to hand to another process."""
+        if self.make is not _ONLY_ITEM:
+            return AllVerdicts(self.make, self.parts)
+        flows = (replace(part, store=Store.holding(part.store.flows(), part.store.turned())) for part in self)
+        return AllVerdicts(self.make, [spill.keep(flows)])
+
+    def __iter__(self) -> Iterator[Verdicts]:
+        return map(self.make, self.parts)
 
     def map(self, function: Callable[[Verdicts], Result]) -> Iterator[Result]:
-        """As tasks."""
+        return self.tasks.map(partial(_applied, function, self.make), self.parts)
+
+
+def _applied(function: Callable[[Verdicts], Result], make: Callable[[Any], Verdicts], part: Any) -> Result:
+    return function(make(part))
 
 
 def holder_of_flows(incidents: Sequence[Incident], flows: int) -> np.ndarray:

@@ -70,7 +70,7 @@ class Result:
     @cached_property
     def events(self) -> dict[str, pd.DataFrame]:
         """By type, what `nids events` writes, with `flow`: the event's row of `flows`, or -1."""
-        store, frames = self._scan.site.store, {}
+        store, frames = next(iter(self._scan.verdicts)).store, {}
         for event_type in (name for name in EVENT_COLUMNS if name not in INTERNAL_TYPES):
             events = store.events(event_type).table()
             shown = shown_columns(event_type, events, store.flows_as_read()) | {FLOW: events[FLOW]}

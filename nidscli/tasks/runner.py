@@ -34,6 +34,8 @@ class Tasks:
     threads: int = 1  # how many tasks run at once
     spill: Spill = NO_SPILL
     remote: bool = False  # they run in other processes, which see the files under our paths
+    # Of a cluster: runs `function(tasks)` on a worker, which hands out those tasks in turn.
+    delegate: Callable[[Callable[["Tasks"], Any]], Any] | None = None
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result, None, None]:
         """The results in order. Closing the generator cancels the work that has not begun."""

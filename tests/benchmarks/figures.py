@@ -4,6 +4,7 @@ import json
 
 from nidscli.bundled import SAMPLES
 from tests.benchmarks.bench import FLOOD_FLOWS, NIDS, PYTHON, ROWS
+from tests.benchmarks.memory import memory
 from tests.benchmarks.timing import in_turn, measure
 
 PROBE = [*PYTHON, "tests.benchmarks.probes"]
@@ -189,4 +190,4 @@ MAIN_TABLES = {
     table.__name__: table
     for table in (peers, nfstream, start, events, protocol_logs, findings, growth, shapes, models, training, cluster)
 }
-TABLES = MAIN_TABLES | {table.__name__: table for table in (readers, options, commands)}
+TABLES = MAIN_TABLES | {table.__name__: table for table in (memory, readers, options, commands)}

@@ -116,6 +116,11 @@ def scan_of(model, flows, events=None, **settings):
     return explain(scored, judge(scored, find_all_incidents(scored, settings), rules, settings), settings.top)
 
 
+def verdicts_of(scan):
+    (whole,) = scan.verdicts
+    return whole
+
+
 def port_scan(source="10.0.0.9", target="10.0.0.5", ports=200, at=0.0, label="scan"):
     return [flow(source, target, port, at + port / 10, label, **PROBE) for port in range(1, ports + 1)]
 

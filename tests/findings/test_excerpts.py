@@ -13,7 +13,7 @@ from nidscli.findings.allow import Rule
 from nidscli.findings.excerpts import crowds, selection
 from nidscli.findings.ioc.detector import detector_of
 from nidscli.findings.ioc.lists import read_list
-from nidscli.findings.pipeline import ScanSettings, Stored, explain, find_all_incidents, hold, judge
+from nidscli.findings.pipeline import ScanSettings, Stored, conclude, hold
 from nidscli.findings.rules import RULES
 from nidscli.flows import segments
 from nidscli.flows.accounting import InputAccount
@@ -43,9 +43,7 @@ def stored(rows):
 
 
 def scan(rows=10**6, allow=(), tasks=INLINE, **settings):
-    settings = ScanSettings(**settings)
-    scored = hold(replace(stored(rows), tasks=tasks), settings, allow)
-    return explain(scored, judge(scored, find_all_incidents(scored, settings), allow, settings), None)
+    return conclude(replace(stored(rows), tasks=tasks), ScanSettings(**settings), allow)
 
 
 def document(scan):
@@ -74,7 +72,7 @@ def test_an_input_that_fits_gives_one_document_however_it_is_cut():
 
 def test_an_excerpt_counts_what_the_whole_does(tight):
     whole, part = scan(whole=True), scan(900)
-    assert len(part.site.store) < len(whole.site.store) / 2 and len(whole.findings) == 5
+    assert len(hold(stored(900), ScanSettings()).store) < whole.extent.flows / 2 and len(whole.findings) == 5
     assert counted(part) == counted(whole) and verdicts(part) == verdicts(whole)
     assert (part.extent, part.activity, part.overview) == (whole.extent, whole.activity, whole.overview)
     flood = next(finding for finding in part.findings if finding.attack_class == "ddos")
@@ -103,7 +101,7 @@ def test_the_allow_list_and_the_period_reach_the_flows_that_were_left_out(tight)
 
 
 def test_a_listed_host_is_found_among_flows_that_are_not_suspect(tight, tmp_path):
-    store = scan(whole=True).site.store
+    store = hold(stored(10**6), ScanSettings(whole=True)).store
     quiet = int(np.argmin(stored(10**6).segments[0].scores().score + (store.column("dst_port") != 443)))
     (tmp_path / "list.txt").write_text(store.addresses(store.column("dst_ip")[[quiet]])[0])
     detectors = [*RULES, detector_of(read_list(tmp_path / "list.txt"))]

@@ -6,7 +6,7 @@ from nidscli.arrow import from_texts
 from nidscli.flows.table import ACK, RST, SYN, UDP
 from nidscli.report.document import build_document
 from tests.findings import builders
-from tests.findings.builders import START_MS, flow, port_scan, scan_of, sessions
+from tests.findings.builders import START_MS, flow, port_scan, scan_of, sessions, verdicts_of
 
 DESK, SERVER, OUTSIDER, RESOLVER = "10.0.0.9", "10.0.0.5", "45.9.8.7", "45.0.0.53"
 DIGEST = "ab" * 32
@@ -200,7 +200,7 @@ def test_lateral_movement_names_the_account_share_file_and_service(rule_model):
 def test_leads_are_worded_as_unproven_and_change_no_label(rule_model):
     flows = [one for n in range(8) for one in sessions(DESK, f"45.9.8.{n + 1}", 443, f"botnet 0.{n + 1}", at=n)]
     scan = scan_of(rule_model, flows)
-    assert not scan.findings and (scan.verdicts.finding == -1).all()
+    assert not scan.findings and (verdicts_of(scan).finding == -1).all()
     assert [lead.targets for lead in scan.leads] == [[f"45.9.8.{n}"] for n in (8, 7, 6, 5, 4)]
     assert scan.leads[0].title.startswith("Possible command and control") and len(scan.hosts[0].leads) == 5
     assert "Look first" not in build_document(scan).summary.verdict

@@ -11,6 +11,7 @@ from nidscli.flows.accounting import Reading, ReadOptions
 from nidscli.flows.read import read_inputs
 from nidscli.flows.table import FIRST_SEEN, LAST_SEEN, FlowTable, concatenate
 from nidscli.report.document import build_document
+from tests.findings.builders import verdicts_of
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +42,7 @@ def test_renaming_the_hosts_and_shifting_the_clock_change_no_score(table):
         **{name: table[name] - 123_456_789_012 for name in (FIRST_SEEN, LAST_SEEN)},
     )
     before, after = scan_table(table), scan_table(changed.in_time_order())
-    assert np.array_equal(before.verdicts.scores.score, after.verdicts.scores.score)
+    assert np.array_equal(verdicts_of(before).scores.score, verdicts_of(after).scores.score)
     assert [(one.attack_class, one.flows, one.confidence) for one in before.findings] == [
         (one.attack_class, one.flows, one.confidence) for one in after.findings
     ]
@@ -50,7 +51,7 @@ def test_renaming_the_hosts_and_shifting_the_clock_change_no_score(table):
 def test_without_times_the_order_of_the_rows_changes_no_score(table):
     untimed = replace(table, columns={name: table[name] for name in table.columns.keys() - {FIRST_SEEN, LAST_SEEN}})
     forward, backward = scan_table(untimed), scan_table(untimed.take(slice(None, None, -1)))
-    assert np.array_equal(forward.verdicts.scores.score, backward.verdicts.scores.score)
+    assert np.array_equal(verdicts_of(forward).scores.score, verdicts_of(backward).scores.score)
 
 
 def test_no_traffic_is_not_called_clean():
@@ -63,5 +64,5 @@ def test_traffic_of_a_month_later_moves_no_score(table):
     later = table.take(slice(2000)).with_columns(
         **{name: table[name][:2000] + 30 * 86_400_000 for name in (FIRST_SEEN, LAST_SEEN)}
     )
-    alone, together = (scan_table(some).verdicts.scores.score for some in (table, concatenate([table, later])))
+    alone, together = (verdicts_of(scan_table(some)).scores.score for some in (table, concatenate([table, later])))
     np.testing.assert_allclose(together[: len(table)], alone, atol=1e-5)

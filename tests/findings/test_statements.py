@@ -11,7 +11,7 @@ from nidscli.findings.incident import Statement
 from nidscli.report.document import build_document
 from nidscli.report.formats import WRITERS
 from nidscli.report.html import scan_page
-from tests.findings.builders import START_MS, port_scan, scan_of, sessions
+from tests.findings.builders import START_MS, port_scan, scan_of, sessions, verdicts_of
 
 CLIENT, SERVER, POISONER = "10.0.0.9", "10.0.0.5", "10.0.0.66"
 OFFICE = sessions("10.0.0.20", SERVER, 443, "benign", at=5000)
@@ -86,7 +86,7 @@ def test_it_corrects_the_models_class_or_takes_only_its_own_flows(rule_model):
     ]
     scan = scan_of(rule_model, traffic, detectors=[stating("bruteforce", range(5))])
     assert told(scan) == [("bruteforce", "protocol", 5), ("lateral", "model", 15)]
-    assert np.bincount(scan.verdicts.finding).tolist() == [one.flows for one in scan.findings]
+    assert np.bincount(verdicts_of(scan).finding).tolist() == [one.flows for one in scan.findings]
 
 
 def test_a_match_of_an_indicator_takes_the_models_class(rule_model):

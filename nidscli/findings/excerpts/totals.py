@@ -1,7 +1,7 @@
 """From the excerpt's incidents back to all flows: each one's verdict, and the totals of incidents that were thinned."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from ipaddress import IPv4Network, IPv6Network
@@ -15,7 +15,7 @@ from nidscli.findings.excerpts.view import Placed, View, placed
 from nidscli.findings.grouping import rows_by_group
 from nidscli.findings.incident import Incident, Totals
 from nidscli.findings.sums import Period
-from nidscli.findings.verdicts import Result, Verdicts, holder_of_flows
+from nidscli.findings.verdicts import AllVerdicts, Verdicts, holder_of_flows
 from nidscli.flows.addresses import in_networks
 from nidscli.flows.host_keys import host_keys
 from nidscli.flows.table import DIRECTIONS, FIRST_SEEN, LAST_SEEN, MISSING
@@ -133,28 +133,11 @@ class Extension:
         }
         return totals, hidden
 
-    def verdicts(self, findings: Sequence[str]) -> "_SegmentVerdicts":
+    def verdicts(self, findings: Sequence[str]) -> AllVerdicts:
         """For the findings with these ids."""
         finding_of_incident = np.full(len(self.numbers) + 1, MISSING, np.int32)
         finding_of_incident[[self.numbers[name] for name in findings]] = np.arange(len(findings))
-        return _SegmentVerdicts(partial(_verdicts, self.rule, finding_of_incident), self.jobs, self.tasks)
-
-
-@dataclass(frozen=True)
-class _SegmentVerdicts:
-    make: Callable[[_Job], Verdicts]
-    jobs: list[_Job]
-    tasks: Tasks
-
-    def __iter__(self) -> Iterator[Verdicts]:
-        return map(self.make, self.jobs)
-
-    def map(self, function: Callable[[Verdicts], Result]) -> Iterator[Result]:
-        return self.tasks.map(partial(_applied, function, self.make), self.jobs)
-
-
-def _applied(function: Callable[[Verdicts], Result], make: Callable[[_Job], Verdicts], job: _Job) -> Result:
-    return function(make(job))
+        return AllVerdicts(partial(_verdicts, self.rule, finding_of_incident), self.jobs, self.tasks)
 
 
 def _verdicts(rule: _Rule, finding_of_incident: np.ndarray, job: _Job) -> Verdicts:
