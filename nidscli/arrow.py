@@ -65,6 +65,16 @@ def to_numpy(array: pa.Array | pa.ChunkedArray, dtype: type[np.number], null: fl
     return values
 
 
+def text_bytes(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Where each text starts and the last one ends, and the bytes of just those. Both are read-only."""
+    _, offsets, content = texts.buffers()
+    places = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset) if len(texts) else np.zeros(1, np.int32)
+    characters = np.frombuffer(content or b"", np.uint8)[places[0] : places[-1]]
+    places = places - places[0]
+    places.flags.writeable = characters.flags.writeable = False  # one type for the compiler, whoever owns them
+    return places, characters
+
+
 def distinct(cells: pa.Array | pa.ChunkedArray) -> tuple[list[str], np.ndarray]:
     """The distinct texts, of which the last is the empty one for nulls, and each cell's index among them."""
     encoded = whole(cells).cast(pa.string()).dictionary_encode()

@@ -5,11 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from nidscli.arrow import from_numpy, from_texts, take, to_numpy
-from nidscli.octets import gather_bytes
+from nidscli.arrow import from_numpy, from_texts, take, text_bytes, to_numpy
+from nidscli.compiled import int64, lean_kernel
+from nidscli.octets import append_bytes, u16
 from nidscli.protocols.events import ADDRESS
 
 MAX_TEXT_BYTES = 3 << 29  # that one parser keeps; an Arrow column holds 2 GiB
+_SLASH, _COLON = b"/:"
+_ENDS_PATH = np.isin(np.arange(256), list(b"?#;"))
 
 
 def _validity(present: np.ndarray | None) -> pa.Buffer | None:
@@ -24,12 +27,47 @@ def _offsets(sizes: np.ndarray) -> pa.Buffer:
 
 def binaries(data: np.ndarray, spans: np.ndarray) -> pa.Array:
     """Each row of `spans` is a start and an end in `data`. An empty one gives null."""
-    if not spans[:, 1].any():
+    spans, offsets = np.ascontiguousarray(spans, np.int32), np.empty(len(spans) + 1, np.int32)
+    if not (size := _measure_spans(len(data), spans, offsets)):
         return pa.nulls(len(spans), pa.binary())
-    starts = spans[:, 0].astype(np.int64)
-    sizes = np.maximum(np.minimum(spans[:, 1], len(data)) - starts, 0)
-    buffers = [_validity(sizes > 0), _offsets(sizes), pa.py_buffer(gather_bytes(data, starts, sizes)[0])]
+    content = pa.allocate_buffer(size)
+    _copy_spans(data, spans, offsets, np.frombuffer(content, np.uint8))
+    buffers = [_validity(offsets[1:] > offsets[:-1]), pa.py_buffer(offsets), content]
     return pa.Array.from_buffers(pa.binary(), len(spans), buffers)
+
+
+@lean_kernel
+def _measure_spans(most: int, spans: np.ndarray, offsets: np.ndarray) -> int:
+    size = offsets[0] = int64(0)
+    for row in range(len(spans)):
+        size = offsets[row + 1] = size + max(min(spans[row, 1], most) - spans[row, 0], 0)
+    return size
+
+
+@lean_kernel
+def _copy_spans(data: np.ndarray, spans: np.ndarray, offsets: np.ndarray, content: np.ndarray) -> None:
+    for row in range(len(spans)):
+        append_bytes(content[: offsets[row + 1]], int64(offsets[row]), data[spans[row, 0] :])
+
+
+def last_segments(uris: pa.Array) -> pa.Array:
+    """The file's name in each URI or path; null where it ends in a folder or a host."""
+    offsets, characters = text_bytes(uris)
+    spans = np.zeros((len(uris), 2), np.int32)
+    _find_last_segments(characters, offsets, spans)
+    return binaries(characters, spans).view(pa.string())
+
+
+@lean_kernel
+def _find_last_segments(characters: np.ndarray, offsets: np.ndarray, spans: np.ndarray) -> None:
+    for row in range(len(spans)):
+        start = end = int64(offsets[row])
+        is_host = False
+        while end < offsets[row + 1] and not _ENDS_PATH[characters[end]]:
+            if characters[end] == _SLASH:
+                start, is_host = end + 1, u16(characters, end - 2) == _COLON << 8 | _SLASH and end - 2 >= offsets[row]
+            end += 1
+        spans[row, 0], spans[row, 1] = start, start if is_host else end
 
 
 def decoded(raw: bytes) -> str:

@@ -5,8 +5,9 @@ from functools import lru_cache
 from urllib.parse import unquote
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from nidscli.arrow import map_matching, whole
+from nidscli.arrow import from_numpy, map_matching, matches, whole
 from nidscli.protocols.events import INTERNAL_COLUMNS
 from nidscli.protocols.tokens import SHORTEST_TOKEN, decoded_text, is_random
 
@@ -52,27 +53,31 @@ _TOKEN_PREFIXES = (
     r"pypi-AgE|hf_|shp(?:at|ss|ca|pa)_|hvs\."
 )
 _AWS_KEY = "A[KS]IA[A-Z0-9]{16}"
-# Secrets that are known by their place or form. The first group stays.
-_FORMS = (
-    r"(://[^/?#:\s]{0,256}:)[^/?#\s]{1,1024}(?=@)",
-    r"(://[^/?#:\s\[]{0,256}:)(?!\d{0,5}[/?#])[^\s@]{1,1024}(?=@[\w.-]+(?:[:/?#]|$))",  # with a bare slash in it
-    r"(\A(?!mailto:|sips?:)[\w.%-]{1,256}:)[^/?#\s]{1,1024}(?=@)",  # a Host header, or what CONNECT names
-    r"(://)[\w.~-]{20,1024}(?=@)",
-    r"(%3A%2F%2F[^/?#&%]{0,256}%3A)(?:[^/?#&%]|%(?!2F)){1,1024}(?=%40)",
-    r"((?<![\w-])|(?<=%3D)|(?<=%20)|(?<=%22))(?-i:eyJ)[\w-]{8,4096}+\.[\w-]{0,8192}+(?:\.[\w-]*)+",  # JSON Web Token
-    r"(bearer(?: |\+|%20))[\w.~-]{16,}",
-    rf"((?:<|%3C)(?:\w{{1,20}}:)?{_ELEMENTS}(?:>|%3E))(?:(?!<|%3C).)+",  # XML
-    rf"(\b|(?<=%3D))(?-i:(?:{_TOKEN_PREFIXES})(?=[\w.-]{{0,256}}[A-Z\d])[\w-][\w.-]{{19,}}|{_AWS_KEY}\b)",
-    r"(/bot\d+(?::|%3A))[\w-]{30,}",  # Telegram
-    r"(/webhooks/\d+/|/services/T\w{1,20}/B\w{1,20}/)[\w-]{20,}",  # Discord and Slack
-    r"(\([SFA]\()[\w-]{20,}",  # ASP.NET's sessions without cookies
-    r"(/(?:password|passwd|pwd)/)(?!(?:reset|change|forgot|recover|new|edit|update)\b)[^/?#.]+(?=[/?#]|$)",
-    rf"(/[\w-]{{0,20}}{_FOLDERS}/)(?=[^/?#]{{0,256}}\d)[\w.~%=+-]{{16,}}",
-)
-_MAY_HAVE_FORM = (
-    rf"@|%40|eyJ|/bot\d|/webhooks/|/services/T|\([SFA]\(|{_FOLDERS}/|bearer|{_ELEMENTS}(?:>|%3E)|{_TOKEN_PREFIXES}|"
-    + _AWS_KEY
-)
+# Secrets that are known by their place or form, by a quick sign of them in lower case. The first group stays.
+_FORMS = {
+    "@": (
+        r"(://[^/?#:\s]{0,256}:)[^/?#\s]{1,1024}(?=@)",
+        r"(://[^/?#:\s\[]{0,256}:)(?!\d{0,5}[/?#])[^\s@]{1,1024}(?=@[\w.-]+(?:[:/?#]|$))",  # with a bare slash in it
+        r"(\A(?!mailto:|sips?:)[\w.%-]{1,256}:)[^/?#\s]{1,1024}(?=@)",  # a Host header, or what CONNECT names
+        r"(://)[\w.~-]{20,1024}(?=@)",
+    ),
+    "%40": (r"(%3A%2F%2F[^/?#&%]{0,256}%3A)(?:[^/?#&%]|%(?!2F)){1,1024}(?=%40)",),
+    "eyj": (r"((?<![\w-])|(?<=%3D)|(?<=%20)|(?<=%22))(?-i:eyJ)[\w-]{8,4096}+\.[\w-]{0,8192}+(?:\.[\w-]*)+",),  # JWT
+    "bearer": (r"(bearer(?: |\+|%20))[\w.~-]{16,}",),
+    f"{_ELEMENTS}(?:>|%3e)": (rf"((?:<|%3C)(?:\w{{1,20}}:)?{_ELEMENTS}(?:>|%3E))(?:(?!<|%3C).)+",),  # XML
+    f"{_TOKEN_PREFIXES}|{_AWS_KEY}".lower(): (
+        rf"(\b|(?<=%3D))(?-i:(?:{_TOKEN_PREFIXES})(?=[\w.-]{{0,256}}[A-Z\d])[\w-][\w.-]{{19,}}|{_AWS_KEY}\b)",
+    ),
+    r"/(?:bot\d|webhooks/|services/t)": (
+        r"(/bot\d+(?::|%3A))[\w-]{30,}",  # Telegram
+        r"(/webhooks/\d+/|/services/T\w{1,20}/B\w{1,20}/)[\w-]{20,}",  # Discord and Slack
+    ),
+    r"\([sfa]\(": (r"(\([SFA]\()[\w-]{20,}",),  # ASP.NET's sessions without cookies
+    f"{_FOLDERS}/": (
+        r"(/(?:password|passwd|pwd)/)(?!(?:reset|change|forgot|recover|new|edit|update)\b)[^/?#.]+(?=[/?#]|$)",
+        rf"(/[\w-]{{0,20}}{_FOLDERS}/)(?=[^/?#]{{0,256}}\d)[\w.~%=+-]{{16,}}",
+    ),
+}
 _MAY_HAVE_FIELD = rf"({_STEMS}|{_WORDS}|%(25)*[4-7])[^=&/?]*(=|%(25)*3[DA]|:)|[?&]p="
 # A whole value of a query, or a whole segment of a path, that has only a token's characters.
 _LONG = f"{{{SHORTEST_TOKEN},}}"
@@ -85,7 +90,6 @@ _DIGEST = re.compile(
     r"(?:(?:md5|sha\d*|digest|checksum|etag|hash)=|(?<!/api)(?<!/v\d)(?<!hook)(?<!hooks)/)[\da-f]+$", re.I
 )
 _USER_AND_PASSWORD = re.compile(r"[\w.@\\-]{2,64}:[^\s/\\]\S*")
-_FORM_HINT = re.compile(_MAY_HAVE_FORM, re.I)
 
 
 def redacted(event_type: str, events: pa.Table) -> pa.Table:
@@ -105,17 +109,33 @@ def _redacted_once_each(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 def redacted_uris(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Few hold a secret, and only those that may are looked at one by one."""
-    return map_matching(whole(column), f"(?i){_MAY_HAVE_FIELD}|{_MAY_HAVE_FORM}|{_MAY_HAVE_TOKEN}", redacted_uri)
+    steps = {"|".join(_FORMS): _without_forms, _MAY_HAVE_FIELD: _without_fields, _MAY_HAVE_TOKEN: _without_tokens}
+    if not (chosen := matches(column := whole(column), "|".join(steps), ignore_case=True)).any():
+        return column
+    distinct = column.filter(from_numpy(chosen)).dictionary_encode()
+    masked = distinct.dictionary
+    for sign, mask in steps.items():
+        masked = map_matching(masked, f"(?i){sign}", mask)
+    return pc.replace_with_mask(column, from_numpy(chosen), masked.take(distinct.indices))
 
 
 def redacted_uri(uri: str) -> str:
-    return _MAYBE_TOKEN.sub(_masked_token, _without_known_secrets(uri))
+    return _without_tokens(_without_fields(_without_forms(uri)))
 
 
-def _without_known_secrets(uri: str) -> str:
-    if _FORM_HINT.search(uri):
-        for form in _FORMS:
+def _without_forms(uri: str) -> str:
+    lowered = uri.lower()
+    for sign, forms in _FORMS.items():
+        for form in forms if re.search(sign, lowered) else ():
             uri = re.sub(form, rf"\1{MASK}", uri, flags=re.I)
+    return uri
+
+
+def _without_tokens(uri: str) -> str:
+    return _MAYBE_TOKEN.sub(_masked_token, uri)
+
+
+def _without_fields(uri: str) -> str:
     pieces, kept_from, at = [], 0, 0
     query_start, has_user = uri.find("?"), bool(_USER_FIELD.search(uri))
     while field := _FIELD.search(uri, at):
@@ -138,7 +158,7 @@ def _masked_token(found: re.Match[str]) -> str:
         return value
     if (text := decoded_text(value)) is None:
         return MASK if is_random(value) else value
-    shown = _without_known_secrets(text) if " " in text else redacted_uri(f"?{text}")[1:]
+    shown = _without_fields(_without_forms(text)) if " " in text else redacted_uri(f"?{text}")[1:]
     return MASK if shown != text or _USER_AND_PASSWORD.fullmatch(text) else value
 
 

@@ -3,7 +3,8 @@
 import pyarrow as pa
 
 from nidscli.arrow import take
-from nidscli.protocols.logs.files import base_names, file_kinds, not_in_files_log
+from nidscli.protocols.columns import last_segments
+from nidscli.protocols.logs.files import file_kinds, not_in_files_log
 from nidscli.protocols.logs.rows import Log, Made, OtherLog, Rows, fields, first_item, look_up, verdict, without
 
 _NOT_LOGGED_IN = 530
@@ -27,7 +28,7 @@ def _zeek(rows: Rows, other: OtherLog) -> Made:
     yield files.events(
         "file",
         service="ftp",
-        name=base_names(files["arg"]),
+        name=last_segments(files["arg"]),
         kind=file_kinds(files["mime_type"]),
         size=files["file_size"],
         upload=~files.among("command", ["RETR"]),

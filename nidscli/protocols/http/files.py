@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nidscli.arrow import from_numpy, take
-from nidscli.protocols.columns import decoded, optional_texts
+from nidscli.protocols.columns import decoded, last_segments, optional_texts
 from nidscli.protocols.file_kinds import MAGIC_BYTES, file_kind
 from nidscli.protocols.http.framer import BODY_START, HASHED, MORE_BODY, RESPONSE
 from nidscli.protocols.parser import END, Messages
@@ -20,7 +20,6 @@ MAX_EXPANSION = 200  # beyond its first megabyte
 MAX_FORM_BYTES = 1 << 16  # of a multipart form, before its first file
 _DEFLATED = ("gzip", "x-gzip", "deflate")
 _FILE_NAME = r"""(?i)filename\*?=(?:[\w-]+'[\w-]*')?(?P<name>"[^"\r\n]+|[^"';\s]+)"""
-_LAST_SEGMENT = r"^(?:[a-z]+://[^/]*)?(?:[^?#;]*/)(?P<name>[^/?#;]+)(?:[?#;]|$)"
 _BOUNDARY = re.compile(rb"(?:\r\n)?(--[ -~]{1,72})\r\n(?i:content-)")
 _FILE_PART = re.compile(rb'(?i)filename="([^"\r\n]{1,255})"[^\n]{0,255}\n(?:[^\r\n]{1,255}\r\n){0,8}\r\n')
 _FORM_START = 96
@@ -29,7 +28,7 @@ _FORM_START = 96
 def file_names(dispositions: pa.Array, uris: pa.Array, bodies: pa.Array) -> pa.Array:
     """From Content-Disposition, also that of a form's first part; or else from the end of the path."""
     stated = pc.struct_field(pc.extract_regex(pc.coalesce(dispositions, bodies), _FILE_NAME), [0])
-    return pc.coalesce(pc.utf8_ltrim(stated, '"'), pc.struct_field(pc.extract_regex(uris, _LAST_SEGMENT), [0]))
+    return pc.coalesce(pc.utf8_ltrim(stated, '"'), last_segments(uris))
 
 
 class _Digest:

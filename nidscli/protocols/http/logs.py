@@ -5,7 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nidscli.arrow import map_texts, scalar
-from nidscli.protocols.logs.files import base_names, file_kinds, not_in_files_log
+from nidscli.protocols.columns import last_segments
+from nidscli.protocols.logs.files import file_kinds, not_in_files_log
 from nidscli.protocols.logs.rows import Log, Made, OtherLog, Rows, fields, first_item, only, verdict, without
 
 _REFUSALS = (401, 407)
@@ -40,7 +41,7 @@ def _zeek(rows: Rows, other: OtherLog) -> Made:
         yield bodies.events(
             "file",
             service="http",
-            name=name if end == "orig" else pc.coalesce(name, base_names(bodies["uri"])),
+            name=name if end == "orig" else pc.coalesce(name, last_segments(bodies["uri"])),
             kind=bodies[f"{end}_kind"],
             size=bodies[length],
             upload=end == "orig",

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nidscli.arrow import from_numpy, is_true, list_items, map_texts, take
+from nidscli.protocols.columns import last_segments
 from nidscli.protocols.logs.rows import Log, Made, OtherLog, Rows, fields, look_up, only
 
 _CARRIERS = {"http": "http", "smb": "smb", "smtp": "smtp", "ftp_data": "ftp", "ftp-data": "ftp"}
@@ -46,11 +47,6 @@ def file_kinds(descriptions: pa.Array) -> pa.Array:
     return map_texts(descriptions, kind)
 
 
-def base_names(uris: pa.Array) -> pa.Array:
-    names = pc.replace_substring_regex(pc.replace_substring_regex(uris, r"(?s)[?#;].*", ""), r"(?s).*/", "")
-    return only(names, is_true(pc.binary_length(names).cast(pa.bool_())))
-
-
 def not_in_files_log(fuids: pa.Array, other: OtherLog) -> np.ndarray:
     return look_up(fuids, other("files")["fuid"]) < 0
 
@@ -75,7 +71,7 @@ def _zeek(rows: Rows, other: OtherLog) -> Made:
     yield rows.events(
         "file",
         service=rows["service"],
-        name=pc.coalesce(rows["filename"], base_names(pc.coalesce(uris, commands["arg"]))),
+        name=pc.coalesce(rows["filename"], last_segments(pc.coalesce(uris, commands["arg"]))),
         kind=file_kinds(rows["mime_type"]),
         size=size,
         sha256=only(rows["sha256"], entire),
@@ -96,7 +92,7 @@ def _eve(rows: Rows, other: OtherLog) -> Made:
     yield rows.turned(from_server).events(
         "file",
         service=rows["service"],
-        name=pc.if_else(from_numpy(rows.among("service", ["http"])), base_names(names), names),
+        name=pc.if_else(from_numpy(rows.among("service", ["http"])), last_segments(names), names),
         kind=file_kinds(rows["fileinfo/magic"]),
         size=rows["fileinfo/size"],
         sha256=only(rows["fileinfo/sha256"], entire),
