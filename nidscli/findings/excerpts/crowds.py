@@ -1,7 +1,8 @@
 """How much of what is kept, decided on a uniform sample of the flows.
 
 A crowd is a great many suspect flows that would fall into one pool: those of one class between two hosts, or else those
-of a flood or scan around one host. A share of each crowd is kept, and the rest go where most of those went.
+of a flood or scan around one host. They also have one protocol and outcome, so that a scan's few open ports are not
+lost among the closed. A share of each crowd is kept, and the rest go where most of those went.
 """
 
 from dataclasses import dataclass
@@ -32,7 +33,7 @@ class Suspicion:
     def crowd_keys(self, flows: Columns) -> np.ndarray:
         """Of shape [3, flows]: the pair's, and for those that may be pooled around one host, its two ends'."""
         is_suspect, family = flows["score"] >= self.suspect_from, self.family[flows["kind"]]
-        sort = 2 * family + is_suspect
+        sort = flows["manner"].astype(np.int64) << 16 | 2 * family + is_suspect
         pair, is_wide = mix(flows["client"], flows["server"], sort), self.is_wide[flows["kind"]] | ~is_suspect
         ends = (
             np.where(is_wide, mix(flows[end], 2 * sort + side), pair) for side, end in enumerate(("client", "server"))

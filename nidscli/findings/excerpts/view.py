@@ -12,7 +12,7 @@ from nidscli.flows.captures.numbering import Numbering
 from nidscli.flows.events import flow_rows
 from nidscli.flows.host_keys import end_keys
 from nidscli.flows.segments import first_ids
-from nidscli.flows.table import MISSING
+from nidscli.flows.table import MISSING, SYN
 from nidscli.scoring.scores import Scores
 from nidscli.scoring.segments import ScoredSegment
 from nidscli.store.memory import Store
@@ -54,8 +54,16 @@ class View:
     @cached_property
     def suspicion(self) -> Columns:
         """What crowds.py tells a flow's crowd by."""
-        client, server = self.ends
-        return {"client": client, "server": server, "score": self.scores.score, "kind": self.scores.attack_class}
+        (client, server), column, scores = self.ends, self.store.column, self.scores
+        outcome = (column("dst2src_packets") > 0) + 2 * (column("dst2src_tcp_flags") & SYN != 0)
+        manner = column("protocol").astype(np.int16) << 2 | outcome.astype(np.int16)
+        return {
+            "client": client,
+            "server": server,
+            "score": scores.score,
+            "kind": scores.attack_class,
+            "manner": manner,
+        }
 
     @property
     def channels(self) -> np.ndarray:
