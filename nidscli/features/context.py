@@ -40,8 +40,8 @@ _LOOKUP_MS = 1_000
 _TIME, _SIDE = "time", "side"
 
 # The groups that each question answers. A key may have two sides, and some groups look at the other one.
-_GROUPS_OF = {name: (name,) for name in ("channel", "outreach", "client", "service", "server")}
-_GROUPS_OF |= {"pair": ("pair", "callback"), "host": ("client_in", "server_out")}
+_GROUPS_OF = {name: [name] for name in ("channel", "outreach", "client", "service", "server")}
+_GROUPS_OF |= {"pair": ["pair", "callback"], "host": ["client_in", "server_out"]}
 _OF_OTHER_SIDE = ("callback", "client_in", "server_out")
 
 

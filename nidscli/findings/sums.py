@@ -14,7 +14,7 @@ from nidscli.flows.table import FIRST_SEEN, LAST_SEEN, MISSING
 from nidscli.protocols.events import INTERNAL_TYPES
 from nidscli.store.measured import MeasuredSegment
 from nidscli.store.memory import Ids, Store
-from nidscli.tasks.keyed import Bucket, Columns, bucket_count, deal, joined, mix
+from nidscli.tasks.keyed import Columns, bucket_count, deal, for_each_bucket, joined, mix
 from nidscli.tasks.runner import Tasks
 from nidscli.tasks.spill import Kept, Spill
 
@@ -56,10 +56,7 @@ def sum_up(segments: Sequence[MeasuredSegment], period: Period, tasks: Tasks) ->
     """What `sum_store` would give for all of them."""
     buckets = bucket_count(sum(map(len, segments)))
     parts = list(tasks.map(partial(_sum_and_deal, period, buckets, tasks.spill), segments))
-    dealt = [kept for _, kept in parts]
-    ranked = reduce(_best_of_both, tasks.map(_rank_bucket, [Bucket(dealt, bucket) for bucket in range(buckets)]))
-    for kept in dealt:
-        kept.discard()
+    ranked = reduce(_best_of_both, for_each_bucket(_rank_bucket, [kept for _, kept in parts], tasks))
     return _with_rankings([sums for sums, _ in parts], ranked)
 
 

@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
+from typing import Generic
 
 import numpy as np
 
-from nidscli.tasks.runner import Tasks, side_by_side
+from nidscli.tasks.runner import Item, Result, Tasks, side_by_side
 from nidscli.tasks.spill import Kept, Spill
 
 Columns = dict[str, np.ndarray]
@@ -153,26 +154,36 @@ def answer_all(asked: Sequence[Mapping[str, Asked]], tasks: Tasks) -> Answered:
 
 
 @dataclass(frozen=True)
-class Bucket:
-    """Each segment's rows for one bucket, read anew for each pass over them."""
+class Bucket(Generic[Item]):
+    """Each segment's item for one bucket, read anew for each pass over them."""
 
-    dealt: Sequence[Kept[Columns]]
+    dealt: Sequence[Kept[Item]]
     number: int
 
-    def __iter__(self) -> Iterator[Columns]:
+    def __iter__(self) -> Iterator[Item]:
         return (one[self.number] for one in self.dealt)
 
-    def held_if_small(self) -> Iterable[Columns]:
-        pieces, rows = [], 0
-        for piece in self:
-            pieces.append(piece)
-            if (rows := rows + len(piece[_KEY])) > 2 * BUCKET_ROWS:
-                return self
-        return pieces
+
+def for_each_bucket(
+    function: Callable[[Bucket[Item]], Result], dealt: Sequence[Kept[Item]], tasks: Tasks
+) -> Iterator[Result]:
+    """As tasks. What was dealt is discarded afterwards."""
+    yield from tasks.map(function, [Bucket(dealt, number) for number in range(len(dealt[0]))])
+    for kept in dealt:
+        kept.discard()
 
 
-def _answer_bucket(spill: Spill, job: tuple[Measure, Bucket]) -> list[_Run]:
-    measure, pieces, runs = job[0], job[1].held_if_small(), []
+def _held_if_small(bucket: Bucket[Columns]) -> Iterable[Columns]:
+    pieces, rows = [], 0
+    for piece in bucket:
+        pieces.append(piece)
+        if (rows := rows + len(piece[_KEY])) > 2 * BUCKET_ROWS:
+            return bucket
+    return pieces
+
+
+def _answer_bucket(spill: Spill, job: tuple[Measure, Bucket[Columns]]) -> list[_Run]:
+    measure, pieces, runs = job[0], _held_if_small(job[1]), []
     for places, values in _answer_runs(measure, pieces, _crowded_keys(pieces)):
         first, last = int(places[0] >> 32), int(places[-1] >> 32)
         bounds = np.searchsorted(places >> 32, np.arange(first, last + 2)).tolist()

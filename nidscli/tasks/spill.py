@@ -77,7 +77,7 @@ class Spill:
         """A slice of an Arrow array counts, and is written, with all of the array."""
         if self._room is None:
             return _InMemory(list(items))
-        held, sizes, items = [], [], iter(items)
+        held, sizes, items = list[Item](), list[int](), iter(items)
         for item in items:
             held.append(item)
             if self._folder or not self._reserve(size := sum(map(len, _frames(item)))):

@@ -17,7 +17,7 @@ def dialogue_codes(dialogues: Transactions) -> Codes:
     owner = to_numpy(pc.list_parent_indices(lists), np.int64, 0)
     unknown = ~dialogues.text("service").present
     client, server = dialogues.text("client_opening"), dialogues.text("server_opening")
-    codes = {
+    codes: Codes = {
         "client_opens_as_shell": dialogues.any(client.matches("shell")),
         "server_opens_as_shell": dialogues.any(server.matches("shell")),
         "opens_with_command": dialogues.any(client.matches("command") | server.matches("command")),

@@ -322,4 +322,4 @@ def _count(
     channel = places_among(channels, view.channels)
     ends = places_among(hosts, np.concatenate(view.ends)).reshape(2, -1)
     counted = (*ends, channel, channel[view.scores.score >= suspect_from])
-    return [tuple(np.unique_counts(places[places != MISSING])) for places in counted]
+    return [np.unique_counts(places[places != MISSING]) for places in counted]

@@ -1,9 +1,8 @@
 """From the excerpt's incidents back to all flows: each one's verdict, and the totals of incidents that were thinned."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from ipaddress import IPv4Network, IPv6Network
 
 import numpy as np
@@ -20,7 +19,7 @@ from nidscli.flows.addresses import in_networks
 from nidscli.flows.host_keys import host_keys
 from nidscli.flows.table import DIRECTIONS, FIRST_SEEN, LAST_SEEN, MISSING
 from nidscli.scoring.segments import ScoredSegment
-from nidscli.tasks.keyed import Bucket, Columns, bucket_count, deal, joined, mix
+from nidscli.tasks.keyed import Bucket, Columns, bucket_count, deal, for_each_bucket, joined, mix
 from nidscli.tasks.runner import Tasks
 from nidscli.tasks.spill import Kept, Spill
 
@@ -31,7 +30,7 @@ _Job = tuple[Placed, Columns]  # with the excerpt's flows in it: their ids, inci
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Rule:
+class _Assignment:
     """Where the flows go that the excerpt left out."""
 
     crowds: Crowds
@@ -46,7 +45,7 @@ class _Rule:
         crowd, rows = self.crowds.of(view.suspicion), held["id"] - view.first_id
         incident, reverse = self.incident_of_crowd[crowd], self.is_reversed[crowd]
         incident[rows] = incident[~view.store.active_during(*self.period)] = MISSING
-        hidden = []
+        hidden = list[Hidden]()
         if self.allow_list:
             parts = [self.part(view, number, its, reverse) for number, its in rows_by_group(incident)]
             parts, hidden = apply_rules(self.allow_list, parts, view.store, incident != MISSING)
@@ -66,7 +65,7 @@ class _Rule:
 class Extension:
     """The excerpt's incidents, extended to all flows."""
 
-    rule: _Rule
+    assignment: _Assignment
     numbers: dict[str, int]  # of the incidents, by id
     jobs: list[_Job]
     tasks: Tasks
@@ -91,7 +90,7 @@ class Extension:
         for crowd, rows in rows_by_group(excerpt.crowd):
             incident_of_crowd[crowd] = np.bincount(holder[rows] + 1).argmax() - 1
             is_reversed[crowd] = reverse[rows].mean() > 0.5
-        rule = _Rule(
+        assignment = _Assignment(
             crowds=crowds,
             incident_of_crowd=incident_of_crowd,
             is_reversed=is_reversed,
@@ -102,60 +101,56 @@ class Extension:
         told_in = np.array([*(numbers[one.id] for one in told), MISSING])[holder_of_flows(told, len(excerpt.ids))]
         held = {"id": excerpt.ids, "incident": told_in, "reverse": reverse}
         jobs = [(one, {name: its[one.rows_of(excerpt.ids)] for name, its in held.items()}) for one in placed(segments)]
-        return cls(rule=rule, numbers=numbers, jobs=jobs, tasks=tasks)
+        return cls(assignment=assignment, numbers=numbers, jobs=jobs, tasks=tasks)
 
     def totals(
         self, home: Sequence[IPv4Network | IPv6Network], hidden: Sequence[Hidden]
     ) -> tuple[dict[str, Totals], list[Hidden]]:
         """By id, those of the incidents that have crowds; and `hidden` with the flows that the excerpt left out."""
-        if (self.rule.incident_of_crowd == MISSING).all():
+        if (self.assignment.incident_of_crowd == MISSING).all():
             return {}, list(hidden)
         buckets = bucket_count(sum(len(segment.scored) for segment, _ in self.jobs))
-        sums, dealt, hidden = defaultdict[int, list[Totals]](list), [], list(hidden)
-        for its_sums, its_dealt, its_hidden in self.tasks.map(
-            partial(_sum, self.rule, home, buckets, self.tasks.spill), self.jobs
-        ):
-            dealt.append(its_dealt)
-            for number, totals in its_sums.items():
-                sums[number] = [_added([*sums[number], totals])]
-            for place, more in enumerate(its_hidden):
-                hidden[place] = more.model_copy(
-                    update={"flows": hidden[place].flows + more.flows, "findings": hidden[place].findings}
-                )
-        count = partial(_count_distinct, len(self.numbers))
-        distinct = sum(self.tasks.map(count, [Bucket(dealt, bucket) for bucket in range(buckets)]))
-        for one in dealt:
-            one.discard()
-        totals = {
-            name: replace(sums[number][0], **dict(zip(_DISTINCT, distinct[number].tolist(), strict=True)))
+        summed = self.tasks.map(partial(_sum, self.assignment, home, buckets, self.tasks.spill), self.jobs)
+        totals, dealt, hidden_flows = dict[int, Totals](), [], np.array([one.flows for one in hidden], np.int64)
+        for sums, values, its_hidden in summed:
+            totals |= {
+                number: _added(totals[number], more) if number in totals else more for number, more in sums.items()
+            }
+            dealt.append(values)
+            hidden_flows += np.array([one.flows for one in its_hidden], np.int64)
+        distinct = reduce(np.add, for_each_bucket(partial(_count_distinct, len(self.numbers)), dealt, self.tasks))
+        by_id = {
+            name: replace(totals[number], **dict(zip(_DISTINCT, distinct[number].tolist(), strict=True)))
             for name, number in self.numbers.items()
-            if number in sums
+            if number in totals
         }
-        return totals, hidden
+        counts = zip(hidden, hidden_flows.tolist(), strict=True)
+        return by_id, [one.model_copy(update={"flows": flows}) for one, flows in counts]
 
     def verdicts(self, findings: Sequence[str]) -> AllVerdicts:
         """For the findings with these ids."""
         finding_of_incident = np.full(len(self.numbers) + 1, MISSING, np.int32)
         finding_of_incident[[self.numbers[name] for name in findings]] = np.arange(len(findings))
-        return AllVerdicts(partial(_verdicts, self.rule, finding_of_incident), self.jobs, self.tasks)
+        return AllVerdicts(partial(_verdicts, self.assignment, finding_of_incident), self.jobs, self.tasks)
 
 
-def _verdicts(rule: _Rule, finding_of_incident: np.ndarray, job: _Job) -> Verdicts:
-    view = rule.view(job[0])
-    in_period, incident = view.store.active_during(*rule.period), rule.incidents(view, job[1])[0]
+def _verdicts(assignment: _Assignment, finding_of_incident: np.ndarray, job: _Job) -> Verdicts:
+    view = assignment.view(job[0])
+    in_period, incident = view.store.active_during(*assignment.period), assignment.incidents(view, job[1])[0]
     return Verdicts(store=view.store, scores=view.scores, in_period=in_period, finding=finding_of_incident[incident])
 
 
 def _sum(
-    rule: _Rule, home: Sequence[IPv4Network | IPv6Network], buckets: int, spill: Spill, job: _Job
+    assignment: _Assignment, home: Sequence[IPv4Network | IPv6Network], buckets: int, spill: Spill, job: _Job
 ) -> tuple[dict[int, Totals], Kept[Columns], list[Hidden]]:
     """The sums of one segment, and the values that are to be counted once over all."""
-    view = rule.view(job[0])
-    store, (incident, reverse, hidden) = view.store, rule.incidents(view, job[1])
+    view = assignment.view(job[0])
+    store, (incident, reverse, hidden) = view.store, assignment.incidents(view, job[1])
     is_home, keys_of_hosts = in_networks(store.hosts(), home), host_keys(store.hosts())
-    sums, values = {}, [{"key": np.zeros(0, np.uint64), "counter": np.zeros(0, np.int32)}]
-    for number, rows in rows_by_group(np.where(np.isin(incident, rule.incident_of_crowd), incident, MISSING)):
-        part, starts = rule.part(view, number, rows, reverse), store.column(FIRST_SEEN, rows)
+    sums = {}
+    values: list[Columns] = [{"key": np.zeros(0, np.uint64), "counter": np.zeros(0, np.int32)}]
+    for number, rows in rows_by_group(np.where(np.isin(incident, assignment.incident_of_crowd), incident, MISSING)):
+        part, starts = assignment.part(view, number, rows, reverse), store.column(FIRST_SEEN, rows)
         timed = starts[starts != MISSING]
         sums[number] = Totals(
             flows=len(rows),
@@ -176,7 +171,7 @@ def _sum(
     return sums, spill.keep(deal(every, every["key"], buckets)), hidden
 
 
-def _added(parts: Sequence[Totals]) -> Totals:
+def _added(*parts: Totals) -> Totals:
     periods = [part.period for part in parts if part.period]
     return Totals(
         flows=sum(part.flows for part in parts),
@@ -185,7 +180,7 @@ def _added(parts: Sequence[Totals]) -> Totals:
     )
 
 
-def _count_distinct(incidents: int, bucket: Bucket) -> np.ndarray:
+def _count_distinct(incidents: int, bucket: Bucket[Columns]) -> np.ndarray:
     values = joined(bucket)
     counters = values["counter"][np.unique(values["key"], return_index=True)[1]]
     return np.bincount(counters, minlength=len(_DISTINCT) * incidents).reshape(incidents, -1)
