@@ -13,9 +13,10 @@ import numpy as np
 
 from nidscli.findings.tallies import distinct_values, is_among, run_starts, tally
 from nidscli.findings.traffic import PORT_PROTOCOLS, PROTOCOL_NAMES, Traffic
+from nidscli.findings.verdicts import holder_of_flows
 from nidscli.flows.addresses import is_ipv4, unpack_address
 from nidscli.flows.table import FIRST_SEEN, ICMP, ICMPV6, LAST_SEEN, MISSING, FlowTable
-from nidscli.store.memory import KeyIndex
+from nidscli.store.memory import KeyIndex, Store
 
 _SHORT_LIST = 8  # a list this short is always given
 _MOST_ITEMS = 1500  # in all the lists for one protocol, which keeps a filter well within one shell argument
@@ -44,26 +45,33 @@ def write_filters(findings: Sequence[Traffic], fragments: bool) -> list[tuple[st
         return []
     store = findings[0].store
     anchors = [_anchor(traffic) for traffic in findings]
-    ids = store.flows_of(np.concatenate([hosts for hosts, _ in anchors]))
+    holder = holder_of_flows([traffic.incident for traffic in findings], len(store))
+    ids = _bystanders(store, [hosts for hosts, _ in anchors], holder)
     near = store.flows(ids, _COLUMNS)
     nobody = near.take(slice(0))
     by_end = [KeyIndex(near[end]) for end in _HOSTS]
-    is_own = np.zeros(len(store), bool)
     filters: list[tuple[str | None, bool]] = []
-    for traffic, (hosts, on_sources) in zip(findings, anchors, strict=True):
+    for number, (traffic, (hosts, on_sources)) in enumerate(zip(findings, anchors, strict=True)):
         if not len(hosts) or not store.has("protocol"):
             filters.append((None, False))
             continue
         rows = np.concatenate([index.find(hosts) for index in by_end])
-        is_own[traffic.rows] = True
-        rows = rows[~is_own[ids[rows]]]
-        is_own[traffic.rows] = False
+        rows = rows[holder[ids[rows]] != number]
         start, end = traffic.period
         if start != MISSING:
             rows = rows[(near[FIRST_SEEN][rows] <= end) & (near[LAST_SEEN][rows] >= start)]
         text, exact = _write(traffic, on_sources, near.take(rows) if len(rows) else nobody, fragments)
         filters.append((text, exact and not traffic.is_sample and store.has_all_flows_of(hosts)))
     return filters
+
+
+def _bystanders(store: Store, anchors: Sequence[np.ndarray], holder: np.ndarray) -> np.ndarray:
+    """The flows at the anchor of some finding that is not their own."""
+    anchored = np.full(store.host_count + 1, MISSING, np.int32)  # the finding that names each host
+    for number, hosts in enumerate(anchors):
+        anchored[hosts] = np.where(anchored[hosts] == MISSING, number, len(anchors))  # or several do
+    ends = (anchored[store.column(end)] for end in _HOSTS)
+    return np.flatnonzero(np.any([(end != MISSING) & (end != holder) for end in ends], axis=0))
 
 
 def _anchor(traffic: Traffic) -> tuple[np.ndarray, bool]:

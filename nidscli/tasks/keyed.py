@@ -50,7 +50,7 @@ class Question:
     columns: Columns = field(default_factory=dict)
     # For rows that are not flows in their order: the row of each one's flow, which orders those of a crowded key.
     order: np.ndarray | None = None
-    # For a case, which keeps the rows of earlier flows: how far apart in "time" they count, and a mask of those that do.
+    # For a case, which keeps the rows of earlier flows: how far apart in "time" they count, and a mask of those rows.
     reach_ms: int = 0
     telling: np.ndarray | None = None
 
