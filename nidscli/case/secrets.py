@@ -63,5 +63,5 @@ def _with_vague_passwords(logins: pa.Table) -> pa.Table:
     rank = np.cumsum(run_starts(order, [*key, numbers[rows]]))
     place = rank - np.maximum.accumulate(rank * run_starts(order, key))
     numbers[rows[order]] = key[-1][order] + _PASSWORD_BUCKETS * place
-    column = from_numpy(numbers.astype(np.int32), refused)
+    column = from_numpy(numbers, refused)
     return logins.set_column(logins.column_names.index("password_number"), "password_number", column)

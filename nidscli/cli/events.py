@@ -1,22 +1,19 @@
 """`nids events`"""
 
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, get_args
+from typing import Annotated, BinaryIO, Literal, get_args
 
 from typer import Option
 
 from nidscli.cli import options
 from nidscli.cli.console import say, show_progress
-from nidscli.cli.flows import TableFormat, end_with_accounts, table_file, table_format, workers_of
+from nidscli.cli.flows import TableFormat, end_with_accounts, table_file, table_format, tasks_of
 from nidscli.earlier_outputs import column_names
 from nidscli.errors import NidsError
 from nidscli.files import Output, atomic_files_in, check_added, guard_outputs
 from nidscli.text import amount
-
-if TYPE_CHECKING:
-    from nidscli.flows.table import FlowTable
-    from nidscli.protocols.events import Events
 
 EventType = Literal["dns", "http", "tls", "ssh", "smb", "rpc", "login", "file", "address"]
 _FIRST_COLUMNS = ["time_ms", "src_ip", "src_port", "dst_ip", "dst_port", "protocol", "community_id", "uid"]
@@ -71,29 +68,27 @@ def events(
         for name in get_args(EventType):
             check_added(output / f"{name}.{chosen_format}")
 
-    from nidscli.flows.event_filters import between, of_hosts
+    from nidscli.flows.event_filters import event_filter
     from nidscli.flows.read import read_inputs
-    from nidscli.flows.write_events import write_events
+    from nidscli.flows.write_events import write_segment_events
 
-    with workers_of(cluster) as workers, show_progress() as progress:
+    with tasks_of(cluster) as tasks:
         read_options = how.options(
             meter="compiled",  # nfstream adds nothing to events
             unknown_dialogues=False,
             flows_needed=False,
             hash_files=event_type == "file",
-            workers=workers,
+            tasks=tasks,
         )
-        reading = read_inputs(inputs, read_options, progress)
-        chosen = between(of_hosts(reading.table, reading.events, host) if host else reading.events, start, end)
-    if event_type:
-        with table_file(output, chosen_format) as file:
-            write_events(reading.table, chosen, event_type, file, chosen_format)
-    elif output:
-        _write_folder(reading.table, chosen, output, chosen_format)
+        with show_progress() as progress:
+            reading = read_inputs(inputs, read_options, progress)
+            write = partial(write_segment_events, reading, event_filter(reading, host or [], start, end), chosen_format)
+        if event_type:
+            with table_file(output, chosen_format) as file:
+                counts: dict[str, int] = {event_type: write(event_type, file)}
+        elif output:
+            counts = _write_folder(write, output, chosen_format)
     if output:
-        counts = {
-            name: len(chosen[name]) for name in ([event_type] if event_type else get_args(EventType)) if name in chosen
-        }
         by_type = ", ".join(f"{count:,} {name}" for name, count in counts.items())
         say(f"Wrote {amount(sum(counts.values()), 'event')} to {output}" + (f": {by_type}" if len(counts) > 1 else ""))
     if not any(account.packets or account.protocol_rows for account in reading.inputs):
@@ -101,17 +96,17 @@ def events(
     end_with_accounts(reading.inputs)
 
 
-def _write_folder(table: "FlowTable", chosen: "Events", folder: Path, chosen_format: TableFormat) -> None:
-    from nidscli.flows.workers import usable_cores
-    from nidscli.flows.write_events import write_events
+def _write_folder(write: Callable[[str, BinaryIO], int], folder: Path, chosen_format: TableFormat) -> dict[str, int]:
+    """Gives the count of each type that has any events."""
+    from nidscli.tasks.runner import side_by_side
 
-    with atomic_files_in(folder) as drafts, ThreadPoolExecutor(usable_cores()) as threads:
+    with atomic_files_in(folder) as drafts:
 
-        def write(event_type: str) -> None:
+        def written(event_type: str) -> tuple[str, int]:
             with (drafts / f"{event_type}.{chosen_format}").open("wb") as file:
-                write_events(table, chosen, event_type, file, chosen_format)
+                return event_type, write(event_type, file)
 
-        list(threads.map(write, get_args(EventType)))
+        return {event_type: count for event_type, count in side_by_side(written, get_args(EventType), 4) if count}
 
 
 def _is_event_table(path: Path) -> bool:

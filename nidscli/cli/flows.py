@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, BinaryIO, Literal, cast, get_args
 
@@ -19,8 +19,8 @@ from nidscli.text import amount, listing
 if TYPE_CHECKING:
     from nidscli.flows.accounting import InputAccount
     from nidscli.flows.table import FlowTable
-    from nidscli.flows.workers import Workers
     from nidscli.flows.write import Added
+    from nidscli.tasks.runner import Tasks
 
 TableFormat = Literal["csv", "parquet", "jsonl"]
 
@@ -55,18 +55,15 @@ def flows(
     guard_outputs(inputs, [Output(output, earlier_outputs.flow_table)], force=force, also_read=[how.column_map])
     from nidscli.flows.read import read_inputs
 
-    with workers_of(cluster) as workers, show_progress() as progress:
-        read_options = how.options(
-            meter=meter,
-            unknown_dialogues=False,
-            workers=workers,
-        )
-        reading = read_inputs(inputs, read_options, progress)
-    save_table(reading.table, output, output_format, {})
+    with tasks_of(cluster) as tasks:
+        read_options = how.options(meter=meter, names_only=True, unknown_dialogues=False, tasks=tasks)
+        with show_progress() as progress:
+            reading = read_inputs(inputs, read_options, progress)
+        save_tables(((segment.flows(), {}) for segment in reading.segments), output, output_format)
     if meter == "auto" and any(account.meter == "compiled" for account in reading.inputs):
         say("nids: nfstream did not run, so application_name and nDPI's other columns are empty; see --meter nfstream")
     if output:
-        say(f"Wrote {amount(len(reading.table), 'flow')} to {output}")
+        say(f"Wrote {amount(sum(map(len, reading.segments)), 'flow')} to {output}")
     end_with_accounts(reading.inputs)
 
 
@@ -87,13 +84,15 @@ def end_with_accounts(accounts: Sequence["InputAccount"]) -> None:
         raise typer.Exit(Status.INCOMPLETE)
 
 
-def workers_of(cluster: str | None) -> AbstractContextManager["Workers | None"]:
+def tasks_of(cluster: str | None) -> AbstractContextManager["Tasks"]:
     if cluster is None:
-        return nullcontext()
-    require_extra("cluster", "--cluster")
-    from nidscli.flows.cluster import cluster_workers
+        from nidscli.tasks.runner import local_tasks
 
-    return cluster_workers(cluster)
+        return local_tasks()
+    require_extra("cluster", "--cluster")
+    from nidscli.tasks.cluster import cluster_tasks
+
+    return cluster_tasks(cluster)
 
 
 def table_format(path: Path | None) -> TableFormat:
@@ -103,11 +102,11 @@ def table_format(path: Path | None) -> TableFormat:
     return cast(TableFormat, suffix)
 
 
-def save_table(table: "FlowTable", output: Path | None, output_format: TableFormat, added: "Added") -> None:
-    from nidscli.flows.write import write_flows
+def save_tables(parts: Iterable[tuple["FlowTable", "Added"]], output: Path | None, output_format: TableFormat) -> None:
+    from nidscli.flows.write import write_flow_parts
 
     with table_file(output, output_format) as file:
-        write_flows(table, file, output_format, added)
+        write_flow_parts(parts, file, output_format)
 
 
 @contextmanager

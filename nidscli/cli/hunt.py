@@ -7,7 +7,7 @@ from typer import Option
 
 from nidscli.cli import options
 from nidscli.cli.console import results, rich_results, show_progress, warn
-from nidscli.cli.flows import end_with_accounts, workers_of
+from nidscli.cli.flows import end_with_accounts, tasks_of
 
 if TYPE_CHECKING:
     from nidscli.hunting.survey import Survey
@@ -74,14 +74,14 @@ def read_survey(
     from nidscli.flows.addresses import PRIVATE_NETWORKS
     from nidscli.flows.read import open_inputs
 
-    with workers_of(cluster) as workers, show_progress() as progress:
+    with tasks_of(cluster) as tasks, show_progress() as progress:
         from nidscli.findings.pipeline import ScanSettings
         from nidscli.hunting.survey import survey_inputs
 
         settings = ScanSettings(home=home or PRIVATE_NETWORKS)
         if judge_with:
             settings = replace(settings, model=judge_with[0], device=judge_with[1])
-        read = open_inputs(inputs, how.options(meter="compiled", workers=workers, hash_files=hash_files))
+        read = open_inputs(inputs, how.options(meter="compiled", tasks=tasks, hash_files=hash_files))
         survey = survey_inputs(read, settings, judge_with is not None, progress)
     if survey.scored and (fallback := survey.scored.scorer.runtime.fallback):
         warn(f"nids: {fallback}")

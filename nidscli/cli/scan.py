@@ -13,7 +13,7 @@ from nidscli import earlier_outputs
 from nidscli.cli import cases, options
 from nidscli.cli.console import results, rich_results, say, show_progress, warn
 from nidscli.cli.exits import Status
-from nidscli.cli.flows import save_table, table_format, warn_of_unread, workers_of
+from nidscli.cli.flows import save_tables, table_format, tasks_of, warn_of_unread
 from nidscli.errors import NidsError
 from nidscli.files import Output, atomic_files_in, check_added, guard_outputs
 from nidscli.progress import Progress
@@ -133,7 +133,8 @@ def scan(
             keep_packets=bool(evidence),
             hash_files=seeks_hashes or read_once,
             hash_inputs=True,
-            workers=stack.enter_context(workers_of(cluster)),
+            scoring_order=True,
+            tasks=stack.enter_context(tasks_of(cluster)),
         )
         if case:
             changing = stack.enter_context(cases.changed_on_success(case))
@@ -167,8 +168,7 @@ def scan(
                 from nidscli.report.scored_flows import scored_flows
 
                 progress("Writing the flow table", 0, None)
-                ((table, added),) = scored_flows(news.labelled or result if case else result)
-                save_table(table, flows, flows_format, added)
+                save_tables(scored_flows(news.labelled or result if case else result), flows, flows_format)
             progress("Hashing the input", 0, None)
             if case:
                 result = replace(result, inputs=news.inputs)

@@ -32,7 +32,7 @@ from nidscli.flows import segments as segmenting
 from nidscli.flows.accounting import InputAccount, Reading
 from nidscli.flows.addresses import PRIVATE_NETWORKS
 from nidscli.flows.case.known import KnownFinding
-from nidscli.flows.content_order import content_order, has_times
+from nidscli.flows.content_order import content_order
 from nidscli.flows.read import Reader
 from nidscli.flows.segments import Segment, in_address_order, merged_events
 from nidscli.flows.streams import Source
@@ -144,8 +144,7 @@ def store_inputs(read: Reader, model: SavedModel, device: "Device", progress: Pr
     with ThreadPoolExecutor(1) as background:
         scorer = background.submit(_start_scorer, model, device)
         reading = _in_scoring_order(read(model.description.inputs.own is not None, _unless_failed(scorer, progress)))
-        segments, tasks = [Segment.of(reading.table, reading.events)], INLINE
-        measured = measure_segments(segments, tasks, progress)
+        measured = measure_segments(reading.segments, tasks := reading.tasks, progress)
     return Stored(
         inputs=reading.inputs,
         captures=reading.captures,
@@ -309,13 +308,13 @@ def _unless_failed(scorer: Future["Scorer"], progress: Progress) -> Progress:
 
 
 def _in_scoring_order(reading: Reading) -> Reading:
-    """Rows without times are put in the order that training and evaluation give them."""
-    if has_times(reading.table) or not len(reading.table):
+    """Rows without times are put in the order that training and evaluation give them, if they fit in one segment."""
+    if len(reading.segments) > 1 or not 0 < reading.segments[0].untimed == len(reading.segments[0]):
         return reading
     from nidscli.flows.events import take_flows
 
     table, events = take_flows(reading.table, reading.events, content_order(reading.table))
-    return replace(reading, table=table, events=events)
+    return replace(reading, segments=[Segment.of(table, events)])
 
 
 def _decision(scorer: "Scorer", settings: ScanSettings) -> Decision:

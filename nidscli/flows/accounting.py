@@ -5,18 +5,21 @@ else is read, or makes the input incomplete. A reader need not remember the seco
 nor skips by name is missing from the account's balance.
 """
 
+import os
 from collections import Counter
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import tzinfo
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 from nidscli.flows.case.known import KnownFinding
+from nidscli.flows.segments import Segment, merged
 from nidscli.flows.streams import Source
 from nidscli.flows.table import FlowTable
-from nidscli.flows.workers import Workers
 from nidscli.protocols.events import Events
+from nidscli.tasks.runner import INLINE, Tasks
 
 Meter = Literal["auto", "nfstream", "compiled"]
 
@@ -28,14 +31,21 @@ class ReadOptions:
     column_map: Path | None = None  # the user's description of an unfamiliar table
     hash_inputs: bool = False
     keep_packets: bool = False  # copy a long pipe to a temporary file, since evidence needs a second pass
-    workers: Workers | None = None  # who reads, decodes and hashes the files, if not this process
+    tasks: Tasks = INLINE  # who does the work, and where what does not fit in memory goes
     keep_own_columns: bool = False  # a dataset's other columns, which only experiments need
     events: bool = True  # read what the protocols say, from which flows also get `service` and `server_name`
     unknown_dialogues: bool = True  # keep the dialogues of unknown protocols, which only detection reads
+    names_only: bool = False  # parse only what `service` and `server_name` need; the events are then of no use
+    scoring_order: bool = False  # shuffle rows without times by their content, if they are too many for one segment
     flows_needed: bool = True  # if not, protocol logs may come without the flows of their connections
     hash_files: bool = False  # give `file` events from captures their SHA-256
     password: str | None = field(default=None, repr=False)  # of encrypted archives
     timezone: tzinfo | None = None  # of times that are written without one
+    secret: bytes = field(default=os.urandom(32), repr=False, compare=False)  # the key of `password_number`
+
+    def for_a_task(self) -> "ReadOptions":
+        """Which may be sent to a worker, and starts no tasks of its own."""
+        return replace(self, tasks=Tasks(spill=self.tasks.spill))
 
 
 class _Digest:
@@ -133,10 +143,33 @@ class InputAccount:
         self.problems.append(cause)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, init=False)
 class Reading:
-    table: FlowTable  # in time order
+    segments: list[Segment]  # at least one. They can be read for as long as `tasks` lasts
     inputs: list[InputAccount]
-    events: Events = field(default_factory=dict)  # each in time order, with `flow`: its row of `table`, or -1
+    tasks: Tasks = INLINE
     captures: list[Source] = field(default_factory=list)  # the inputs that were read as packets, for a second pass
     known: list[KnownFinding] = field(default_factory=list)  # of a case: the findings that keep their ids
+
+    def __init__(self, *, table: FlowTable | None = None, events: Events | None = None, **given: Any) -> None:
+        """Until a case calls `of`, it takes a table and events in place of segments."""
+        whole = {} if table is None else {"segments": [Segment.of(table, events or {})]}
+        self.__dict__.update({"captures": [], "known": []} | whole | given)
+
+    @classmethod
+    def of(cls, table: FlowTable, events: Events | None = None, **others: Any) -> "Reading":
+        return cls(segments=[Segment.of(table, events or {})], **others)
+
+    @property
+    def table(self) -> FlowTable:
+        """All flows at once, in time order."""
+        return self._merged[0]
+
+    @property
+    def events(self) -> Events:
+        """Each in time order, with `flow`: its row of `table`, or -1."""
+        return self._merged[1]
+
+    @cached_property
+    def _merged(self) -> tuple[FlowTable, Events]:
+        return merged(self.segments)

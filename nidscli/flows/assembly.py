@@ -1,72 +1,179 @@
-"""The readers' chunks to one flow table in time order, with its events."""
+"""The readers' lots to segments in time order: parse, assemble each partition, name the servers, and sort."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from nidscli.arrow import from_numpy
+import numpy as np
+
+from nidscli.flows import ordering
+from nidscli.flows import segments as segmenting
 from nidscli.flows.accounting import InputAccount, ReadOptions
-from nidscli.flows.readers import Chunk, LogRows
-from nidscli.flows.table import FlowTable, concatenate
-from nidscli.protocols.events import Events
+from nidscli.flows.gathering import LotMaker
+from nidscli.flows.lots import Lots
+from nidscli.flows.partitions import Plan, Tally, assemble_partition, survey_of
+from nidscli.flows.readers import Chunk
+from nidscli.flows.segments import Segment, split
+from nidscli.flows.shuffle import ALL, Partition, discard, partitions, task_rows
+from nidscli.flows.streams import Source
+from nidscli.flows.table import FlowTable
+from nidscli.progress import Progress, no_progress
+from nidscli.tasks.runner import Tasks
+from nidscli.tasks.spill import NO_SPILL, Kept, Spill
 
 if TYPE_CHECKING:
-    from nidscli.flows.events import FlowFinder
+    from nidscli.flows.lookup_exchange import Asking
+    from nidscli.flows.naming import LookedUp
+
+Item, Result = TypeVar("Item"), TypeVar("Result")
 
 
-def assemble(chunks: list[Chunk], accounts: list[InputAccount], options: ReadOptions) -> tuple[FlowTable, Events]:
-    """Empties `chunks`, so that no flow is held for longer than it is needed."""
-    chunks[:] = [chunk for chunk in chunks if not (chunk.account and chunk.account.failed)]
-    table = _all_flows(chunks, accounts)
-    batches = [chunk.events for chunk in chunks if chunk.events]
-    log_rows = [(chunk.account, chunk.log_rows) for chunk in chunks if chunk.account and chunk.log_rows]
-    chunks.clear()
-    table = _sort_in_place(table)
-    if not (batches or log_rows or "service" in table.texts):
-        return table, {}
-    return _with_events(table, batches, log_rows, options)
+class _Run(NamedTuple):
+    """An assembled partition, which is in order."""
+
+    segment: Segment
+    blank: FlowTable  # no rows, but its columns
+    samples: np.ndarray
+    asking: "Asking | None"
 
 
-def _with_events(
-    table: FlowTable, batches: list[Events], log_rows: list[tuple[InputAccount, LogRows]], options: ReadOptions
-) -> tuple[FlowTable, Events]:
-    from nidscli.flows.events import FlowFinder, in_time_order, stack_events
-    from nidscli.flows.naming import with_names
+@dataclass(frozen=True)
+class _Steps:
+    tasks: Tasks
+    progress: Progress
 
-    finder = FlowFinder(table)
-    batches[:] = [{name: finder.with_flows(part, finder.find(part))} for name, part in stack_events(batches).items()]
-    if log_rows:
-        batches += _log_events(log_rows, finder, options)
-    events = stack_events(batches)
-    batches.clear()
-    events = in_time_order(table, events)
-    return with_names(finder, events), events
+    def map(self, step: str, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        for done, result in enumerate(self.tasks.map(function, items), 1):
+            if len(items) > 1:
+                self.progress(step, done, len(items))
+            yield result
 
 
-def _log_events(parts: list[tuple[InputAccount, LogRows]], finder: "FlowFinder", options: ReadOptions) -> list[Events]:
-    from nidscli.flows.log_events import ProtocolLogs
+def assemble(
+    lots: Lots,
+    accounts: Sequence[InputAccount],
+    captures: Sequence[Source],
+    options: ReadOptions,
+    progress: Progress = no_progress,
+) -> list[Segment]:
+    """It uses up `lots`. The accounts, by which they number their inputs, learn of each repair and each duplicate."""
+    tasks, steps, options = options.tasks, _Steps(options.tasks, progress), options.for_a_task()
+    if lots.connections:
+        _parse(lots, options, steps)
+    parts = partitions(sum(lot.rows for lot in lots.to_assemble()), tasks)
+    if lots.uid_rows and len(parts) > 1:
+        from nidscli.flows.log_lots import place_uid_rows
 
-    logs = ProtocolLogs(parts, finder)
-    parts.clear()
-    if options.flows_needed:
-        logs.report_rows_without_flows()
-    return list(logs.events()) if options.events else []
+        place_uid_rows(lots, parts, tasks)
+    plan, tally = Plan.of(lots, accounts, options), Tally()
+    if sample := plan.sample(len(parts)):
+        (survey,) = tasks.map(partial(survey_of, plan), [sample])
+        plan = replace(plan, survey=survey)
+    runs = []
+    for run, its_tally in steps.map("Making flows", partial(_assemble, plan, task_rows(tasks), tasks.remote), parts):
+        runs.append(run)
+        tally.add(its_tally)
+    discard(lots.to_assemble())
+    tally.write(plan, accounts, captures)
+    segments = _sorted(runs, steps) if len(runs) > 1 else [runs[0].segment]
+    if len(segments) == 1 and segments[0].rows > segmenting.WHOLE_ROWS and tasks.spill is not NO_SPILL:
+        (segments,) = tasks.map(partial(_split, tasks.spill), segments)  # it had more events than its messages promised
+    return segments
 
 
-def _all_flows(chunks: list[Chunk], accounts: list[InputAccount]) -> FlowTable:
-    metered = concatenate([chunk.flows for chunk in chunks if chunk.flows is not None])
-    if not (parts := [(chunk.account, chunk.records) for chunk in chunks if chunk.account and chunk.records]):
-        return metered
-    from nidscli.flows.records import Records, assemble_flows
-
-    if capture := next((account for account in accounts if account.meter), None):
-        parts.insert(0, (capture, Records(metered, one_way=False, captured=True)))
-    return assemble_flows(parts)
+def assemble_chunks(chunks: Iterable[Chunk], options: ReadOptions, progress: Progress = no_progress) -> list[Segment]:
+    """Of finished flows, and of events without the column of their flow, in any order."""
+    maker = LotMaker(0, options.tasks.spill)
+    for chunk in chunks:
+        maker.add(chunk)
+    return assemble(maker.lots, [], [], options, progress)
 
 
-def _sort_in_place(table: FlowTable) -> FlowTable:
-    order = table.time_order()
-    for columns in (table.columns, table.own, table.names):
-        for name, column in columns.items():  # one at a time, so that the table is never held twice
-            columns[name] = column[order]
-    texts = {name: column.take(from_numpy(order)) for name, column in table.texts.items()}
-    return replace(table, texts=texts, labels=None if table.labels is None else table.labels[order])
+def _parse(lots: Lots, options: ReadOptions, steps: _Steps) -> None:
+    messages = Lots(messages=lots.messages, connections=lots.connections)
+    rows = sum(lot.rows for lot in (*lots.messages, *lots.connections))
+    pieces = len(partitions(rows + sum(lot.rows for lot in lots.to_assemble()), steps.tasks))
+    parse = partial(_parse_partition, messages, options, pieces)
+    for parsed in steps.map("Parsing protocols", parse, partitions(rows, steps.tasks)):
+        lots.extend(parsed)
+    discard([*lots.messages, *lots.connections])
+    lots.messages, lots.connections = [], []
+
+
+def _parse_partition(lots: Lots, options: ReadOptions, pieces: int, partition: Partition) -> Lots:
+    from nidscli.flows.dissection.parsing import parse
+
+    events, unparsed = parse(lots, options, partition)
+    parsed = Lots(unparsed=Counter(unparsed))
+    parsed.add_events(events, options.tasks.spill, pieces)
+    return parsed
+
+
+def _assemble(plan: Plan, range_rows: int, remote: bool, partition: Partition) -> tuple[_Run, Tally]:
+    table, events, tally = assemble_partition(plan, partition, last_use=partition == ALL and not remote)
+    spill, asking = plan.options.tasks.spill, None
+    if partition == ALL:
+        table.columns.pop(ordering.PLACE, None)
+        return _Run(
+            Segment.of(table, events, spill if remote else NO_SPILL), FlowTable(columns={}), np.zeros(0), None
+        ), tally
+    if plan.has_lookups:
+        from nidscli.flows.lookup_exchange import ask
+
+        asking = ask(table, events, partition, spill)
+    events = {} if plan.options.names_only else events
+    blank, samples = ordering.blank(table), ordering.samples(table, events, range_rows)
+    return _Run(Segment.of(table, events, spill), blank, samples, asking), tally
+
+
+def _sorted(runs: list[_Run], steps: _Steps) -> list[Segment]:
+    tasks, replies = steps.tasks, _replies(runs, steps)
+    is_whole, range_rows = sum(run.segment.rows for run in runs) <= segmenting.WHOLE_ROWS, task_rows(tasks)
+    firsts = ordering.splitters([run.samples for run in runs], range_rows)[: 0 if is_whole else None]
+    jobs = [(number, run.segment) for number, run in enumerate(runs)]
+    cuts = list(steps.map("Sorting flows", partial(_cut, replies, firsts, tasks.spill), jobs))
+    for kept in (*replies, *(run.segment.parts for run in runs)):
+        kept.discard()  # type: ignore[attr-defined]
+    blanks = [ordering.blank(ordering.merge([(run.blank, {}) for run in runs])[0])]
+    merge = partial(_merge, cuts, blanks, is_whole, tasks.spill)
+    segments = [one for made in steps.map("Merging flows", merge, range(len(firsts) + 1)) for one in made]
+    for kept in cuts:
+        kept.discard()
+    return [segment for segment in segments if segment.rows] or segments[:1]
+
+
+def _replies(runs: list[_Run], steps: _Steps) -> list[Kept["LookedUp"]]:
+    if not (askings := [run.asking for run in runs if run.asking]):
+        return []
+    from nidscli.flows.lookup_exchange import reply
+
+    by_server = [Partition(number, len(runs)) for number in range(len(runs))]
+    replies = list(steps.map("Naming servers", partial(reply, askings, steps.tasks.spill), by_server))
+    discard(lot for asking in askings for lots in asking for lot in lots)
+    return [kept for kept in replies if kept]
+
+
+def _cut(
+    replies: Sequence[Kept["LookedUp"]], firsts: np.ndarray, spill: Spill, job: tuple[int, Segment]
+) -> Kept[ordering.Sorted]:
+    number, segment = job
+    table = segment.flows()
+    if replies:
+        from nidscli.flows.lookup_exchange import with_replies
+
+        table = with_replies(table, [kept.pop(number) for kept in replies])
+    return spill.keep(ordering.cut(table, segment.events(), firsts))
+
+
+def _merge(
+    cuts: Sequence[Kept[ordering.Sorted]], blanks: list[FlowTable], is_whole: bool, spill: Spill, number: int
+) -> list[Segment]:
+    table, events = ordering.merge([*((blank, {}) for blank in blanks), *(kept.pop(number) for kept in cuts)])
+    table.columns.pop(ordering.PLACE, None)
+    return [Segment.of(table, events, spill)] if is_whole else list(split(table, events, spill))
+
+
+def _split(spill: Spill, segment: Segment) -> list[Segment]:
+    return list(split(segment.flows(), segment.events(), spill))

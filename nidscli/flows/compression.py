@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 from nidscli.errors import InputError
-from nidscli.flows.workers import made_ahead
+from nidscli.flows.threads import made_ahead
 
 _STORED_BLOCK = 1 << 18
 _PIECE_BYTES = 1 << 20

@@ -58,3 +58,14 @@ def _address_hashes(table: FlowTable) -> np.ndarray:
         mix(table.hosts[:, 0].copy(), table.hosts[:, 1].copy()), np.uint64(0)
     )  # the last is for MISSING
     return mix(by_host[table["src_ip"]], by_host[table["dst_ip"]])
+
+
+def scattered_places(table: FlowTable) -> np.ndarray:
+    """Keys for such a shuffle of a table that is too large to hold. `table` must have all repeats of its rows."""
+    hashes = row_hashes(table)
+    order, places = (
+        np.lexsort((np.zeros(len(table)) if table.labels is None else hashed(table.labels), hashes)),
+        hashes.copy(),
+    )
+    places[order] = mix(hashes[order], np.arange(len(order)) - np.searchsorted(hashes[order], hashes[order]))
+    return (places >> np.uint64(2)).astype(np.int64)

@@ -4,7 +4,7 @@ A conversation is all traffic between two endpoints (address and port) in one pr
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,18 +14,6 @@ from nidscli.flows.table import DIRECTIONS, MISSING, FlowTable, concatenate
 SOURCE, DESTINATION, ARBITRARY = 1, 2, 0  # values of "initiator", as of RFC 5103's biflowDirection
 COUNTERS = ("src2dst_packets", "src2dst_bytes", "dst2src_packets", "dst2src_bytes")
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
-
-
-@dataclass(frozen=True)
-class Origins:
-    """What is known of each input. A row's "input" is its index here, and among equals the lowest is preferred."""
-
-    sizes: np.ndarray  # in rows, as read
-    captured: np.ndarray
-    exported: np.ndarray
-    labelled: np.ndarray
-    verbatim: np.ndarray  # a capture's flows, a stored flow table or a dataset, whose rows are not to be altered
-    coarse: np.ndarray  # its times are whole seconds, or missing
 
 
 def detail(rows: FlowTable, name: str) -> np.ndarray:

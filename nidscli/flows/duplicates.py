@@ -4,13 +4,13 @@ Rows that repeat within one input and viewpoint are never duplicates, and neithe
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from nidscli.compiled import lean_kernel
 from nidscli.flows.conversations import (
     COUNTERS,
-    Origins,
     conversation_key,
     detail,
     endpoints,
@@ -23,6 +23,7 @@ from nidscli.flows.conversations import (
     run_starts,
     viewpoint,
 )
+from nidscli.flows.surveys import Origins
 from nidscli.flows.table import FIRST_SEEN, IDLE_TIMEOUT_MS, LAST_SEEN, MISSING, FlowTable, sorted_rows
 
 KEPT = -1
@@ -81,14 +82,15 @@ def find_copies(rows: FlowTable, origins: Origins) -> np.ndarray:
 def _may_repeat_by_chance(rows: FlowTable, copies: np.ndarray, originals: np.ndarray, origins: Origins) -> np.ndarray:
     """The files of one dataset share rows where times are coarse or absent. A copy shares most of them."""
     sizes, copy, original = origins.sizes, rows.columns["input"][copies], rows.columns["input"][originals]
-    _, pair, shared = np.unique(copy.astype(np.int64) << 32 | original, return_inverse=True, return_counts=True)
+    pair = copy.astype(np.int64) << 33 | original.astype(np.int64) << 1 | (rows["src_ip"][copies] == MISSING)
     is_vague = (rows[FIRST_SEEN][copies] == MISSING) | (origins.labelled & origins.coarse)[copy]
-    enough = np.where(
-        rows["src_ip"][copies] == MISSING,
-        np.maximum(sizes[copy], sizes[original]),
-        np.minimum(sizes[copy], sizes[original]) / 2,
-    )
-    return is_vague & (shared[pair] < enough)
+
+    def copied_pairs() -> np.ndarray:
+        _, index, shared = np.unique(pair >> 1, return_inverse=True, return_counts=True)
+        most, fewest = np.maximum(sizes[copy], sizes[original]), np.minimum(sizes[copy], sizes[original])
+        return np.unique(pair[shared[index] >= np.where(pair & 1, most, fewest / 2)])
+
+    return is_vague & ~origins.captured[original] & ~np.isin(pair, origins.verdict("copies", copied_pairs, pair[:0]))
 
 
 def find_second_views(rows: FlowTable, origins: Origins) -> np.ndarray:
@@ -119,9 +121,12 @@ def find_second_views(rows: FlowTable, origins: Origins) -> np.ndarray:
 
 
 def _contested(rows: FlowTable) -> np.ndarray:
-    """The rows that another may repeat: one of the same direction, or any at all if some count the answers."""
-    has_answers = has_sent(rows, "dst2src").any()
-    chosen = repeated_rows(conversation_key(rows) if has_answers else (*endpoints(rows), rows["protocol"]))
+    """The rows of conversations in which two tell of the same direction, and a few that nothing can repeat."""
+    source, target = endpoints(rows)
+    answered, prints = np.flatnonzero(has_sent(rows, "dst2src")), fingerprints(conversation_key(rows))
+    ends = np.append(source, target[answered]), np.append(target, source[answered])
+    each = np.append(np.arange(len(rows)), answered)
+    chosen = rows_among(prints, prints[each[repeated_rows((*ends, rows["protocol"][each]))]])
     return chosen[(rows[FIRST_SEEN][chosen] != MISSING) & (rows["src_ip"][chosen] != MISSING)]
 
 
@@ -141,13 +146,16 @@ def _directions(rows: FlowTable) -> np.ndarray:
 
 
 def _sensors(rows: FlowTable, stretch: np.ndarray, origins: Origins) -> np.ndarray:
-    """Files that name no exporter, or the same one, are one view if they follow one another, as rotated files do.
-
-    They are different sensors' if many rows are twins but not copies. `rows` are in order of stretch and time.
-    """
-    inputs, first, last = rows.columns["input"].astype(np.int64), rows[FIRST_SEEN], rows[LAST_SEEN]
+    """Files that name no exporter, or the same one, are one view if they follow one another, as rotated files do."""
+    inputs = rows.columns["input"]
     eligible = ~(origins.labelled | origins.captured)[inputs] & (detail(rows, "kind") != JOINED)
-    order = np.flatnonzero(eligible)
+    judge = partial(_sensor_of_each_input, rows, np.flatnonzero(eligible), stretch, origins)
+    return np.where(eligible, origins.verdict("sensors", judge, np.zeros(len(origins.sizes), np.int32))[inputs], 0)
+
+
+def _sensor_of_each_input(rows: FlowTable, order: np.ndarray, stretch: np.ndarray, origins: Origins) -> np.ndarray:
+    """They differ if many of the rows in `order` are twins but not copies. `rows` are in order of stretch and time."""
+    inputs, first, last = rows.columns["input"].astype(np.int64), rows[FIRST_SEEN], rows[LAST_SEEN]
     alike = [column[order] for column in (stretch, _directions(rows), packet_total(rows), detail(rows, "kind"))]
     by_likeness = sorted_rows(alike, len(order))
     order, group = order[by_likeness], np.cumsum(run_starts(by_likeness, alike))
@@ -167,7 +175,7 @@ def _sensors(rows: FlowTable, stretch: np.ndarray, origins: Origins) -> np.ndarr
     sensor = np.zeros(len(origins.sizes), np.int32)
     for later, earlier_ones in rivals.items():
         sensor[later] = min(set(range(len(earlier_ones) + 1)) - set(sensor[earlier_ones].tolist()))
-    return np.where(eligible, sensor[inputs], 0)
+    return sensor
 
 
 @dataclass(frozen=True)

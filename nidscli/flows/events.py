@@ -11,7 +11,10 @@ from nidscli.arrow import from_numpy, is_present, is_true, take, to_numpy, whole
 from nidscli.flows.addresses import as_addresses
 from nidscli.flows.captures.numbering import Numbering
 from nidscli.flows.conversations import conversation_key
+from nidscli.flows.host_keys import text_keys
+from nidscli.flows.lots import event_hashes
 from nidscli.flows.matching import HostFinder, latest_before, pairs
+from nidscli.flows.segments import with_flows
 from nidscli.flows.table import (
     FIRST_SEEN,
     ICMP,
@@ -24,7 +27,7 @@ from nidscli.flows.table import (
     FlowTable,
     sorted_rows,
 )
-from nidscli.protocols.events import EVENT_COLUMNS, FLOW, Events
+from nidscli.protocols.events import COMMON_COLUMNS, EVENT_COLUMNS, FLOW, Events
 
 _EARLY_MS = 2000  # how far an event may precede its flow, whose time another tool took or rounded
 
@@ -55,7 +58,7 @@ def take_flows(
         if len(chosen := np.repeat(np.arange(len(part)), counts)):
             copy_number = np.arange(len(chosen)) - (np.cumsum(counts) - counts)[chosen]
             part = part if (counts == 1).all() else part.take(from_numpy(chosen))
-            kept[event_type] = _with_flows(part, new_rows[firsts[old[chosen]] + copy_number])
+            kept[event_type] = with_flows(part, new_rows[firsts[old[chosen]] + copy_number])
     return table.take(rows), kept
 
 
@@ -72,9 +75,23 @@ def in_time_order(table: FlowTable, events: Events) -> Events:
     ordered = {}
     for event_type in list(events):
         part = events.pop(event_type)
-        order = sorted_rows([times_of(part), flow_rows(part)], len(part))
-        ordered[event_type] = _in_order(part, order[_from_best_source(part, table)[order]])
+        ordered[event_type] = in_event_order(part, _from_best_source(part, table))
     return ordered
+
+
+def in_event_order(events: pa.Table, wanted: np.ndarray | None = None) -> pa.Table:
+    """By time and flow. Rows without a flow go by their connection, so that no partition decides."""
+    flows = flow_rows(events)
+    keys = [times_of(events), flows]
+    if len(flowless := np.flatnonzero(flows == MISSING)):
+        ends = events.select(list(COMMON_COLUMNS)).take(from_numpy(flowless))
+        keys.append(np.zeros(len(events), np.int64))
+        keys[-1][flowless] = (event_hashes(ends) ^ text_keys(ends["uid"])) >> np.uint64(24)
+    order = sorted_rows(keys, len(events))
+    order = order if wanted is None else order[wanted[order]]
+    if len(order) == len(events) and (np.diff(order) > 0).all():
+        return events.combine_chunks()
+    return events.take(from_numpy(order))
 
 
 class FlowFinder:
@@ -105,7 +122,7 @@ class FlowFinder:
                 known = as_addresses(self.table.hosts).take(known) if name.endswith("_ip") else known
                 filled = pc.coalesce(whole(events[name]), known)
                 events = events.set_column(events.column_names.index(name), name, filled)
-        return _with_flows(events, rows)
+        return with_flows(events, rows)
 
     def earlier_parts(self, flows: np.ndarray, among: np.ndarray) -> np.ndarray:
         """For each of `flows`, the latest earlier flow of its five-tuple that is in the mask `among`, or MISSING."""
@@ -178,14 +195,3 @@ def _from_best_source(events: pa.Table, table: FlowTable) -> np.ndarray:
     best = np.full(len(table) + 1, 2)
     np.minimum.at(best, rows, rank)
     return (rank == best[rows]) | (rows == MISSING)
-
-
-def _with_flows(events: pa.Table, rows: np.ndarray) -> pa.Table:
-    others = events.select([name for name in events.column_names if name != FLOW])
-    return pa.Table.from_arrays([*others.columns, from_numpy(rows.astype(np.int64))], [*others.column_names, FLOW])
-
-
-def _in_order(events: pa.Table, order: np.ndarray) -> pa.Table:
-    if len(order) == len(events) and (np.diff(order) > 0).all():
-        return events.combine_chunks()
-    return events.take(from_numpy(order))

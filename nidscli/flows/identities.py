@@ -77,8 +77,18 @@ def host_identities(events: Events, hosts: np.ndarray) -> dict[int, list[Identit
 
 def hosts_named(events: Events, hosts: np.ndarray, name: str) -> np.ndarray:
     """The rows of `hosts` that have this name, Ethernet address or user. `pc1` also finds `pc1.corp.example`."""
+    return _rows_named(events, HostFinder(hosts), name)
+
+
+def addresses_named(events: Events, name: str) -> np.ndarray:
+    """The same of all hosts that the events tell of, by their addresses."""
+    rows = _rows_named(events, finder := HostFinder(None), name)
+    return finder.hosts[rows]
+
+
+def _rows_named(events: Events, finder: HostFinder, name: str) -> np.ndarray:
     wanted, rows = name.lower().removesuffix("."), [np.zeros(0, np.int64)]
-    for claims in _claims(events, HostFinder(hosts)):
+    for claims in _claims(events, finder):
         values, index = distinct(pc.utf8_lower(claims.values))
         short = claims.kind == "name"
         fits = [value == wanted or (short and value.partition(".")[0] == wanted) for value in values[:-1]]

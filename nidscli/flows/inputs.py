@@ -18,7 +18,7 @@ from nidscli.flows.case.manifest import is_case
 from nidscli.flows.other_files import cannot_be_traffic, is_notes, is_our_document, is_tools_own
 from nidscli.flows.readers import Input, readers
 from nidscli.flows.streams import HEAD_BYTES, PIPE_MEMORY_BYTES, STANDARD_INPUT, Source, os_cause
-from nidscli.flows.workers import Workers, usable_cores
+from nidscli.tasks.runner import Tasks, usable_cores
 
 NAMING_COPY_BYTES = 1 << 30
 _ANY_TABLE = "table"  # what the reader of tables calls any text in columns
@@ -106,7 +106,7 @@ def _has_rows(source: Source) -> bool:
 
     try:
         with source.open() as stream:
-            reader.read(stream, account := InputAccount(path=source.path), ReadOptions())
+            list(reader.read(stream, account := InputAccount(path=source.path), ReadOptions()))
     except InputError:
         return False
     return not account.aside
@@ -141,7 +141,7 @@ def _same_digest(inputs: Sequence[Input], length: int | None) -> list[list[Input
     return [group for group in groups.values() if len(group) > 1]
 
 
-def hash_files(inputs: Sequence[tuple[InputAccount, Source]], workers: Workers | None) -> None:
+def hash_files(inputs: Sequence[tuple[InputAccount, Source]], tasks: Tasks) -> None:
     """Hash in the background. An account's `sha256` waits for its result."""
     jobs: list[tuple[Future[str | None], Source]] = [(Future(), source) for _, source in inputs]
     for (account, _), (digest, _) in zip(inputs, jobs, strict=True):
@@ -151,11 +151,11 @@ def hash_files(inputs: Sequence[tuple[InputAccount, Source]], workers: Workers |
     def work() -> None:
         for digest, source in waiting:
             try:
-                digest.set_result(workers.submit(Source.sha256, source).result() if workers else source.sha256())
+                digest.set_result(next(tasks.map(Source.sha256, [source])))
             except InputError:  # the reader meets the same fault, and reports it
                 digest.set_result(None)
             except BaseException as error:
                 digest.set_exception(error)
 
-    for _ in range(min(len(jobs), max((workers.ahead if workers else usable_cores()) // 2, 1))):
+    for _ in range(min(len(jobs), max((tasks.threads if tasks.remote else usable_cores()) // 2, 1))):
         threading.Thread(target=work, daemon=True).start()  # a daemon, so that Ctrl-C need not wait for it

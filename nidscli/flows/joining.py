@@ -4,7 +4,11 @@ import numpy as np
 
 from nidscli.compiled import lean_kernel
 from nidscli.flows.addresses import is_ipv4
-from nidscli.flows.conversations import Origins, conversation_key, detail, endpoints, has_sent, run_starts, with_details
+from nidscli.flows.captures.numbering import Numbering
+from nidscli.flows.conversations import conversation_key, detail, endpoints, has_sent, run_starts, with_details
+from nidscli.flows.host_keys import host_keys
+from nidscli.flows.matching import pairs
+from nidscli.flows.surveys import Origins
 from nidscli.flows.table import (
     ACK,
     ACTIVE_TIMEOUT_MS,
@@ -54,7 +58,7 @@ def _arrange(records: FlowTable, origins: Origins) -> tuple[np.ndarray, np.ndarr
     order = sorted_rows([*key, records[FIRST_SEEN]], len(records))
     is_new_key = run_starts(order, key)
     del key
-    initiative = _initiative(records, order, is_new_key)
+    initiative = _initiative(records, order, is_new_key, origins)
     is_vague = (origins.coarse & ~origins.exported)[records.columns["input"]] | (records["sampling_rate"] > 1)
     times = records[FIRST_SEEN], records[LAST_SEEN], is_vague, detail(records, "exporter").astype(np.int32)
     opens, is_answer = np.empty(len(order), bool), np.empty(len(order), bool)
@@ -62,7 +66,7 @@ def _arrange(records: FlowTable, origins: Origins) -> tuple[np.ndarray, np.ndarr
     return order, opens, is_answer
 
 
-def _initiative(records: FlowTable, order: np.ndarray, is_new_key: np.ndarray) -> np.ndarray:
+def _initiative(records: FlowTable, order: np.ndarray, is_new_key: np.ndarray, origins: Origins) -> np.ndarray:
     """How much each record looks like the opening side, for directions whose times do not tell.
 
     Flags and ICMP types speak first. Then the server is the side with a well-known port, or whose port has more
@@ -74,9 +78,7 @@ def _initiative(records: FlowTable, order: np.ndarray, is_new_key: np.ndarray) -
         found[order] = np.logical_or.reduceat(chosen[order], np.flatnonzero(is_new_key))[np.cumsum(is_new_key) - 1]
         return found
 
-    port, (source, target), each_key = records["src_port"], endpoints(records), order[is_new_key]
-    ends, peers = np.unique_counts(np.append(source[each_key], target[each_key]))
-    is_sampled = records["sampling_rate"] > 1
+    port, is_sampled = records["src_port"], records["sampling_rate"] > 1
     score = _flag_rank(records, is_sampled | in_conversations_with(records["src2dst_tcp_flags"] == MISSING))
     # A scanner's one port has the most peers too. Its target answers from a service's port, or with a bare reset.
     is_probe = (records["protocol"] == TCP) & ~in_conversations_with(records["src2dst_packets"] > _PROBE_PACKETS)
@@ -85,8 +87,23 @@ def _initiative(records: FlowTable, order: np.ndarray, is_new_key: np.ndarray) -
     is_bare = (records["src2dst_packets"] == 1) & (records["src2dst_bytes"] == bare_headers)
     for is_client in (port >= _WELL_KNOWN_PORTS, is_probe & (port >= _EPHEMERAL_PORTS), is_probe & ~is_bare):
         score = score << 1 | is_client
-    score = score << 33 | (1 << 32) - peers[np.searchsorted(ends, source)]
+    score = score << 33 | (1 << 32) - _peers(records, order[is_new_key], origins)
     return score << 16 | port & 0xFFFF
+
+
+def _peers(records: FlowTable, each_conversation: np.ndarray, origins: Origins) -> np.ndarray:
+    """How many conversations each record's source address and port has."""
+    by_host = np.append(host_keys(records.hosts), np.uint64(0)).view(np.int64)
+    source, target = (pairs(by_host[records[f"{end}_ip"]], records[f"{end}_port"] & 0xFFFF) for end in ("src", "dst"))
+
+    def count() -> tuple[np.ndarray, np.ndarray]:
+        ends = Numbering()
+        counts = np.bincount(ends.add(np.concatenate([source[each_conversation], target[each_conversation]])))
+        return ends.keys[counts > 1], counts[counts > 1]
+
+    (busy, counts), known = origins.verdict("peers", count, (source[:0], np.zeros(0, np.int64))), Numbering()
+    known.add(np.array(busy))
+    return np.append(counts, 1)[known.find(source)]
 
 
 def _flag_rank(records: FlowTable, may_lack_syn: np.ndarray) -> np.ndarray:

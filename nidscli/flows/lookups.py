@@ -18,11 +18,22 @@ from nidscli.flows.events import flow_rows, times_of
 from nidscli.flows.host_keys import address_keys
 from nidscli.flows.matching import latest_before, pairs
 from nidscli.flows.table import ACK, FIRST_SEEN, MISSING, SYN, TCP, FlowTable, sorted_rows
+from nidscli.protocols.events import FLOW
 from nidscli.tasks.keyed import Columns, Question, mix
 
 LOOKUP_REACH_MS = 12 * 3_600_000  # programs keep an answer far longer than its TTL
 ADDRESS_LIKE = r"^([0-9.]+|[0-9a-fA-F]*:[0-9a-fA-F:.]*)$"
 OWN, ANYBODYS = "own look-up", "anybody's look-up"
+FLOW_COLUMNS = (
+    "src_ip",
+    "src_port",
+    "dst_ip",
+    "dst_port",
+    "protocol",
+    FIRST_SEEN,
+    "src2dst_tcp_flags",
+    "dst2src_tcp_flags",
+)
 _WELL_KNOWN_PORTS = 1024
 
 
@@ -41,6 +52,12 @@ class Lookups:
         backwards = own[self.flows :][: len(self.maybe_turned)]
         anybodys[self.maybe_turned[backwards != MISSING]] = backwards[backwards != MISSING]
         return np.where(own[: self.flows] != MISSING, own[: self.flows], anybodys)
+
+    def ranks(self, answers: Mapping[str, np.ndarray]) -> np.ndarray:
+        """For each, 0 if that is its source's own look-up, 1 if its destination's, and else 2."""
+        own, ranks = answers[OWN][0], np.full(self.flows, 2, np.int8)
+        ranks[self.maybe_turned[own[self.flows :][: len(self.maybe_turned)] != MISSING]] = 1
+        return ranks * (own[: self.flows] == MISSING)
 
 
 def lookup_questions(
@@ -66,7 +83,7 @@ def lookup_questions(
         keys, order = np.append(keys, lookup_keys), np.append(asking, owners)
         return Question(_latest_tags, keys, columns, order, LOOKUP_REACH_MS, telling=columns["tag"] != MISSING)
 
-    source, target, turned = ends[0][flows], ends[1][flows], _may_begin_at_server(table)[flows]
+    source, target, turned = ends[0][flows], ends[1][flows], may_begin_at_server(table)[flows]
     server = np.where(turned & (table["src_port"][flows] < _WELL_KNOWN_PORTS), source, target)
     both_ways = mix(np.append(source, target[turned]), np.append(target, source[turned]))
     questions = {
@@ -78,6 +95,8 @@ def lookup_questions(
 
 def answered_addresses(dns: pa.Table) -> tuple[np.ndarray, pa.Array]:
     """For each answer that is an address: its row of `dns`, and the address."""
+    if "address" in dns.column_names:
+        return np.arange(len(dns)), whole(dns["address"])
     lookups, answers = list_items(whole(dns["answers"]))
     texts = answers.dictionary_encode()
     is_address = is_true(pc.match_substring_regex(texts.dictionary, ADDRESS_LIKE))
@@ -86,6 +105,12 @@ def answered_addresses(dns: pa.Table) -> tuple[np.ndarray, pa.Array]:
     addresses = take(parsed, places[to_numpy(texts.indices, np.int32, MISSING)])
     useful = is_present(addresses) & is_present(dns["query"])[lookups]
     return lookups[useful], addresses.filter(from_numpy(useful))
+
+
+def by_answered_address(dns: pa.Table) -> pa.Table:
+    """What `lookup_questions` needs of `dns`, with a row for each address, so that they can be taken apart."""
+    (lookups, addresses), names = answered_addresses(dns), ["time_ms", "src_ip", "query", FLOW]
+    return pa.Table.from_arrays([*(take(dns[name], lookups) for name in names), addresses], [*names, "address"])
 
 
 def _latest_tags(keys: np.ndarray, columns: Columns) -> np.ndarray:
@@ -102,7 +127,7 @@ def _latest_tags(keys: np.ndarray, columns: Columns) -> np.ndarray:
     return found
 
 
-def _may_begin_at_server(table: FlowTable) -> np.ndarray:
+def may_begin_at_server(table: FlowTable) -> np.ndarray:
     sent, received = table["src2dst_tcp_flags"], table["dst2src_tcp_flags"]
     flagged = (table["protocol"] == TCP) & (sent != MISSING)
     opened = flagged & (sent & SYN != 0) & ((received & SYN != 0) | (sent & ACK == 0))

@@ -11,13 +11,20 @@ from nidscli.flows.table import MISSING
 
 
 class HostFinder:
-    def __init__(self, hosts: np.ndarray) -> None:
+    def __init__(self, hosts: np.ndarray | None) -> None:
+        """With None, every address that is asked about becomes a host."""
         self._numbering = Numbering()
-        self._numbering.add(np.ascontiguousarray(hosts))
+        self._find = self._numbering.add if hosts is None else self._numbering.find
+        if hosts is not None:
+            self._numbering.add(np.ascontiguousarray(hosts))
+
+    @property
+    def hosts(self) -> np.ndarray:
+        return self._numbering.keys
 
     def rows(self, addresses: pa.Array | pa.ChunkedArray) -> np.ndarray:
         """Each address's row among the hosts, or MISSING."""
-        return np.where(is_present(addresses), self._numbering.find(as_hosts(addresses)), MISSING)
+        return np.where(is_present(addresses), self._find(as_hosts(addresses)), MISSING)
 
 
 def pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Reads whatever an analyst has into the one flow table and its events, and accounts for all of it."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from nidscli.errors import InputError, NidsError
@@ -10,9 +10,10 @@ from nidscli.flows.accounting import InputAccount, Reading, ReadOptions
 from nidscli.flows.archives.entry import Contents
 from nidscli.flows.assembly import assemble
 from nidscli.flows.case.manifest import is_case
+from nidscli.flows.gathering import gather
 from nidscli.flows.inputs import find_copies, find_inputs, hash_files, in_order_of_names
 from nidscli.flows.other_files import foreign_format
-from nidscli.flows.readers import Chunk, Input, Run
+from nidscli.flows.readers import Input
 from nidscli.flows.streams import HEAD_BYTES, Source
 from nidscli.progress import Progress, no_progress
 
@@ -58,47 +59,42 @@ def open_found(found: Contents, options: ReadOptions) -> Reader:
     accounts = [account for account, _ in found]
     inputs = [(account, source) for account, source in found if source]
     if options.hash_inputs:
-        hash_files([(account, source) for account, source in inputs if source.size is not None], options.workers)
-    return lambda own, progress: _read(accounts, inputs, Run(replace(options, keep_own_columns=own), progress))
+        hash_files([(account, source) for account, source in inputs if source.size is not None], options.tasks)
+    return lambda own, progress: _read(accounts, inputs, replace(options, keep_own_columns=own), progress)
 
 
-def _read(accounts: list[InputAccount], inputs: list[Input], run: Run) -> Reading:
+def _read(accounts: list[InputAccount], inputs: list[Input], options: ReadOptions, progress: Progress) -> Reading:
     inputs = in_order_of_names(inputs)
     copies = find_copies(inputs)
     for copy, original in copies:
         copy.set_aside(f"a copy of {original.path}")
-    chunks = list(_chunks([(account, source) for account, source in inputs if not account.aside], run))
+    lots, captures = gather(inputs, _choose_readers(inputs, options), options, progress)
     _require_one_read(accounts)
-    table, events = assemble(chunks, accounts, run.options)
-    if run.options.flows_needed and not len(table):
+    segments = assemble(lots, [account for account, _ in inputs], captures, options, progress)
+    if options.flows_needed and not any(segments):
         _refuse_protocol_logs_alone(accounts)
     for copy, original in copies:
         copy.format, copy.units = original.format, original.packets + original.records + original.protocol_rows
         copy.skip_duplicates("a copy of another input", copy.units)
         copy.notes.append(f"It is a copy of {original.path}, so its traffic is counted once.")
     for account, source in inputs:
-        if run.options.hash_inputs and source.size is None and not account.failed:
+        if options.hash_inputs and source.size is None and not account.failed:
             account.sha256 = source.sha256()
         if (growth := source.growth()) > 0:
             account.problems.append(f"it grew while it was being read, and its last {growth:,} bytes were not read")
         account.close()
-    return Reading(table=table, events=events, inputs=accounts, captures=run.captures)
+    return Reading(segments=segments, inputs=accounts, captures=captures, tasks=options.tasks)
 
 
-def _chunks(inputs: list[Input], run: Run) -> Iterator[Chunk]:
-    shares: dict[readers.Reader, list[Input]] = {}
-    for account, source in inputs:
+def _choose_readers(inputs: list[Input], options: ReadOptions) -> dict[int, readers.Reader]:
+    chosen = {}
+    for number, (account, source) in enumerate(inputs):
         try:
-            reader, account.format = _choose_reader(source, run.options)
-            shares.setdefault(reader, []).append((account, source))
+            if not account.aside:
+                chosen[number], account.format = _choose_reader(source, options)
         except InputError as error:
             account.fail(error.cause)
-    waiting = readers.readers()
-    while shares:
-        if (reader := next(waiting)) in shares:
-            yield from reader.read(shares.pop(reader), run)
-    for state in run.states.values():
-        yield from state.chunks()
+    return chosen
 
 
 def _choose_reader(source: Source, options: ReadOptions) -> tuple[readers.Reader, str]:

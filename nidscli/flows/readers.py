@@ -14,6 +14,7 @@ from nidscli.progress import Progress
 from nidscli.protocols.events import Events
 
 if TYPE_CHECKING:
+    from nidscli.flows.lots import Lots
     from nidscli.flows.records import Records
     from nidscli.protocols.logs.registry import Dialect
 
@@ -37,6 +38,8 @@ class Chunk:
     account: InputAccount | None = None  # whose it is; None if several inputs made it together
     flows: FlowTable | None = None  # metered from packets, and so final. The reader counts them in the accounts
     records: "Records | None" = None  # as an exporter or a log gives them; joined with those of all other inputs
+    lots: "Lots | None" = None  # of packets
+    captures: Sequence[InputAccount] = ()  # those that gave the packets, in the order in which they number them
     events: Events = field(default_factory=dict)
     log_rows: LogRows | None = None  # of a protocol log, which become events once all are read; see log_events.py
 
@@ -53,7 +56,7 @@ State = TypeVar("State", bound=Shared)
 
 @dataclass
 class Run:
-    """One reading of a set of inputs."""
+    """One task's reading of its inputs."""
 
     options: ReadOptions
     progress: Progress
@@ -70,8 +73,10 @@ class Run:
 class Reader(Protocol):
     """A module. It imports little until `read` is called, since it is asked about the inputs of later readers too."""
 
+    __name__: str
     FORMATS: tuple[str, ...]  # its values of --input-format
     CARRIES: tuple[str, ...]  # other readers' formats that its files can hold, as a capture can hold NetFlow
+    APART: tuple[str, ...]  # the formats whose files can be read each by itself. The others all go to one task
 
     def detect(self, head: bytes) -> str | None:
         """The format's name, if a file that begins so is this reader's."""

@@ -2,15 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from nidscli.arrow import from_numpy, to_numpy
+from nidscli.arrow import from_numpy, is_present, is_true, to_numpy
 from nidscli.flows import duplicates, repairs
 from nidscli.flows.accounting import InputAccount
-from nidscli.flows.conversations import DESTINATION, Origins, detail, packet_total, turned, with_details
+from nidscli.flows.conversations import DESTINATION, detail, packet_total, turned, with_details
 from nidscli.flows.joining import join_pieces
-from nidscli.flows.table import COLUMNS, FIRST_SEEN, UNKNOWN, FlowTable, concatenate
+from nidscli.flows.surveys import Origins, Survey
+from nidscli.flows.table import COLUMNS, FIRST_SEEN, MISSING, UNKNOWN, FlowTable, concatenate
 from nidscli.text import amount
 
 # What a source may know of a record beside the flow table's columns.
@@ -32,6 +37,7 @@ DETAILS: dict[str, type[np.integer]] = {
 }
 SNAPSHOTS = "running totals that a later record repeats"
 DUPLICATES = "duplicates of traffic that another input, exporter or interface has"
+_LOGGED_WHOLE = "one-way record of a flow that is also logged whole"
 _OUR_FORMAT = "nids"
 
 
@@ -45,43 +51,155 @@ class Records:
     table: FlowTable
     one_way: bool
     exported: bool = False  # a NetFlow or IPFIX exporter's records, with its habits
-    captured: bool = False  # metered from packets
     details: dict[str, np.ndarray] = field(default_factory=dict)  # some of DETAILS; MISSING where unknown
 
 
-InputRecords = tuple[InputAccount, Records]
+class Summary(NamedTuple):
+    """What is known of some Records before they are divided."""
+
+    rows: int
+    one_way: bool
+    exported: bool
+    labelled: bool
+    timed: bool
+    coarse: bool
+    signs: repairs.Signs
 
 
-def assemble_flows(parts: Sequence[InputRecords]) -> FlowTable:
-    """The flows of all parts, in no particular order. The accounts learn of each repair and each duplicate."""
-    filled = [(account, records) for account, records in parts if len(records.table)]
-    if not filled:
-        return concatenate([records.table for _, records in parts])
-    for account, records in filled:
-        account.in_pieces |= records.one_way
-    inputs = _Inputs(filled)
-    whole = inputs.rows([part for part in filled if not part[1].one_way])
-    if pieces := inputs.rows([part for part in filled if part[1].one_way]):
-        whole.append(_join(pieces, inputs))
-    flows = concatenate(whole)
-    del whole
-    flows = inputs.without(duplicates.find_snapshots, flows, SNAPSHOTS)
-    flows = inputs.without(duplicates.find_copies, flows, DUPLICATES)
-    flows = inputs.without(duplicates.find_second_views, flows, DUPLICATES)
-    flows = repairs.with_clients_kept(flows, inputs.origins)
-    inputs.close(flows)
-    return _with_only(flows)
+Part = tuple[int, bool, FlowTable]  # an input's place among all, whether the rows are one-way, and those rows
 
 
-def _join(pieces: list[FlowTable], inputs: "_Inputs") -> FlowTable:
+def prepared(records: Records, account: InputAccount) -> tuple[FlowTable, Summary]:
+    """With their details among the columns, and with the repairs that need no other record."""
+    details = {name: column.astype(DETAILS[name], copy=False) for name, column in records.details.items()}
+    rows, repaired = repairs.with_destinations_after_nat(with_details(records.table, **details))
+    account.repaired += {reason: int(chosen.sum()) for reason, chosen in repaired.items()}
+    account.in_pieces |= records.one_way
+    starts, signs = rows[FIRST_SEEN], repairs.Signs()
+    timed, coarse = bool((starts != MISSING).any()), not (np.maximum(starts, 0) % 1000).any()
+    if not records.one_way:
+        rows = turned(rows, detail(rows, "initiator") == DESTINATION)
+    elif records.exported:
+        rows, signs = repairs.repair_exported(rows)
+    return rows, Summary(len(rows), records.one_way, records.exported, rows.labels is not None, timed, coarse, signs)
+
+
+class RecordTally:
+    """Counts for each input."""
+
+    def __init__(self, inputs: int) -> None:
+        reasons = (repairs.BACKWARDS, DUPLICATES, SNAPSHOTS, _LOGGED_WHOLE, "flows", "dropped rows", "dropped packets")
+        self.counts = {reason: np.zeros(inputs, np.int64) for reason in reasons}
+
+    def __add__(self, other: "RecordTally") -> "RecordTally":
+        total = RecordTally(0)
+        total.counts = {reason: counts + other.counts[reason] for reason, counts in self.counts.items()}
+        return total
+
+    def count(self, reason: str, inputs: np.ndarray, each: np.ndarray | None = None) -> None:
+        self.counts[reason] += np.bincount(inputs, each, len(self.counts[reason])).astype(np.int64)
+
+    def write(self, accounts: Sequence[InputAccount], origins: Origins) -> None:
+        for number, (account, is_captured) in enumerate(zip(accounts, origins.captured, strict=True)):
+            *repaired, whole, flows, rows, packets = ((key, int(counts[number])) for key, counts in self.counts.items())
+            account.repaired += dict(repaired)
+            account.records -= whole[1]
+            account.skip_duplicates(*whole)
+            account.flows = max(account.flows - rows[1], 0) if is_captured else account.flows + flows[1]
+            if rows[1]:
+                account.duplicates += 0 if is_captured else rows[1]
+                dropped = f"{amount(rows[1], 'flow' if is_captured else 'record')} with {amount(packets[1], 'packet')}"
+                account.notes.append(f"Traffic that was given twice is counted once, which leaves out {dropped} here.")
+
+
+@dataclass(frozen=True)
+class RecordInputs:
+    """The inputs in an order by what they are, never by how they were named. All captures count as one, the first."""
+
+    numbers: list[int]  # their places among all inputs
+    origins: Origins
+
+    @classmethod
+    def of(
+        cls, summaries: Sequence[tuple[int, Summary]], accounts: Sequence[InputAccount], capture: int | None
+    ) -> "RecordInputs":
+        held: dict[int, list[Summary]] = {} if capture is None else {capture: []}
+        for number, summary in summaries:
+            held.setdefault(number, []).append(summary)
+        coarse = {number: bool(own) and all(one.coarse for one in own) for number, own in held.items()}
+        numbers = sorted(held, key=lambda number: (number != capture, coarse[number], accounts[number].path))
+        formats, habits = [accounts[number].format for number in numbers], dict[int, list[int]]()
+        for place, number in enumerate(numbers):
+            for sign, exporters in (shown for summary in held[number] for shown in summary.signs.items()):
+                habits.setdefault(sign, []).extend(place << 32 | exporter for exporter in exporters)
+        captured, kinds = np.array(numbers) == capture, list(dict.fromkeys(formats))
+        labelled = np.array([any(one.labelled for one in held[number]) for number in numbers])
+        origins = Origins(
+            kinds=np.array([kinds.index(name) for name in formats], np.int8),
+            captured=captured,
+            exported=np.array([any(one.exported for one in held[number]) for number in numbers]),
+            labelled=labelled,
+            verbatim=captured | labelled | [name == _OUR_FORMAT for name in formats],
+            coarse=np.array([coarse[number] for number in numbers]),
+            habits={sign: sorted(set(exporters)) for sign, exporters in habits.items()},
+        )
+        return cls(numbers, origins)
+
+    def assemble(self, captured: FlowTable, parts: list[Part], survey: Survey) -> tuple[FlowTable, RecordTally]:
+        """The flows of all records of some conversations, in no particular order. It empties `parts`."""
+        places, tally = {number: place for place, number in enumerate(self.numbers)}, RecordTally(len(self.numbers))
+        parts[:] = sorted(((places[number], *rest) for number, *rest in parts), key=lambda part: part[0])  # type: ignore[misc]
+        parts[:0] = [(0, False, captured)] if captured.columns else []
+        sizes = np.bincount([place for place, _, _ in parts], [len(rows) for _, _, rows in parts], len(places))
+        origins = replace(self.origins, sizes=sizes, survey=survey)
+        whole, pieces = _numbered(parts, origins, tally)
+        if pieces:
+            whole.append(_join(pieces, replace(origins, stage="pieces"), tally))
+        flows = concatenate(whole)
+        del whole
+        if len(flows):
+            flows = _without(duplicates.find_snapshots, flows, SNAPSHOTS, origins, tally)
+            flows = _without(duplicates.find_copies, flows, DUPLICATES, origins, tally)
+            flows = _without(duplicates.find_second_views, flows, DUPLICATES, origins, tally)
+            flows = repairs.with_clients_kept(flows, origins)
+            tally.count("flows", flows.columns["input"])
+        return _with_only(flows), tally
+
+
+def _numbered(parts: list[Part], origins: Origins, tally: RecordTally) -> tuple[list[FlowTable], list[FlowTable]]:
+    """The whole flows and the pieces, with their input and its kind among the columns."""
+    uids: dict[int, list[pa.Array]] = {}
+    for place, one_way, rows in parts:
+        if not one_way and "uid" in rows.texts:
+            uids.setdefault(place, []).append(rows.texts["uid"])
+    tables: tuple[list[FlowTable], list[FlowTable]] = [], []
+    for (place, one_way), group in groupby(parts, lambda part: part[:2]):
+        found = [rows for _, _, rows in group]
+        if one_way and place in uids:  # Suricata can log a flow twice over: whole, and as a record for each direction
+            rows = concatenate(found)
+            repeated = is_true(pc.is_in(rows.text("uid"), pa.concat_arrays(uids[place]))) & is_present(rows.text("uid"))
+            tally.counts[_LOGGED_WHOLE][place] += repeated.sum()
+            found = [rows.take(~repeated)]
+        tables[one_way].extend(
+            with_details(rows, input=np.full(len(rows), place, np.int32), kind=np.full(len(rows), origins.kinds[place]))
+            for rows in found
+        )
+    parts.clear()
+    return tables
+
+
+def _join(pieces: list[FlowTable], origins: Origins, tally: RecordTally) -> FlowTable:
     rows = concatenate(pieces)
     pieces.clear()
-    rows, repaired = repairs.repair_pieces(with_details(rows, records=np.ones(len(rows), np.int8)), inputs.origins)
-    inputs.count_repairs(rows, repaired)
-    rows = inputs.without(duplicates.find_copies, rows, DUPLICATES)
-    rows = repairs.with_initiators_first(repairs.with_totals_as_deltas(rows), inputs.origins)
-    rows = inputs.without(duplicates.find_second_views, rows, DUPLICATES)
-    flows = join_pieces(_with_only(rows, "input", "records", "exporter"), inputs.origins)
+    if not len(rows):
+        return _with_only(rows, "input")
+    rows, repaired = repairs.repair_pieces(with_details(rows, records=np.ones(len(rows), np.int8)), origins)
+    for reason, chosen in repaired.items():
+        tally.count(reason, rows.columns["input"][chosen])
+    rows = _without(duplicates.find_copies, rows, DUPLICATES, origins, tally)
+    rows = repairs.with_initiators_first(repairs.with_totals_as_deltas(rows), origins)
+    rows = _without(duplicates.find_second_views, rows, DUPLICATES, origins, tally)
+    flows = join_pieces(_with_only(rows, "input", "records", "exporter"), origins)
     return with_details(_with_only(flows, "input", "records"), kind=np.full(len(flows), duplicates.JOINED, np.int8))
 
 
@@ -89,75 +207,18 @@ def _with_only(rows: FlowTable, *details: str) -> FlowTable:
     return replace(rows, columns={name: rows.columns[name] for name in (*COLUMNS, *details) if name in rows})
 
 
-def _is_coarse(table: FlowTable) -> bool:
-    return not (np.maximum(table[FIRST_SEEN], 0) % 1000).any()
-
-
-class _Inputs:
-    """Numbers the inputs by what they are, never by the order in which they were named, and keeps their accounts."""
-
-    def __init__(self, parts: Sequence[InputRecords]) -> None:
-        held: dict[int, list[InputRecords]] = {}
-        for part in parts:
-            held.setdefault(id(part[0]), []).append(part)
-        coarse = {key: all(_is_coarse(records.table) for _, records in held[key]) for key in held}
-        keys = sorted(held, key=lambda key: (not held[key][0][1].captured, coarse[key], held[key][0][0].path))
-        self._numbers = {key: number for number, key in enumerate(keys)}
-        self._accounts, records = [held[key][0][0] for key in keys], [held[key][0][1] for key in keys]
-        self._kinds = list(dict.fromkeys(account.format for account in self._accounts))
-        captured = np.array([one.captured for one in records])
-        labelled = np.array([one.table.labels is not None for one in records])
-        self.origins = Origins(
-            sizes=np.array([sum(len(records.table) for _, records in held[key]) for key in keys]),
-            captured=captured,
-            exported=np.array([one.exported for one in records]),
-            labelled=labelled,
-            verbatim=captured | labelled | [account.format == _OUR_FORMAT for account in self._accounts],
-            coarse=np.array([coarse[key] for key in keys]),
-        )
-        self._dropped = np.zeros((2, len(keys)))  # duplicate rows, and their packets
-
-    def rows(self, parts: Sequence[InputRecords]) -> list[FlowTable]:
-        """Each part's table, with its details, its input's number and its kind of input among the columns."""
-        tables = []
-        for account, records in sorted(parts, key=lambda part: self._numbers[id(part[0])]):
-            rows = with_details(
-                records.table,
-                **{name: column.astype(DETAILS[name], copy=False) for name, column in records.details.items()},
-                input=np.full(len(records.table), self._numbers[id(account)], np.int32),
-                kind=np.full(len(records.table), self._kinds.index(account.format), np.int8),
-            )
-            rows, repaired = repairs.with_destinations_after_nat(rows)
-            self.count_repairs(rows, repaired)
-            tables.append(rows if records.one_way else turned(rows, detail(rows, "initiator") == DESTINATION))
-        return tables
-
-    def count_repairs(self, rows: FlowTable, repaired: repairs.Repaired) -> None:
-        for reason, chosen in repaired.items():
-            for number, count in zip(*np.unique_counts(rows.columns["input"][chosen]), strict=True):
-                self._accounts[number].repaired[reason] += int(count)
-
-    def without(self, find: Callable[[FlowTable, Origins], np.ndarray], rows: FlowTable, reason: str) -> FlowTable:
-        keeper = find(rows, self.origins)
-        if not len(dropped := np.flatnonzero(keeper != duplicates.KEPT)):
-            return rows
-        records = np.abs(detail(rows, "records")[dropped])  # one for a row that was not joined
-        inputs, packets = rows.columns["input"][dropped], packet_total(rows)[dropped]
-        counts = np.array([np.bincount(inputs, each, len(self._accounts)) for each in (records, packets)])
-        for number in np.flatnonzero(counts[0]):
-            self._accounts[number].repaired[reason] += int(counts[0, number])
-        self._dropped += counts * (reason == DUPLICATES)
-        return _with_inheritance(rows, dropped, keeper[dropped]).take(keeper == duplicates.KEPT)
-
-    def close(self, flows: FlowTable) -> None:
-        began = np.bincount(flows.columns["input"], minlength=len(self._accounts)).tolist()
-        columns = self._accounts, self.origins.captured, began, *self._dropped.tolist()
-        for account, is_captured, count, rows, packets in zip(*columns, strict=True):
-            account.flows = max(account.flows - int(rows), 0) if is_captured else account.flows + count
-            if rows:
-                account.duplicates += 0 if is_captured else int(rows)
-                dropped = f"{amount(rows, 'flow' if is_captured else 'record')} with {amount(packets, 'packet')}"
-                account.notes.append(f"Traffic that was given twice is counted once, which leaves out {dropped} here.")
+def _without(
+    find: Callable[[FlowTable, Origins], np.ndarray], rows: FlowTable, reason: str, origins: Origins, tally: RecordTally
+) -> FlowTable:
+    keeper = find(rows, origins)
+    if not len(dropped := np.flatnonzero(keeper != duplicates.KEPT)):
+        return rows
+    inputs, records = rows.columns["input"][dropped], np.abs(detail(rows, "records")[dropped])  # 1 if it was not joined
+    tally.count(reason, inputs, records)
+    if reason == DUPLICATES:
+        tally.count("dropped rows", inputs, records)
+        tally.count("dropped packets", inputs, packet_total(rows)[dropped])
+    return _with_inheritance(rows, dropped, keeper[dropped]).take(keeper == duplicates.KEPT)
 
 
 def _with_inheritance(rows: FlowTable, dropped: np.ndarray, heirs: np.ndarray) -> FlowTable:

@@ -12,7 +12,6 @@ from nidscli.flows.conversations import (
     COUNTERS,
     DESTINATION,
     SOURCE,
-    Origins,
     conversation_key,
     detail,
     endpoints,
@@ -27,6 +26,7 @@ from nidscli.flows.conversations import (
     with_details,
     with_own_hosts,
 )
+from nidscli.flows.surveys import Origins
 from nidscli.flows.table import (
     ACK,
     ACTIVE_TIMEOUT_MS,
@@ -37,6 +37,7 @@ from nidscli.flows.table import (
     IDLE_TIMEOUT_MS,
     LAST_SEEN,
     MISSING,
+    PORT_PROTOCOLS,
     SYN,
     TCP,
     UDP,
@@ -47,7 +48,6 @@ from nidscli.flows.table import (
 
 BACKWARDS = "records that end before they start"
 TRANSLATED = "destinations replaced by their address after NAT"
-_WITH_PORTS = (TCP, UDP, 33, 132, 136, MISSING)  # with DCCP, SCTP and UDP-Lite
 _HIGHEST_ICMP_CODE = 15
 _ECHO_REQUESTS = ((ICMP, 0, 8), (ICMPV6, 129, 128))  # protocol, reply, request
 _LINK_MULTICAST = 0xFF02
@@ -57,13 +57,37 @@ _SHORTEST_ACTIVE_TIMEOUT_MS = 120_000  # CICFlowMeter's
 Repaired = dict[str, np.ndarray]  # by reason, which rows
 
 
+# Signs of an exporter's habits. One record anywhere in its input is enough.
+_ANSWERS_DIFFER, _UNFLAGGED_DATA, _FLAGS, _HIGHER_ADDRESS_FIRST, _ANSWER_FIRST = range(5)
+Signs = dict[int, list[int]]  # for each, the exporters that show it
+
+
+def repair_exported(rows: FlowTable) -> tuple[FlowTable, Signs]:
+    """The repairs that an exporter's record needs whatever the others say, and what these records show."""
+    rows = _with_unsent_counts_missing(_with_firewall_events_read(rows))
+    packets, size, out_packets, out_size = (rows[name] for name in COUNTERS)
+    flags, is_tcp = rows["src2dst_tcp_flags"], rows["protocol"] == TCP
+    opening = [rows[f"{direction}_tcp_flags"] & (SYN | ACK) == SYN for direction in DIRECTIONS]
+    biflows = has_sent(rows, "dst2src") & (detail(rows, "initiator") == MISSING)
+    has_data = size + out_size > _LONGEST_TCP_HEADERS * np.maximum(packet_total(rows), 1)
+    signs = {
+        _ANSWERS_DIFFER: _may_be_mirrored(rows) & ((packets != out_packets) | (size != out_size)),
+        _UNFLAGGED_DATA: is_tcp & (flags == 0) & has_data,
+        _FLAGS: is_tcp & (flags > 0),
+        _HIGHER_ADDRESS_FIRST: biflows & (rows["src_ip"] > rows["dst_ip"]),
+        _ANSWER_FIRST: biflows & (~has_sent(rows, "src2dst") | (opening[1] & ~opening[0])),
+    }
+    exporters = detail(rows, "exporter").astype(np.uint32)
+    return _with_listener_reports_as_icmp(rows), {
+        sign: np.unique(exporters[shown]).tolist() for sign, shown in signs.items()
+    }
+
+
 def repair_pieces(rows: FlowTable, origins: Origins) -> tuple[FlowTable, Repaired]:
-    """All repairs that keep each record in its row."""
+    """The other repairs that keep each record in its row."""
     exported = origins.exported[rows.columns["input"]]
     if exported.any():
-        rows = _with_unsent_counts_missing(_with_firewall_events_read(rows, exported), exported)
-        rows = _without_unreported_flags(_without_mirrored_answers(rows, exported), exported)
-        rows = _with_listener_reports_as_icmp(rows, exported)
+        rows = _without_unreported_flags(_without_mirrored_answers(rows, exported, origins), exported, origins)
     first, last = rows[FIRST_SEEN], rows[LAST_SEEN]
     backwards = (last < first) & (last != MISSING)
     if FIRST_SEEN in rows:
@@ -82,7 +106,7 @@ def with_destinations_after_nat(rows: FlowTable) -> tuple[FlowTable, Repaired]:
     # Cisco's firewalls name the real address first, and the one that outsiders use as its translation.
     usable &= ~((detail(rows, "event_ms") > 0) & is_private[before] & ~is_private[after])
     host = np.where(usable, after, before)
-    has_port = usable & (port > 0) & (port < 1 << 16) & np.isin(rows["protocol"], _WITH_PORTS)
+    has_port = usable & (port > 0) & (port < 1 << 16) & np.isin(rows["protocol"], PORT_PROTOCOLS)
     rows = rows.with_columns(dst_ip=host, dst_port=np.where(has_port, port, rows["dst_port"]))
     del rows.columns["nat_dst_ip"]
     return with_own_hosts(rows), {TRANSLATED: host != before}
@@ -95,7 +119,7 @@ def with_plain_ports(records: FlowTable) -> FlowTable:
     apart = (src_port > 0) & (src_port < 256) & (dst_port >= 0) & (dst_port <= _HIGHEST_ICMP_CODE)
     packed = np.where(apart, src_port << 8 | dst_port, dst_port)
     in_ports = (records["icmp_type"] == MISSING) & (packed > 0) & (packed & 255 <= _HIGHEST_ICMP_CODE)
-    has_ports = np.isin(protocol, _WITH_PORTS)
+    has_ports = np.isin(protocol, PORT_PROTOCOLS)
     return records.with_columns(
         src_port=np.where(has_ports, src_port, 0),
         dst_port=np.where(has_ports, dst_port, 0),
@@ -104,17 +128,17 @@ def with_plain_ports(records: FlowTable) -> FlowTable:
     )
 
 
-def _with_firewall_events_read(rows: FlowTable, exported: np.ndarray) -> FlowTable:
+def _with_firewall_events_read(rows: FlowTable) -> FlowTable:
     """A firewall's event has a time of its own and counts payload. nfdump writes zero for the end that it lacks."""
     start, end, event = rows[FIRST_SEEN], rows[LAST_SEEN], detail(rows, "event_ms")
     flags, stated = rows["src2dst_tcp_flags"], detail(rows, "is_payload")
-    is_event = exported & (stated == MISSING) & (flags <= 0) & ((end == 0) | ((end == event) & (end > 0)))
+    is_event = (stated == MISSING) & (flags <= 0) & ((end == 0) | ((end == event) & (end > 0)))
     is_payload = (stated == 1) | (is_event & ((start > 0) | (event > 0)))
     repaired: dict[str, np.ndarray] = {}
-    if (exported & ((start == 0) | (end == 0))).any():
+    if ((start == 0) | (end == 0)).any():
         choices = (end, event, start, detail(rows, "received_ms"))
-        end = np.where(exported, np.select([time > 0 for time in choices], choices, end), end)
-        repaired |= {FIRST_SEEN: np.where(exported & (start <= 0), end, start), LAST_SEEN: end}
+        end = np.select([time > 0 for time in choices], choices, end)
+        repaired |= {FIRST_SEEN: np.where(start <= 0, end, start), LAST_SEEN: end}
     if is_event.any():
         repaired["src2dst_tcp_flags"] = np.where(is_event, MISSING, flags)
     if is_payload.any():
@@ -127,53 +151,48 @@ def _with_firewall_events_read(rows: FlowTable, exported: np.ndarray) -> FlowTab
     return rows.with_columns(**repaired)
 
 
-def _with_unsent_counts_missing(rows: FlowTable, exported: np.ndarray) -> FlowTable:
+def _with_unsent_counts_missing(rows: FlowTable) -> FlowTable:
     """No flow has no packets or no bytes: zero both ways stands for a count that was not sent."""
     repaired: dict[str, np.ndarray] = {}
     for count in ("packets", "bytes"):
         names = [f"{direction}_{count}" for direction in DIRECTIONS]
-        if (unsent := exported & (np.maximum(rows[names[0]], rows[names[1]]) == 0)).any():
+        if (unsent := np.maximum(rows[names[0]], rows[names[1]]) == 0).any():
             repaired |= {name: np.where(unsent, MISSING, rows[name]) for name in names}
     return rows.with_columns(**repaired)
 
 
-def _with_listener_reports_as_icmp(rows: FlowTable, exported: np.ndarray) -> FlowTable:
+def _with_listener_reports_as_icmp(rows: FlowTable) -> FlowTable:
     """Some exporters stop at IPv6's hop-by-hop header, protocol 0. To a link's multicast group, MLD follows it."""
-    if not (stopped := exported & (rows["protocol"] == 0)).any():
+    if not (stopped := rows["protocol"] == 0).any():
         return rows
     is_group = np.append(rows.hosts[:, 0] >> np.uint64(48) == _LINK_MULTICAST, False)
     return rows.with_columns(protocol=np.where(stopped & is_group[rows["dst_ip"]], ICMPV6, rows["protocol"]))
 
 
-def _exporters(rows: FlowTable) -> np.ndarray:
+def _of_exporters_with(rows: FlowTable, sign: int, origins: Origins) -> np.ndarray:
     """Habits are judged input by input, since the numbers of two files' exporters may agree by chance."""
-    return rows.columns["input"].astype(np.int64) << 32 | detail(rows, "exporter").astype(np.uint32)
+    exporters = rows.columns["input"].astype(np.int64) << 32 | detail(rows, "exporter").astype(np.uint32)
+    return np.isin(exporters, np.array(origins.habits.get(sign, []), np.int64))
 
 
-def _of_exporters_with(rows: FlowTable, chosen: np.ndarray) -> np.ndarray:
-    """Which rows have an exporter that wrote one of the `chosen` rows."""
-    exporter = _exporters(rows)
-    return np.isin(exporter, np.unique(exporter[chosen]))
+def _may_be_mirrored(rows: FlowTable) -> np.ndarray:
+    return (detail(rows, "is_out") != 0) & (rows["dst2src_bytes"] > 0)
 
 
-def _without_mirrored_answers(rows: FlowTable, exported: np.ndarray) -> FlowTable:
+def _without_mirrored_answers(rows: FlowTable, exported: np.ndarray, origins: Origins) -> FlowTable:
     """The "out" counters are the answers, unless all of an exporter's repeat its "in" counters, as FortiGate's do."""
-    packets, size, out_packets, out_size = (rows[name] for name in COUNTERS)
-    doubtful = exported & (detail(rows, "is_out") != 0) & (out_size > 0)
-    if not doubtful.any():
+    if not (doubtful := exported & _may_be_mirrored(rows)).any():
         return rows
-    mirrored = doubtful & ~_of_exporters_with(rows, doubtful & ((packets != out_packets) | (size != out_size)))
+    mirrored = doubtful & ~_of_exporters_with(rows, _ANSWERS_DIFFER, origins)
     return rows.with_columns(**{name: np.where(mirrored, MISSING, rows[name]) for name in COUNTERS[2:]})
 
 
-def _without_unreported_flags(rows: FlowTable, exported: np.ndarray) -> FlowTable:
+def _without_unreported_flags(rows: FlowTable, exported: np.ndarray, origins: Origins) -> FlowTable:
     """Some exporters write zero for all TCP flags, even of flows with data. That is not a null scan."""
-    flags, is_tcp = rows["src2dst_tcp_flags"], exported & (rows["protocol"] == TCP)
-    size = rows["src2dst_bytes"] + rows["dst2src_bytes"]
-    unflagged_data = is_tcp & (flags == 0) & (size > _LONGEST_TCP_HEADERS * np.maximum(packet_total(rows), 1))
-    if not unflagged_data.any():
+    if not origins.habits.get(_UNFLAGGED_DATA):
         return rows
-    silent = is_tcp & _of_exporters_with(rows, unflagged_data) & ~_of_exporters_with(rows, is_tcp & (flags > 0))
+    silent = _of_exporters_with(rows, _UNFLAGGED_DATA, origins) & ~_of_exporters_with(rows, _FLAGS, origins)
+    silent &= exported & (rows["protocol"] == TCP)
     names = (f"{direction}_tcp_flags" for direction in DIRECTIONS)
     return rows.with_columns(**{name: np.where(silent, MISSING, rows[name]) for name in names if name in rows})
 
@@ -208,7 +227,7 @@ def with_initiators_first(rows: FlowTable, origins: Origins) -> FlowTable:
     answered, initiator = has_sent(rows, "dst2src"), detail(rows, "initiator")
     arbitrary = answered & (initiator == ARBITRARY)
     if (unstated := answered & (initiator == MISSING) & origins.exported[rows.columns["input"]]).any():
-        arbitrary |= unstated & _has_arbitrary_exporter(rows, unstated)
+        arbitrary |= unstated & _has_arbitrary_exporter(rows, origins)
     rows = _turned_biflows(rows, initiator == DESTINATION)
     if not arbitrary.any():
         return rows
@@ -221,12 +240,9 @@ def with_initiators_first(rows: FlowTable, origins: Origins) -> FlowTable:
     return concatenate([questions.take(has_question | ~arbitrary), answers])
 
 
-def _has_arbitrary_exporter(rows: FlowTable, biflows: np.ndarray) -> np.ndarray:
+def _has_arbitrary_exporter(rows: FlowTable, origins: Origins) -> np.ndarray:
     """softflowd puts the lower address first, and others the inside one. Some record then shows that it is so."""
-    opening = [rows[f"{direction}_tcp_flags"] & (SYN | ACK) == SYN for direction in DIRECTIONS]
-    answer_first = ~has_sent(rows, "src2dst") | (opening[1] & ~opening[0])
-    in_address_order = ~_of_exporters_with(rows, biflows & (rows["src_ip"] > rows["dst_ip"]))
-    return in_address_order | _of_exporters_with(rows, biflows & answer_first)
+    return ~_of_exporters_with(rows, _HIGHER_ADDRESS_FIRST, origins) | _of_exporters_with(rows, _ANSWER_FIRST, origins)
 
 
 def _turned_biflows(rows: FlowTable, chosen: np.ndarray) -> FlowTable:

@@ -17,6 +17,7 @@ FIRST_SEEN, LAST_SEEN = "bidirectional_first_seen_ms", "bidirectional_last_seen_
 DIRECTIONS = ("src2dst", "dst2src")
 FIN, SYN, RST, PSH, ACK = 1, 2, 4, 8, 16
 ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
+PORT_PROTOCOLS = (TCP, UDP, 33, 132, 136, MISSING)  # with DCCP, SCTP and UDP-Lite
 
 # What only packets can tell, for each direction. Sizes (ps) are IP bytes; piat is the time between packets.
 PACKET_STATISTICS = ("min_ps", "max_ps", "stddev_ps", "max_piat_ms", "stddev_piat_ms", "psh_packets")
@@ -45,6 +46,16 @@ COLUMNS: dict[str, type[np.generic]] = {
     **{f"{direction}_{statistic}": np.float32 for direction in DIRECTIONS for statistic in PACKET_STATISTICS},
     "time_resolution_ms": np.int32,  # where a log rounds its times; missing for a millisecond or finer
 }
+
+LEADING_COLUMNS = (
+    FIRST_SEEN,
+    "src_port",
+    "dst_port",
+    "protocol",
+    LAST_SEEN,
+    "src2dst_bytes",
+    "dst2src_bytes",
+)  # in order
 
 _CODED = pa.dictionary(pa.int32(), pa.string())
 TEXT_COLUMNS: dict[str, pa.DataType] = {
@@ -116,13 +127,14 @@ class FlowTable:
     def in_time_order(self) -> "FlowTable":
         return self.take(self.time_order())
 
-    def time_order(self) -> np.ndarray:
+    def time_order(self, by_address: bool = False) -> np.ndarray:
         """The order that all later steps expect: by start, then by every other column but the hosts.
 
-        It never depends on the hosts' names. Only rows that differ in nothing else keep the order that they had.
+        Rows that differ in nothing else keep the order that they had, unless `by_address` settles that too.
         """
-        leading = (FIRST_SEEN, "src_port", "dst_port", "protocol", LAST_SEEN, "src2dst_bytes", "dst2src_bytes")
-        names = [*leading, *(name for name in COLUMNS if name not in (*leading, "src_ip", "dst_ip"))]
+        ends = ("src_ip", "dst_ip")
+        names = [*LEADING_COLUMNS, *(name for name in COLUMNS if name not in (*LEADING_COLUMNS, *ends))]
+        names += ends if by_address else ()
         return sorted_rows([self.columns[name] for name in names if name in self], len(self))
 
 

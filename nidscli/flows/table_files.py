@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nidscli.arrow import map_matching, scalar, to_numpy
-from nidscli.flows.workers import Workers, usable_cores
+from nidscli.tasks.runner import Tasks, usable_cores
 from nidscli.text import spreadsheet_text
 
 OutputFormat = Literal["csv", "parquet", "jsonl"]
@@ -31,7 +31,7 @@ def write_batches(batches: Batches, destination: BinaryIO, format: OutputFormat,
         destination.write(",".join(first).encode() + b"\n")
     with ThreadPoolExecutor(count := min(usable_cores(), _MOST_THREADS)) as threads:
         make_lines = _csv_lines if format == "csv" else _json_lines
-        for lines in Workers(threads.submit, count + 1).map(make_lines, chain([first], batches)):
+        for lines in Tasks(threads.submit, count).map(make_lines, chain([first], batches)):
             destination.write(lines)
 
 

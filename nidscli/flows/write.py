@@ -1,6 +1,6 @@
 """The flow table as CSV, Parquet or JSON Lines, under nfstream's column names."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import BinaryIO
 
@@ -22,7 +22,13 @@ def write_flows(
     table: FlowTable, destination: BinaryIO, format: OutputFormat, added: Added = MappingProxyType({})
 ) -> None:
     """Write every flow, with `added` columns after its own. The columns are the same whatever the source was."""
-    write_batches(_batches(table, added), destination, format, {FORMAT_VERSION_KEY: str(FORMAT_VERSION)})
+    write_flow_parts([(table, added)], destination, format)
+
+
+def write_flow_parts(parts: Iterable[tuple[FlowTable, Added]], destination: BinaryIO, format: OutputFormat) -> None:
+    """The same for tables that follow one another, such as segments. There is at least one."""
+    batches = (batch for table, added in parts for batch in _batches(table, added))
+    write_batches(batches, destination, format, {FORMAT_VERSION_KEY: str(FORMAT_VERSION)})
 
 
 def _batches(table: FlowTable, added: Added) -> Iterator[dict[str, pa.Array]]:

@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from hashlib import blake2b
 from itertools import islice
 from operator import attrgetter
 from typing import Any, ClassVar, NamedTuple, TypeVar
@@ -73,6 +74,11 @@ class Message(NamedTuple):
     data: bytes
 
 
+def password_digest(password: bytes) -> int:
+    """All that is kept of a password. The reading replaces it by a keyed hash before any event is stored."""
+    return int.from_bytes(blake2b(password, digest_size=7).digest())
+
+
 class Journal:
     """The events of one parser. A reply may still change an event that its request has put here."""
 
@@ -80,11 +86,6 @@ class Journal:
         self.entries: dict[type, list[tuple[int, int, Any]]] = {Login: [], Call: [], File: []}
         self.unparsed = 0
         self.held_bytes = 0  # of files and mail, by all conversations together
-        self._passwords: dict[int, int] = {}
-
-    def password_number(self, password: bytes) -> int:
-        """The same for the same password, and all that is kept of it."""
-        return self._passwords.setdefault(hash(password), len(self._passwords))
 
     def add(self, connection: int, time_ns: int, event: Event) -> Event:
         self.entries[type(event)].append((connection, time_ns, event))

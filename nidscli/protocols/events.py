@@ -83,7 +83,7 @@ EVENT_COLUMNS: dict[str, dict[str, pa.DataType]] = {
         "success": _FLAG,
         "inferred": _FLAG,  # from the sizes of encrypted messages
         "cleartext": _FLAG,  # the password could be read on the wire
-        "password_number": _SMALL,  # equal for equal clear passwords within one reading; an ordinal, not a hash
+        "password_number": _LARGE,  # equal for equal clear passwords within one run; a hash whose key is not kept
         "host_name": _TEXT,  # what the client calls itself
         "request_type": _TEXT,  # Kerberos: AS, TGS, or AP for a ticket that is presented to a service
         "target": _TEXT,  # Kerberos: the service that a ticket is for

@@ -56,7 +56,7 @@ CONNECTION = np.dtype(
 
 @dataclass(frozen=True)
 class Messages:
-    """In the order of the capture, both directions together. Both arrays are overwritten after `Parser.add`."""
+    """In the order of the capture, both directions together. Other parsers read `data` at the same time."""
 
     data: np.ndarray
     rows: np.ndarray  # MESSAGE

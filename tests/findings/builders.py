@@ -103,7 +103,7 @@ def findings_of(flows, home=PRIVATE_NETWORKS, **incident):
 def scan_of(model, flows, events=None, **settings):
     """A whole scan of these flows and events, but for the scores, which are taken from the labels."""
     table, classes = table_of(flows), tuple(CLASSES)
-    reading = Reading(table=table, events=events_of(table, **events or {}), inputs=[InputAccount(path="made-up")])
+    reading = Reading.of(table, events_of(table, **events or {}), inputs=[InputAccount(path="made-up")])
     scored = score_inputs(lambda *_: reading, load_model(model), "cpu")
     scored.scorer.description = scored.scorer.description.model_copy(
         update={"classes": classes, "decision": Decision.plain(classes, 0.9)}

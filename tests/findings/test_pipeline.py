@@ -20,7 +20,7 @@ def table():
 
 
 def scan_table(table):
-    return scan_inputs(lambda *_: Reading(table=table, inputs=[]), ScanSettings(device="cpu"))
+    return scan_inputs(lambda *_: Reading.of(table, inputs=[]), ScanSettings(device="cpu"))
 
 
 def test_the_same_input_gives_the_same_report(table):

@@ -7,10 +7,14 @@ import pyarrow as pa
 
 from nidscli.flows.accounting import ReadOptions
 from nidscli.flows.addresses import pack_address, unique_hosts
-from nidscli.flows.assembly import assemble
+from nidscli.flows.assembly import assemble, assemble_chunks
+from nidscli.flows.gathering import LotMaker
+from nidscli.flows.lots import Lots
 from nidscli.flows.readers import Chunk
+from nidscli.flows.segments import merged
 from nidscli.flows.table import ACK, FIRST_SEEN, LAST_SEEN, SYN, FlowTable
 from nidscli.protocols.events import ADDRESS, schema
+from nidscli.tasks.spill import NO_SPILL
 
 CLIENT, OTHER, SERVER, RESOLVER = "10.0.0.5", "10.0.0.6", "203.0.113.7", "10.0.0.53"
 ENDS = {"src_ip": CLIENT, "src_port": 50000, "dst_ip": SERVER, "dst_port": 443, "protocol": 6}
@@ -54,4 +58,15 @@ def event_tables(events):
 
 
 def joined(flows, events):
-    return assemble([Chunk(flows=flow_table(flows), events=event_tables(events))], [], ReadOptions())
+    return merged(assemble_chunks([Chunk(flows=flow_table(flows), events=event_tables(events))], ReadOptions()))
+
+
+def assemble_flows(parts):
+    """The flows of Records, each given with its account."""
+    accounts, lots = list({id(account): account for account, _ in parts}.values()), Lots()
+    for account, records in parts:
+        maker = LotMaker([id(one) for one in accounts].index(id(account)), NO_SPILL)
+        account.meter = "compiled" if account.format == "pcap" else None
+        maker.add(Chunk(flows=records.table) if account.meter else Chunk(account=account, records=records))
+        lots.extend(maker.flush())
+    return merged(assemble(lots, accounts, [], ReadOptions()))[0]

@@ -136,7 +136,7 @@ def test_a_capture_is_preferred_to_its_log_and_takes_its_names_and_labels():
     pieces = two_way(last=30 * MINUTE, vlan_id=7), two_way(first=30 * MINUTE + 5, last=40 * MINUTE, vlan_id=7)
     log = labelled(whole(two_way(last=40 * MINUTE, packets=(20, 16)), two_way(1)))
     log = replace(log, table=log.table.with_texts(uid=from_texts(["C1", "C2"])))
-    flows, _ = assembled(log, whole(*pieces, captured=True), formats=("zeek", "pcap"))
+    flows, _ = assembled(log, whole(*pieces), formats=("zeek", "pcap"))
     assert rows(flows, "src_port", "vlan_id") == [(40000, 7), (40001, -1), (40000, 7)]
     assert flows.text("uid").to_pylist()[:2] == ["C1", "C2"] and flows.labels[0] == BENIGN
 
@@ -144,7 +144,7 @@ def test_a_capture_is_preferred_to_its_log_and_takes_its_names_and_labels():
 @pytest.mark.parametrize("seen", [two_way(first=MINUTE, last=2 * MINUTE), two_way(last=9 * MINUTE, packets=(50, 0))])
 def test_but_not_where_it_has_only_a_part_of_the_connection(seen):
     log = whole(two_way(last=9 * MINUTE, packets=(50, 40)))
-    flows, (_, capture) = assembled(log, whole(seen, captured=True), formats=("zeek", "pcap"))
+    flows, (_, capture) = assembled(log, whole(seen), formats=("zeek", "pcap"))
     assert totals(flows)[0] == 90 and "1 flow" in capture.notes[0]
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from nidscli.flows.events import take_flows
-from nidscli.flows.naming import LOOKUP_REACH_MS, leading_lookups
+from nidscli.flows.lookups import LOOKUP_REACH_MS
 from nidscli.flows.table import ACK, FIRST_SEEN
 from nidscli.protocols.logs.services import service_name
 from tests.flows.event_builders import CLIENT, OTHER, SERVER, event, flow, joined, lookup, packed
@@ -92,8 +92,8 @@ def test_the_look_up_that_led_to_a_flow():
         flow(103, dst_ip="2001:db8::1"),
         flow(901 + LOOKUP_REACH_MS),
     ]
-    table, events = joined(flows, lookups)
-    assert leading_lookups(table, events["dns"]).tolist() == [0, 1, 0, -1, -1]
+    names = joined(flows, lookups)[0].text("server_name").to_pylist()
+    assert names == ["own.example", "other.example", "own.example", None, None]
 
 
 def test_a_connection_keeps_its_names_across_timeouts_and_a_new_one_does_not():

@@ -5,8 +5,9 @@ from hypothesis import strategies as st
 
 from nidscli.flows.accounting import InputAccount
 from nidscli.flows.addresses import IPV4_MAPPED
-from nidscli.flows.records import DETAILS, Records, assemble_flows
+from nidscli.flows.records import DETAILS, Records
 from nidscli.flows.table import ACK, FIN, FIRST_SEEN, ICMP, LAST_SEEN, RST, SYN, TCP, UDP, FlowTable
+from tests.flows.event_builders import assemble_flows
 from tests.flows.netflow.builders import rows, totals
 
 HOSTS = np.array([[0, IPV4_MAPPED + 0x0A000000 + number] for number in range(3)], np.uint64)

@@ -20,5 +20,5 @@ def survey_of(flows, events=lambda table: {}):
     """`events` gives the rows of each type, given the table."""
     table = table_of(flows)
     table = table.with_texts(server_name=plain_names(from_texts(list(table.labels))).dictionary_encode())
-    reading = Reading(table=table, events=events_of(table, **events(table)), inputs=[InputAccount(path="made-up")])
+    reading = Reading.of(table, events_of(table, **events(table)), inputs=[InputAccount(path="made-up")])
     return survey_inputs(lambda *_: reading, ScanSettings(), False, no_progress)

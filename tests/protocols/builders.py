@@ -1,6 +1,7 @@
 """Connections as packets, the messages of the common protocols, and the events that are read from them."""
 
 import struct
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
 from ipaddress import ip_address
@@ -14,10 +15,15 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF, HKDFExpand
 
+from nidscli.flows.accounting import ReadOptions
 from nidscli.flows.captures.conversations import Conversations
 from nidscli.flows.captures.decode import decode
 from nidscli.flows.captures.frames import FRAME
 from nidscli.flows.dissection.dissector import Dissector
+from nidscli.flows.dissection.parsing import parse
+from nidscli.flows.events import stack_events
+from nidscli.flows.lots import Lots, tables_of
+from nidscli.flows.shuffle import ALL
 from tests.flows.captures.builders import CLIENT, MILLISECOND, SERVER, START_NS, ipv4
 
 FIN, SYN, RST, PUSH, ACK = 1, 2, 4, 8, 16
@@ -64,18 +70,32 @@ class Connection:
         return self.segment(1, flags=FIN | ACK).segment(0, flags=FIN | ACK)
 
 
+class WholeDissector(Dissector):
+    """One that parses its messages itself."""
+
+    def __init__(self, **options):
+        self.lots, self.options = Lots(), ReadOptions(**options)
+        super().__init__(self.lots, self.options)
+
+    def finish(self, unknown_dialogues=True):
+        super().finish()
+        events, unparsed = parse(self.lots, replace(self.options, unknown_dialogues=unknown_dialogues), ALL)
+        self.unparsed = self.lots.unparsed + unparsed
+        return stack_events([events, *({lot.event_type: tables_of(lot.rows, ALL)[0]} for lot in self.lots.events)])
+
+
 def dissector_of(packets, snap_length=None, batch=1 << 15, link=RAW_IP, **options):
     """Packets without a time are a millisecond apart."""
     packets = getattr(packets, "packets", packets)
     timed = [each if isinstance(each, tuple) else (at * MILLISECOND, each) for at, each in enumerate(packets)]
-    dissector, conversations = Dissector(**options), Conversations()
+    dissector, conversations = WholeDissector(**options), Conversations()
     for first in range(0, len(timed), batch):
         times, contents = zip(*timed[first : first + batch], strict=True)
         frames, kept = np.zeros(len(times), FRAME), [content[:snap_length] for content in contents]
         frames["time_ns"], frames["link"] = np.array(times) + START_NS, link
         frames["captured"], frames["wire"] = list(map(len, kept)), list(map(len, contents))
         frames["start"] = np.cumsum(frames["captured"]) - frames["captured"]
-        dissector.add(conversations.number(decode(np.frombuffer(bytearray().join(kept), np.uint8), frames)[0]))
+        dissector.add(conversations.number(decode(np.frombuffer(bytearray().join(kept), np.uint8), frames)[0])[0])
     return dissector
 
 

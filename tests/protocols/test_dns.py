@@ -100,6 +100,7 @@ def test_pointers_cannot_multiply_a_message_into_text():
 def test_past_the_cap_on_text_messages_are_counted(monkeypatch):
     monkeypatch.setattr("nidscli.protocols.dns.parser.MAX_TEXT_BYTES", 1)
     monkeypatch.setattr("nidscli.flows.dissection.messages._OUTPUT_MESSAGES", 5)
+    monkeypatch.setattr("nidscli.flows.dissection.parsing._LEAST_BYTES", 1)
     dissector = dissector_of([udp(payload=dns("a.org"))] * 9)
     assert (len(dissector.finish()["dns"]), dissector.unparsed) == (2, {"dns": 7})
 

@@ -109,7 +109,8 @@ def test_each_refusal_is_a_login_but_a_repeated_header_is_not():
         ("ann", True, True),
         (None, True, True),
     ]
-    assert cells(events, "login", "password_number") == [0, 0, 1, 2]
+    numbers = cells(events, "login", "password_number")
+    assert [numbers.index(number) for number in numbers] == [0, 0, 2, 3]
     assert "hunter" not in str([table.to_pylist() for table in events.values()])
 
 

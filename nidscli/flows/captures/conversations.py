@@ -1,4 +1,4 @@
-"""A number for each conversation, and its packets reduced to what the meter needs of them.
+"""A number for each conversation.
 
 A conversation is a five-tuple with one VLAN for each direction. Mostly the two are the same, but a mirror port may tag
 only one direction, and behind a router each direction is first seen on another VLAN.
@@ -11,28 +11,13 @@ import numpy as np
 from nidscli.compiled import int64, lean_kernel, subroutine
 from nidscli.flows.captures.decode import PacketBatch
 from nidscli.flows.captures.frames import SECOND_NS
-from nidscli.flows.captures.keys import flow_keys, with_vlans
+from nidscli.flows.captures.headers import FIVE_TUPLE_WORDS, headers_of
 from nidscli.flows.captures.numbering import Numbering, grow
-from nidscli.flows.table import ACK, ICMP, IDLE_TIMEOUT_MS, SYN
+from nidscli.flows.table import IDLE_TIMEOUT_MS
 
-# How much a packet's sender looks like the client, from a SYN-ACK up to a SYN.
-ACCEPTS, SERVER_LIKE, CLIENT_LIKE, OPENS = range(4)
-HAS_ICMP, ROLE_SHIFT = 2, 2
-_ECHO_REQUEST, _ECHO_REQUEST_V6 = 8, 128
 _UNSEEN = -1
+_IDLE_S = IDLE_TIMEOUT_MS // 1000
 
-ARRIVAL = np.dtype(
-    [
-        ("time_ns", np.int64),
-        ("sequence", np.int64),
-        ("key", np.int32),  # its conversation
-        ("size", np.int32),
-        ("input", np.int32),
-        ("icmp", np.uint16),
-        ("tcp_flags", np.uint8),
-        ("sender", np.uint8),  # which end of the key | HAS_ICMP | its role << ROLE_SHIFT
-    ]
-)
 _CONVERSATION = np.dtype(
     [
         ("five_tuple", np.int32),
@@ -46,56 +31,57 @@ _CONVERSATION = np.dtype(
 
 class Conversations:
     def __init__(self) -> None:
-        self.hosts, self._five_tuples = Numbering(), Numbering()
+        self.five_tuples = Numbering(FIVE_TUPLE_WORDS)
+        self.spells = 0  # of packets without a long pause, and so about as many as the flows
         self._newest = np.zeros(0, np.int32)  # for each five-tuple, its last conversation plus one
         self._conversations, self._count = np.zeros(0, _CONVERSATION), 0
 
     def __len__(self) -> int:
         return self._count
 
-    def number(self, batch: PacketBatch) -> PacketBatch:
-        """The batch with its `hosts`, `conversations` and `senders`."""
-        hosts = self.hosts.add(batch.addresses.reshape(-1, 2))
-        keys, senders = flow_keys(hosts, batch.packets)
-        numbers = self._five_tuples.add(keys)
-        grow(self._newest, len(self._five_tuples))
-        grow(self._conversations, self._count + len(keys))
-        state = self._newest, self._conversations, self._count
-        self._count = _tell_vlans_apart(batch.frames, batch.packets, senders, numbers, *state)
-        return replace(batch, hosts=hosts.reshape(-1, 2), conversations=numbers, senders=senders)
+    def number(self, batch: PacketBatch) -> tuple[PacketBatch, np.ndarray]:
+        """The batch with its `conversations` and `senders`, and its ARRIVALs."""
+        five_tuples, arrivals = headers_of(batch)
+        arrivals["key"] = self.five_tuples.add(five_tuples)
+        return replace(batch, conversations=self.of(arrivals), senders=arrivals["sender"] & 1), arrivals
 
-    def keys(self) -> np.ndarray:
-        """Each conversation's five-tuple, with the VLAN of its first packet."""
+    def of(self, arrivals: np.ndarray) -> np.ndarray:
+        """The conversation of each ARRIVAL, whose key is one of `five_tuples`."""
+        numbers = np.empty(len(arrivals), np.int32)
+        grow(self._newest, len(self.five_tuples))
+        grow(self._conversations, self._count + len(arrivals))
+        self._count, spells = _tell_vlans_apart(arrivals, self._newest, self._conversations, self._count, numbers)
+        self.spells += spells
+        return numbers
+
+    def keys(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each conversation's five-tuple, by number, and the VLAN of its first packet."""
         conversations = self._conversations[: self._count]
-        return with_vlans(self._five_tuples.keys.take(conversations["five_tuple"], axis=0), conversations["first_vlan"])
+        return conversations["five_tuple"].copy(), conversations["first_vlan"].copy()
 
-
-def arrivals_of(batch: PacketBatch) -> np.ndarray:
-    """The ARRIVALs of a batch that has been numbered."""
-    arrivals = np.empty(len(batch.packets), ARRIVAL)
-    _arrive(batch.frames, batch.packets, batch.conversations, batch.senders, arrivals)
-    return arrivals
-
-
-@subroutine
-def _role(packet: np.recarray) -> int:
-    if packet.tcp_flags & SYN:
-        return ACCEPTS if packet.tcp_flags & ACK else OPENS
-    asks = packet.icmp >> 8 == (_ECHO_REQUEST if packet.protocol == ICMP else _ECHO_REQUEST_V6)
-    return SERVER_LIKE + (asks | (packet.src_port > packet.dst_port))
+    def keep_only(self, numbers: np.ndarray) -> None:
+        """Forget all others. `numbers` ascend, and each conversation is then known by its place among them."""
+        kept, five_tuples = self._conversations.take(numbers), self.five_tuples.keys
+        self.five_tuples = Numbering(FIVE_TUPLE_WORDS)
+        kept["five_tuple"] = self.five_tuples.add(five_tuples.take(kept["five_tuple"], axis=0))
+        order = np.argsort(kept["five_tuple"], kind="stable")
+        kept["sibling"][order] = (np.roll(order, 1) + 1) * (np.diff(kept["five_tuple"][order], prepend=-1) == 0)
+        self._newest = np.zeros(len(self.five_tuples), np.int32)
+        np.maximum.at(self._newest, kept["five_tuple"], np.arange(1, len(kept) + 1, dtype=np.int32))
+        self._conversations, self._count = kept, len(kept)
 
 
 @subroutine
-def _choose(conversations: np.ndarray, number: int, packet: np.recarray, sender: int, time_s: int) -> int:
+def _choose(conversations: np.ndarray, number: int, vlan_id: int, sender: int, time_s: int) -> int:
     """Which of a five-tuple's conversations, from `number` back, a packet belongs to; -1 for a new one."""
     same_vlan, unanswered = int64(-1), int64(-1)
     while number >= 0:
         conversation = conversations[number]
-        if conversation.vlans[sender] == packet.vlan_id:
+        if conversation.vlans[sender] == vlan_id:
             return number
-        if conversation.vlans[1 - sender] == packet.vlan_id:
+        if conversation.vlans[1 - sender] == vlan_id:
             same_vlan = number
-        elif (conversation.vlans[sender] == _UNSEEN) & (abs(time_s - conversation.last_s) < IDLE_TIMEOUT_MS // 1000):
+        elif (conversation.vlans[sender] == _UNSEEN) & (abs(time_s - conversation.last_s) < _IDLE_S):
             unanswered = number
         number = conversation.sibling - 1
     return same_vlan if same_vlan >= 0 else unanswered
@@ -103,40 +89,23 @@ def _choose(conversations: np.ndarray, number: int, packet: np.recarray, sender:
 
 @lean_kernel
 def _tell_vlans_apart(
-    frames: np.ndarray,
-    packets: np.ndarray,
-    senders: np.ndarray,
-    numbers: np.ndarray,
-    newest: np.ndarray,
-    conversations: np.ndarray,
-    count: int,
-) -> int:
-    """Replace the number of each packet's five-tuple with that of its conversation."""
-    for row in range(packets.size):
-        packet, sender, five_tuple = packets[row], int64(senders[row]), numbers[row]
-        time_s = frames[packet.frame].time_ns // SECOND_NS & 0xFFFFFFFF
-        number = _choose(conversations, newest[five_tuple] - 1, packet, sender, time_s)
+    arrivals: np.ndarray, newest: np.ndarray, conversations: np.ndarray, count: int, numbers: np.ndarray
+) -> tuple[int, int]:
+    spells = 0
+    for row in range(arrivals.size):
+        arrival = arrivals[row]
+        sender, five_tuple, vlan_id = int64(arrival.sender & 1), arrival.key, int64(arrival.vlan_id)
+        time_s = arrival.time_ns // SECOND_NS & 0xFFFFFFFF
+        number = _choose(conversations, int64(newest[five_tuple] - 1), vlan_id, sender, time_s)
         if number < 0:
             number, count = count, count + 1
             conversation = conversations[number]
             conversation.five_tuple, conversation.sibling, newest[five_tuple] = five_tuple, newest[five_tuple], count
-            conversation.first_vlan, conversation.vlans[0], conversation.vlans[1] = packet.vlan_id, _UNSEEN, _UNSEEN
+            conversation.first_vlan, conversation.vlans[0], conversation.vlans[1] = vlan_id, _UNSEEN, _UNSEEN
         conversation = conversations[number]
         # An answer on another tagged VLAN was a guess, which an answer on the conversation's own VLAN corrects.
-        if (conversation.vlans[sender] == _UNSEEN) | (conversation.vlans[sender] > 0) & (packet.vlan_id > 0):
-            conversation.vlans[sender] = packet.vlan_id
+        if (conversation.vlans[sender] == _UNSEEN) | (conversation.vlans[sender] > 0) & (vlan_id > 0):
+            conversation.vlans[sender] = vlan_id
+        spells += abs(time_s - conversation.last_s) >= _IDLE_S
         conversation.last_s, numbers[row] = time_s, number
-    return count
-
-
-@lean_kernel
-def _arrive(
-    frames: np.ndarray, packets: np.ndarray, keys: np.ndarray, senders: np.ndarray, arrivals: np.ndarray
-) -> None:
-    for row in range(packets.size):
-        packet, arrival = packets[row], arrivals[row]
-        frame = frames[packet.frame]
-        arrival.time_ns, arrival.sequence, arrival.input = frame.time_ns, frame.sequence, frame.input
-        arrival.key, arrival.size = keys[row], packet.size
-        arrival.icmp, arrival.tcp_flags = packet.icmp, packet.tcp_flags
-        arrival.sender = senders[row] | HAS_ICMP * (packet.icmp >= 0) | _role(packet) << ROLE_SHIFT
+    return count, spells

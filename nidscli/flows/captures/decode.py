@@ -81,9 +81,7 @@ class PacketBatch:
     packets: np.ndarray  # PACKET
     addresses: np.ndarray  # [packet, source or destination, half]
     arp: np.ndarray = field(default_factory=lambda: np.zeros(0, ARP_MESSAGE))
-    # Only once Conversations.number has seen it: numbers for `addresses`, each packet's conversation, and which of
-    # the conversation's two ends sent it.
-    hosts: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), np.int32))
+    # Only once Conversations.number has seen it: each packet's conversation, and which of its two ends sent it.
     conversations: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
     senders: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint8))
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 FORMATS = ("pcap", "pcapng")
 CARRIES = ("netflow", "ipfix")
+APART = ()  # a connection may go on in any of them
 _NFSTREAM_BYTES = 1 << 26  # larger captures hold more packets than nfstream can meter in a second
 
 

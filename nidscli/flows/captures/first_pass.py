@@ -1,64 +1,88 @@
-"""The one pass over every packet, which meters the flows and dissects the protocols."""
+"""The one pass over every packet. It keeps their headers for the meter, and their messages for the parsers."""
 
-from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from typing import NamedTuple
 
 import numpy as np
 
 from nidscli.flows.accounting import InputAccount, ReadOptions
-from nidscli.flows.captures.conversations import arrivals_of
+from nidscli.flows.captures.conversations import Conversations
+from nidscli.flows.captures.decode import PacketBatch
 from nidscli.flows.captures.exports import ExportTraffic
-from nidscli.flows.captures.meter import Meter
-from nidscli.flows.captures.packets import PacketBatches, in_thread_if_long, read_packets
+from nidscli.flows.captures.headers import Headers
+from nidscli.flows.captures.meter import HeaderLot
+from nidscli.flows.captures.packets import in_thread_if_long, read_packets
 from nidscli.flows.captures.senders import Senders
-from nidscli.flows.captures.tally import OUT_OF_ORDER
 from nidscli.flows.dissection.dissector import Dissector
+from nidscli.flows.lots import Lots
+from nidscli.flows.shuffle import MOST_PIECES, shuffled
 from nidscli.flows.streams import Source
-from nidscli.flows.table import FlowTable
 from nidscli.progress import Progress
-from nidscli.protocols.events import Events
+
+LOT_PACKETS = 1 << 20
+MAX_CONVERSATIONS = (
+    1 << 20
+)  # past this, those that the dissector does not follow are forgotten. The meter loses nothing
+_PACKETS_A_ROW = 32  # the meter takes them in lot by lot, so they weigh little
 
 
-class Metered(NamedTuple):
-    table: FlowTable
-    origins: np.ndarray  # the capture in which each flow began
-    events: Events
-    unparsed: Counter[str]
-
-
-def meter_captures(
+def first_pass(
     sources: Sequence[Source],
     accounts: Sequence[InputAccount],
     exports: ExportTraffic | None,
     options: ReadOptions,
     progress: Progress,
-) -> Metered:
-    """For a long capture, three threads work on successive batches: decoding, metering and dissection."""
-    meter, senders = Meter(), Senders()
-    dissector = Dissector(hash_files=options.hash_files) if options.events else None
-
-    def metering() -> PacketBatches:
-        with closing(read_packets(sources, accounts, meter.conversations, options.workers, progress)) as batches:
-            for batch in batches:
-                meter.add(arrivals_of(batch))
-                if dissector:
-                    senders.add(batch, len(meter.conversations.hosts))
-                if exports:
-                    exports.add(batch)
-                yield batch
-
-    with closing(metering()) as metered, closing(in_thread_if_long(metered, sources)) as batches:
+) -> Lots:
+    """For a long capture, three threads work on successive batches: decoding, dropping copies, and dissection."""
+    recorder = _Recorder(options)
+    with (
+        closing(read_packets(sources, accounts, progress)) as packets,
+        closing(in_thread_if_long(packets, sources)) as batches,
+    ):
         for batch in batches:
-            if dissector:
-                dissector.add(batch)
-    with ThreadPoolExecutor(1) as thread:
-        flows = thread.submit(meter.finish)
-        events = dissector.finish(options.unknown_dialogues) | senders.finish() if dissector else {}
-    if meter.too_late:
-        max(accounts, key=lambda account: account.repaired[OUT_OF_ORDER]).notes.append(
-            f"packets came too late to be put in order, so the gaps in their flows are approximate: {meter.too_late:,}"
-        )
-    return Metered(*flows.result(), events, dissector.unparsed if dissector else Counter())
+            recorder.add(batch)
+            if exports:
+                exports.add(batch)
+    return recorder.finish()
+
+
+class _Recorder:
+    def __init__(self, options: ReadOptions) -> None:
+        self._lots, self._spill = Lots(), options.tasks.spill
+        self._conversations, self._senders = Conversations(), Senders()
+        self._dissector = Dissector(self._lots, options) if options.events else None
+        self._lists_senders = options.events and not options.names_only
+        self._arrivals: list[np.ndarray] = []
+        self._packets = 0
+
+    def add(self, batch: PacketBatch) -> None:
+        batch, arrivals = self._conversations.number(batch)
+        self._arrivals.append(arrivals)
+        self._packets += len(arrivals)
+        if self._lists_senders:
+            self._senders.add(batch, len(self._conversations))
+        if self._dissector:
+            self._dissector.add(batch)
+        if len(self._conversations) > MAX_CONVERSATIONS:
+            self._keep_headers()
+            self._conversations.keep_only(self._dissector.renumber() if self._dissector else np.zeros(0, np.int64))
+            self._senders.forget_conversations()
+        elif self._packets >= LOT_PACKETS:
+            self._keep_headers()
+
+    def finish(self) -> Lots:
+        self._keep_headers()
+        del self._conversations
+        if self._dissector:
+            self._dissector.finish()
+        self._lots.add_events(self._senders.finish(), self._spill)
+        return self._lots
+
+    def _keep_headers(self) -> None:
+        if self._packets:
+            headers = Headers.of(self._conversations.five_tuples.keys, self._arrivals)
+            rows = self._conversations.spells + self._packets / _PACKETS_A_ROW
+            pieces = MOST_PIECES if self._packets >= LOT_PACKETS // 8 else None
+            kept = shuffled(headers, rows, self._spill, pieces)
+            self._lots.headers.append(HeaderLot(int(headers.arrivals["time_ns"][0]), kept))
+        self._arrivals, self._packets, self._conversations.spells = [], 0, 0

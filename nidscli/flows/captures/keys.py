@@ -34,19 +34,6 @@ def with_vlans(keys: np.ndarray, vlans: np.ndarray) -> np.ndarray:
     return keys
 
 
-def key_columns(keys: np.ndarray, sources: np.ndarray) -> dict[str, np.ndarray]:
-    """The columns that `keys` hold, where `sources` says which end of each is the source."""
-    source, destination = np.where(sources, keys[:, 1], keys[:, 0]), np.where(sources, keys[:, 0], keys[:, 1])
-    return {
-        "src_ip": source >> 32,
-        "src_port": source >> 16 & 0xFFFF,
-        "dst_ip": destination >> 32,
-        "dst_port": destination >> 16 & 0xFFFF,
-        "protocol": keys[:, 0] & 0xFFFF,
-        "vlan_id": keys[:, 1] & 0xFFFF,
-    }
-
-
 class _Timeline:
     """Tells which of some flows has a packet's key at the packet's time."""
 

@@ -1,19 +1,30 @@
 """The compiled flow meter: IP packets to the flow table, by nfstream's definition of a flow.
 
-A flow's state is hardly larger than its finished row, so nothing is evicted and no clock is shared between flows. Each
-packet is judged against its own conversation alone, and one wrong time cannot end other flows.
+Each packet is judged against its own conversation alone. So any partition of the conversations can be metered by
+itself, and one wrong time cannot end other flows.
 """
 
-from collections import deque
-from collections.abc import Iterable
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from nidscli.compiled import lean_kernel, subroutine
 from nidscli.flows.addresses import unique_hosts
-from nidscli.flows.captures.conversations import ACCEPTS, ARRIVAL, HAS_ICMP, OPENS, ROLE_SHIFT, Conversations
-from nidscli.flows.captures.keys import key_columns
+from nidscli.flows.captures.conversations import Conversations
+from nidscli.flows.captures.headers import (
+    ACCEPTS,
+    ARRIVAL,
+    HAS_ICMP,
+    OPENS,
+    ROLE_SHIFT,
+    Headers,
+    in_time_order,
+    ports_and_protocol,
+)
 from nidscli.flows.captures.numbering import grow
+from nidscli.flows.shuffle import Partition, Shuffled, discard
 from nidscli.flows.table import (
     ACTIVE_TIMEOUT_MS,
     COLUMNS,
@@ -26,11 +37,12 @@ from nidscli.flows.table import (
     FlowTable,
 )
 
-REORDER_PACKETS = 1 << 18  # a packet that comes no later than this is put back in its place
+REORDER_PACKETS = 1 << 22  # so many of a partition wait for an earlier one
 MILLISECOND_NS = 1_000_000
 _EARLIER_FLOWS = 4  # how many of a conversation's flows a very late packet is tried against
 _CLOCK_SKEW_MS = 1000  # between two taps, so that a SYN may seem to follow its answer
 _BLOCK_FLOWS = 1 << 14
+_BLOCK_PACKETS = 1 << 16
 
 _FLOW = np.dtype(
     [
@@ -50,87 +62,88 @@ _DIRECTION = np.dtype(
 )
 
 
-class Meter:
+class HeaderLot(NamedTuple):
+    earliest_ns: int
+    headers: Shuffled[Headers]
+
+
+class Metered(NamedTuple):
+    table: FlowTable
+    inputs: np.ndarray  # the capture in which each flow began
+    too_late: int  # packets that were metered after a later one of their flow
+
+
+class _Ends(NamedTuple):
+    five_tuples: np.ndarray  # by conversation
+    vlans: np.ndarray
+    protocols: np.ndarray  # by five-tuple
+    hosts: np.ndarray  # two for each five-tuple
+    ports: np.ndarray
+
+
+def meter_headers(lots: Sequence[HeaderLot], partition: Partition, last_use: bool = False) -> Metered:
+    """With `last_use`, each lot is freed once it has been read."""
+    meter, lots = _Meter(), sorted(lots, key=lambda lot: lot.earliest_ns)
+    for number, lot in enumerate(lots, 1):
+        meter.add(lot.headers.read(partition), lots[number].earliest_ns if number < len(lots) else None)
+        discard([lot.headers] if last_use else [])
+    return meter.finish()
+
+
+class _Meter:
     def __init__(self) -> None:
-        self.conversations = Conversations()
-        self.too_late = 0  # packets that were metered after a later one of their flow
-        self._waiting: deque[np.ndarray] = deque()
-        self._waiting_count = 0
-        self._newest = (-1, -1)  # the time and sequence of the last packet that waits
-        self._in_order = True
-        self._latest = np.zeros(0, np.int32)  # for each key, the row of its last flow plus one
+        self._conversations, self._waiting = Conversations(), np.zeros(0, ARRIVAL)
+        self._latest = np.zeros(0, np.int32)  # for each conversation, the row of its last flow plus one
         self._flows, self._directions = np.zeros(0, _FLOW), np.zeros((0, 2), _DIRECTION)
-        self._count = 0
+        self._count = self._too_late = 0
 
-    def add(self, arrivals: np.ndarray) -> None:
-        """Take ARRIVALs from `conversations`. They wait a while, in case earlier ones follow."""
-        if not len(arrivals):
-            return
-        self._waiting_count += len(arrivals)
-        if self._in_order and not _is_in_order(arrivals, *self._newest):
-            arrivals = self._sorted_with_tail(arrivals)
-        self._waiting.append(arrivals)
-        if self._waiting_count >= 2 * REORDER_PACKETS:
-            self._release(keep=REORDER_PACKETS)
-        self._newest = self._waiting[-1][-1].item()[:2]
+    def add(self, pieces: Iterable[Headers], next_ns: int | None) -> None:
+        """The pieces of one lot, which share no conversation. No packet that follows is earlier than `next_ns`."""
+        due, later = [], []
+        for piece in pieces:
+            arrivals = piece.arrivals.view(np.uint8).copy().view(ARRIVAL)
+            arrivals["key"] = self._conversations.five_tuples.add(piece.five_tuples).take(arrivals["key"])
+            due.append(arrivals)
+        if len(self._waiting):
+            due = [in_time_order([self._waiting, *due])]
+        for arrivals in due:
+            cut = len(arrivals) if next_ns is None else bisect_left(arrivals["time_ns"], next_ns)
+            cut = max(cut, len(arrivals) - REORDER_PACKETS)
+            for start in range(0, cut, _BLOCK_PACKETS):
+                self._meter(arrivals[start : min(start + _BLOCK_PACKETS, cut)])
+            later.append(arrivals[cut:])
+        self._waiting = in_time_order(later)
 
-    def _sorted_with_tail(self, arrivals: np.ndarray) -> np.ndarray:
-        """Slight disorder is undone at once. Otherwise all that wait are sorted together when their time comes."""
-        earliest_ns, parts = arrivals["time_ns"].min(), [arrivals]
-        while self._waiting and self._waiting[-1][-1]["time_ns"] >= earliest_ns:
-            if sum(map(len, parts)) > REORDER_PACKETS // 4:
-                self._waiting.extend(reversed(parts[1:]))
-                self._in_order = False
-                return arrivals
-            parts.append(self._waiting.pop())
-        return _in_time_order(parts[::-1])
+    def _meter(self, arrivals: np.ndarray) -> None:
+        keys = self._conversations.of(arrivals)
+        grow(self._latest, len(self._conversations))
+        grow(self._flows, self._count + len(arrivals))
+        grow(self._directions, self._count + len(arrivals))
+        self._count, late = _meter(arrivals, keys, self._latest, self._flows, self._directions, self._count)
+        self._too_late += late
 
-    def _release(self, keep: int) -> None:
-        if not self._in_order:
-            arrivals = _in_time_order(self._waiting)
-            self._waiting, self._in_order = deque(np.split(arrivals, [len(arrivals) - keep])), True
-        grow(self._latest, len(self.conversations))
-        while self._waiting and self._waiting_count - len(self._waiting[0]) >= keep:
-            arrivals = self._waiting.popleft()
-            self._waiting_count -= len(arrivals)
-            grow(self._flows, self._count + len(arrivals))
-            grow(self._directions, self._count + len(arrivals))
-            self._count, late = _meter(arrivals, self._latest, self._flows, self._directions, self._count)
-            self.too_late += late
-
-    def finish(self) -> tuple[FlowTable, np.ndarray]:
-        """The flows, in the order in which they began, and the input in which each began."""
-        self._release(keep=0)
-        addresses, keys = self.conversations.hosts.keys, self.conversations.keys()
-        del self.conversations, self._latest
-        hosts, host_numbers = unique_hosts(addresses)
-        names = _columns(self._flows[:0], self._directions[:0], keys).keys()
+    def finish(self) -> Metered:
+        hosts, ends = self._ends()
+        names = _columns(self._flows[:0], self._directions[:0], ends).keys()
         columns = {name: np.empty(self._count, COLUMNS[name]) for name in COLUMNS if name in names}
         inputs = self._flows["input"][: self._count].copy()
         for start in reversed(range(0, self._count, _BLOCK_FLOWS)):
             rows = slice(start, min(start + _BLOCK_FLOWS, self._count))
-            for name, values in _columns(self._flows[rows], self._directions[rows], keys).items():
-                columns[name][rows] = host_numbers.take(values.view(np.int64)) if name.endswith("_ip") else values
+            for name, values in _columns(self._flows[rows], self._directions[rows], ends).items():
+                columns[name][rows] = values
             # The state is given back as the columns fill.
             self._flows.resize(start, refcheck=False)
             self._directions.resize((start, 2), refcheck=False)
-        return FlowTable(columns=columns, hosts=hosts), inputs
+        return Metered(FlowTable(columns=columns, hosts=hosts), inputs, self._too_late)
 
-
-def _in_time_order(parts: Iterable[np.ndarray]) -> np.ndarray:
-    arrivals = np.concatenate([part.view(f"V{ARRIVAL.itemsize}") for part in parts]).view(ARRIVAL)
-    order = np.argsort(arrivals["sequence"], kind="stable")  # unlike lexsort, quick on what is nearly sorted
-    return arrivals.take(order[np.argsort(arrivals["time_ns"][order], kind="stable")])
-
-
-@lean_kernel
-def _is_in_order(arrivals: np.ndarray, time_ns: int, sequence: int) -> bool:
-    for row in range(arrivals.size):
-        arrival = arrivals[row]
-        if (arrival.time_ns < time_ns) | (arrival.time_ns == time_ns) & (arrival.sequence < sequence):
-            return False
-        time_ns, sequence = arrival.time_ns, arrival.sequence
-    return True
+    def _ends(self) -> tuple[np.ndarray, _Ends]:
+        keys, five_tuples = self._conversations.keys(), self._conversations.five_tuples.keys
+        del self._conversations, self._latest
+        hosts, numbers = unique_hosts(five_tuples[:, :4].reshape(-1, 2))
+        *ports, protocols = ports_and_protocol(five_tuples)
+        return hosts, _Ends(
+            *keys, protocols.astype(np.uint8), numbers, np.stack(ports, axis=1).astype(np.uint16).ravel()
+        )
 
 
 @subroutine
@@ -154,13 +167,13 @@ def _is_truer_source(arrival: np.recarray, flow: np.recarray) -> bool:
 
 @lean_kernel
 def _meter(
-    arrivals: np.ndarray, latest: np.ndarray, flows: np.ndarray, directions: np.ndarray, count: int
+    arrivals: np.ndarray, keys: np.ndarray, latest: np.ndarray, flows: np.ndarray, directions: np.ndarray, count: int
 ) -> tuple[int, int]:
     late = 0
     for number in range(arrivals.size):
-        arrival = arrivals[number]
+        arrival, key = arrivals[number], keys[number]
         time_ms = arrival.time_ns // MILLISECOND_NS
-        row, tried = latest[arrival.key] - 1, 0
+        row, tried = latest[key] - 1, 0
         while row >= 0:
             flow = flows[row]
             first_ms = flow.first_ns // MILLISECOND_NS
@@ -172,7 +185,7 @@ def _meter(
         new = row < 0
         if new:
             row, count = count, count + 1
-            flows[row].key, flows[row].earlier, latest[arrival.key] = arrival.key, latest[arrival.key], count
+            flows[row].key, flows[row].earlier, latest[key] = key, latest[key], count
         flow = flows[row]
         if new | (arrival.time_ns < flow.first_ns):
             flow.first_ns, flow.input = arrival.time_ns, arrival.input
@@ -203,9 +216,17 @@ def _meter(
     return count, late
 
 
-def _columns(flows: np.ndarray, directions: np.ndarray, keys: np.ndarray) -> dict[str, np.ndarray]:
+def _columns(flows: np.ndarray, directions: np.ndarray, ends: _Ends) -> dict[str, np.ndarray]:
     source, has_icmp, icmp = flows["sender"] & 1, flows["sender"] & HAS_ICMP != 0, flows["icmp"].astype(np.int32)
-    columns = key_columns(keys.take(flows["key"], axis=0), source) | {
+    five_tuples = ends.five_tuples.take(flows["key"])
+    sources = 2 * five_tuples.astype(np.int64) + source
+    columns = {
+        "src_ip": ends.hosts.take(sources),
+        "src_port": ends.ports.take(sources),
+        "dst_ip": ends.hosts.take(sources ^ 1),
+        "dst_port": ends.ports.take(sources ^ 1),
+        "protocol": ends.protocols.take(five_tuples),
+        "vlan_id": ends.vlans.take(flows["key"]),
         FIRST_SEEN: flows["first_ns"] // MILLISECOND_NS,
         LAST_SEEN: flows["last_ms"].copy(),
         "icmp_type": np.where(has_icmp, icmp >> 8, -1),

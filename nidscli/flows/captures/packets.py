@@ -1,23 +1,21 @@
 """The IP packets of a set of captures, each once, as one sequence of batches."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from itertools import starmap
 
 import numpy as np
 
 from nidscli.flows.accounting import InputAccount
-from nidscli.flows.captures.conversations import Conversations
 from nidscli.flows.captures.decode import FRAGMENT, PacketBatch, decode_with_subframes
 from nidscli.flows.captures.fragments import Reassembler
 from nidscli.flows.captures.merging import Frames, Pieces, merge, read_pieces, schedule
 from nidscli.flows.captures.mirrors import Mirrors
 from nidscli.flows.captures.overlaps import Overlaps
-from nidscli.flows.captures.parts import read_by_workers
 from nidscli.flows.captures.stretches import note_duplicates
 from nidscli.flows.captures.tally import Tallies, by_input
 from nidscli.flows.streams import Source
-from nidscli.flows.workers import Item, Workers, made_ahead
+from nidscli.flows.threads import Item, made_ahead
 from nidscli.progress import Progress, no_progress
 
 MIRRORED, OVERLAPPING = "duplicate from a mirror port", "duplicate of a packet in another capture"
@@ -29,43 +27,31 @@ PacketBatches = Generator[PacketBatch, None, None]
 def read_packets(
     sources: Sequence[Source],
     accounts: Sequence[InputAccount],
-    conversations: Conversations,
-    workers: Workers | None = None,
     progress: Progress = no_progress,
 ) -> PacketBatches:
     """The first pass. The accounts, and the sources' stretches, are filled in when the last batch has been taken."""
     tallies = Tallies(len(sources))
     with (
-        closing(_frames(sources, accounts, workers, progress)) as frames,
+        closing(_frames(sources, accounts, progress)) as frames,
         closing(in_thread_if_long(starmap(decode_with_subframes, frames), sources)) as decoded,
     ):
         for batch in reassembled(_without_duplicates(_tallied(decoded, tallies), sources, accounts), tallies):
             tallies.count_packets(batch)
-            yield conversations.number(batch)
+            yield batch
     for tally, account in zip(tallies.each, accounts, strict=True):
         if not account.failed:
             tally.write(account)
 
 
-def _frames(
-    sources: Sequence[Source], accounts: Sequence[InputAccount], workers: Workers | None, progress: Progress
-) -> Frames:
-    def noting_stretches(read: Callable[[int], Pieces]) -> Frames:
-        def read_and_note(number: int) -> Pieces:
-            sources[number].stretches.clear()
-            with closing(read(number)) as pieces:
-                for piece in pieces:
-                    sources[number].stretches.append(piece.stretch)
-                    yield piece
+def _frames(sources: Sequence[Source], accounts: Sequence[InputAccount], progress: Progress) -> Frames:
+    def read(number: int) -> Pieces:
+        sources[number].stretches.clear()
+        with closing(read_pieces(sources[number], accounts[number])) as pieces:
+            for piece in pieces:
+                sources[number].stretches.append(piece.stretch)
+                yield piece
 
-        return merge(starts, read_and_note, sources, "Reading packets", progress)
-
-    starts = schedule(sources)
-    if workers:
-        with read_by_workers(sources, accounts, [number for _, number in starts], workers) as read:
-            yield from noting_stretches(read)
-    else:
-        yield from noting_stretches(lambda number: read_pieces(sources[number], accounts[number]))
+    return merge(schedule(sources), read, sources, "Reading packets", progress)
 
 
 def in_thread_if_long(items: Iterator[Item], sources: Sequence[Source]) -> Generator[Item, None, None]:

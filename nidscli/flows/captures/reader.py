@@ -1,5 +1,6 @@
 """Captures to the flow table, by the meter that suits them."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
@@ -7,11 +8,14 @@ import numpy as np
 
 from nidscli.flows.accounting import InputAccount, ReadOptions
 from nidscli.flows.captures.exports import ExportTraffic
-from nidscli.flows.captures.first_pass import meter_captures
+from nidscli.flows.captures.first_pass import first_pass
+from nidscli.flows.captures.meter import meter_headers
 from nidscli.flows.captures.nfstream_meter import meter_with_nfstream
 from nidscli.flows.captures.nfstream_process import PATIENCE_S, NfstreamError, NfstreamProcess
-from nidscli.flows.captures.unopened import report_unopened
+from nidscli.flows.captures.tally import OUT_OF_ORDER
+from nidscli.flows.captures.unopened import Carriers, report_unopened
 from nidscli.flows.readers import Chunk, Input
+from nidscli.flows.shuffle import ALL
 from nidscli.flows.streams import Source
 from nidscli.flows.table import FlowTable
 from nidscli.progress import Progress
@@ -36,39 +40,53 @@ def read_captures(
     accounts, sources = [account for account, _ in captures], [source for _, source in captures]
     as_packets = options.input_format in ("pcap", "pcapng")
     exports = None if as_packets else ExportTraffic(accounts, netflow, forced=options.input_format is not None)
-    metered = meter_captures(sources, accounts, exports, options, progress)
-    ordinary = exports.settle() if exports else [True] * len(captures)
+    lots = first_pass(sources, accounts, exports, options, progress)
+    ordinary, numbered = exports.settle() if exports else [True] * len(captures), accounts
     kept = [number for number, account in enumerate(accounts) if ordinary[number] and not account.failed]
     accounts, sources = [accounts[number] for number in kept], [sources[number] for number in kept]
     if not kept:
         return Chunk(), []
-    if all(ordinary):
-        origins = np.searchsorted(kept, metered.origins) if len(kept) < len(captures) else metered.origins
-    else:  # export packets are among the flows, so the ordinary captures are metered again by themselves
-        metered = meter_captures(
-            sources, [InputAccount(path=source.path) for source in sources], None, options, progress
-        )
-        origins = metered.origins
-    table = metered.table
+    if not all(ordinary):  # export packets are among the headers, so the ordinary captures are read again by themselves
+        del lots
+        lots = first_pass(sources, [InputAccount(path=source.path) for source in sources], None, options, progress)
+        numbered, kept = accounts, list(range(len(kept)))
     for account in accounts:
         account.meter, account.in_pieces = "compiled", True
-    largest = max(accounts, key=lambda account: account.packets)
-    largest.unparsed += metered.unparsed
-    if options.events:  # without them, no protocol is known
-        report_unopened(table, metered.events, sources, largest)
-    if nfstream and options.meter == "nfstream":
+    forced = options.meter == "nfstream"
+    if lots.headers and not (nfstream and (forced or _suits_nfstream(sources, accounts, flows=1))):
+        return Chunk(lots=lots, captures=numbered), sources
+    table, origins, _ = meter_headers(lots.headers, ALL, last_use=True)
+    origins, lots.headers = np.searchsorted(kept, origins), []
+    if nfstream and forced:
         table, origins = _force_nfstream(nfstream, sources, accounts, table, origins, progress)
-    elif nfstream and _suits_nfstream(sources, accounts, table):
+    elif nfstream and _suits_nfstream(sources, accounts, len(table)):
         table = _try_nfstream(nfstream, sources, accounts, table, progress)
     for account, flows in zip(accounts, np.bincount(origins, minlength=len(accounts)).tolist(), strict=True):
         account.flows = flows
-    return Chunk(flows=table, events=metered.events), sources
+    return Chunk(flows=table, lots=lots, captures=numbered), sources
 
 
-def _suits_nfstream(sources: Sequence[Source], accounts: Sequence[InputAccount], table: FlowTable) -> bool:
-    work = sum(account.packets + account.skipped.total() for account in accounts) + NFSTREAM_FLOW_COST * len(table)
+def close_captures(
+    accounts: Sequence[InputAccount],
+    sources: Sequence[Source],
+    too_late: int,
+    unparsed: Counter[str],
+    carriers: Sequence[Carriers],
+) -> None:
+    """Say what the meter and the parsers found, in all partitions together."""
+    if too_late:
+        max(accounts, key=lambda account: account.repaired[OUT_OF_ORDER]).notes.append(
+            f"packets came too late to be put in order, so the gaps in their flows are approximate: {too_late:,}"
+        )
+    largest = max(accounts, key=lambda account: account.packets)
+    largest.unparsed += dict(sorted(unparsed.items()))
+    report_unopened(carriers, sources, largest)
+
+
+def _suits_nfstream(sources: Sequence[Source], accounts: Sequence[InputAccount], flows: int) -> bool:
+    work = sum(account.packets + account.skipped.total() for account in accounts) + NFSTREAM_FLOW_COST * flows
     awkward = any(not account.complete or account.repaired or account.fragments for account in accounts)
-    return len(table) > 0 and work <= NFSTREAM_PACKETS and not awkward and all(source.repeatable for source in sources)
+    return flows > 0 and work <= NFSTREAM_PACKETS and not awkward and all(source.repeatable for source in sources)
 
 
 def _try_nfstream(

@@ -1,7 +1,9 @@
 """One conversation that carries most of a capture, in a protocol that we do not know, may hold all its real traffic."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,44 +14,74 @@ from nidscli.flows.accounting import InputAccount
 from nidscli.flows.addresses import as_hosts, unpack_address
 from nidscli.flows.captures.decode import SCTP
 from nidscli.flows.captures.heuristics import find_ip_header
+from nidscli.flows.captures.numbering import Numbering
 from nidscli.flows.captures.selection import select_packets
+from nidscli.flows.conversations import packet_total
+from nidscli.flows.host_keys import host_keys
+from nidscli.flows.lots import flows_apart
+from nidscli.flows.matching import pairs
 from nidscli.flows.streams import Source
-from nidscli.flows.table import ICMP, ICMPV6, TCP, UDP, FlowTable
+from nidscli.flows.table import ICMP, ICMPV6, TCP, UDP, FlowTable, concatenate
 from nidscli.progress import no_progress
 from nidscli.protocols.events import Events
 
 FEWEST_PACKETS = 40
 _SAMPLED_PACKETS = 256
+_COUNTED = 64  # conversations of each partition
+_NEGLIGIBLE = 256  # one packet in so many
 
 
-def report_unopened(table: FlowTable, events: Events, sources: Sequence[Source], account: InputAccount) -> None:
-    """A note, or a problem if IP packets can be seen inside."""
+class Carriers(NamedTuple):
+    """Of a partition's flows, those between two hosts on one port that have most packets. Mirrors send datagrams."""
+
+    packets: int  # of all its flows
+    busiest: Counter[tuple[int, ...]]  # packets by the two hosts, the protocol and the port
+    flows: FlowTable  # the largest of the very busiest
+    is_recognised: bool  # the protocol of the first of them
+
+
+def carriers_of(table: FlowTable, events: Events) -> Carriers:
     packets = table["src2dst_packets"] + table["dst2src_packets"]
-    rows = _main_conversation(table, packets)
-    if not len(rows) or _is_recognised(table, rows[0], events):
+    rows = np.flatnonzero(~np.isin(table["protocol"], [TCP, SCTP, ICMP, ICMPV6], kind="sort"))
+    if _NEGLIGIBLE * packets[rows].sum() <= packets.sum():
+        return Carriers(int(packets.sum()), Counter(), FlowTable(columns={}), False)
+    sources, targets = (host_keys(table.hosts[table[end][rows]]).view(np.int64) for end in ("src_ip", "dst_ip"))
+    twice = table["src_port"][rows] != table["dst_port"][rows]
+    ports, each = np.append(table["dst_port"][rows], table["src_port"][rows[twice]]), np.append(rows, rows[twice])
+    keys, ends = Numbering(), sources + targets
+    groups = keys.add(pairs(np.append(ends, ends[twice]), ports << 8 | table["protocol"][each]))
+    totals = np.bincount(groups, packets[each]).astype(np.int64)
+    top = np.argpartition(-totals, min(_COUNTED, len(totals) - 1))[:_COUNTED]
+    busiest = Counter(dict(zip(map(tuple, keys.keys[top].tolist()), totals[top].tolist(), strict=True)))
+    rows = each[groups == keys.find(np.array([_first(busiest)], np.uint64))[0]]
+    rows = rows[np.argsort(-packets[rows], kind="stable")[:_SAMPLED_PACKETS]]
+    return Carriers(int(packets.sum()), busiest, flows_apart(table, rows), _is_recognised(table, rows[0], events))
+
+
+def report_unopened(parts: Sequence[Carriers], sources: Sequence[Source], account: InputAccount) -> None:
+    """A note, or a problem if IP packets can be seen inside."""
+    total, busiest = sum(part.packets for part in parts), sum((part.busiest for part in parts), Counter())
+    if not busiest or busiest[main := _first(busiest)] < max(total // 2 + 1, FEWEST_PACKETS):
         return
-    first, second = (unpack_address(table.hosts[table[end][rows[0]]]) for end in ("src_ip", "dst_ip"))
-    protocol, port = table["protocol"][rows[0]], table["dst_port"][rows[0]]
+    parts = [part for part in parts if part.busiest and part.busiest[main] == max(part.busiest.values())]
+    table, _, is_recognised = max(
+        ((part.flows, packet_total(part.flows)[0], part.is_recognised) for part in parts), key=lambda one: one[1]
+    )
+    if is_recognised:
+        return
+    first, second = (unpack_address(table.hosts[table[end][0]]) for end in ("src_ip", "dst_ip"))
+    protocol, port = table["protocol"][0], table["dst_port"][0]
     carrier = f"UDP port {port}" if protocol == UDP else f"IP protocol {protocol}"
-    share = f"{100 * packets[rows].sum() // packets.sum()}% of the packets go between {first} and {second} on {carrier}"
-    if _carries_ip(table, rows, [source for source in sources if source.repeatable]):
+    share = f"{100 * busiest[main] // total}% of the packets go between {first} and {second} on {carrier}"
+    table = concatenate([part.flows for part in parts])
+    if _carries_ip(table, np.arange(len(table)), [source for source in sources if source.repeatable]):
         account.problems.append(f"{share}, a tunnel or a mirror of an unknown kind; the IP packets in it were not read")
     else:
         account.notes.append(f"{share}, which could not be opened; it may be a tunnel or a mirror")
 
 
-def _main_conversation(table: FlowTable, packets: np.ndarray) -> np.ndarray:
-    """The flows between two hosts on one port that have most of the packets, largest first. Mirrors send datagrams."""
-    needed, protocols = max(packets.sum() // 2 + 1, FEWEST_PACKETS), table["protocol"]
-    rows = np.flatnonzero(~np.isin(protocols, [TCP, SCTP, ICMP, ICMPV6], kind="sort"))
-    if packets[rows].sum() < needed:
-        return rows[:0]
-    sources, destinations = table["src_ip"], table["dst_ip"]
-    for column in (np.minimum(sources, destinations), np.maximum(sources, destinations), protocols):
-        rows = rows[column[rows] == np.bincount(column[rows], packets[rows]).argmax()]
-    ports = np.stack([table["src_port"][rows], table["dst_port"][rows]])
-    rows = rows[(ports == np.bincount(ports.ravel(), np.tile(packets[rows], 2)).argmax()).any(axis=0)]
-    return rows[np.argsort(-packets[rows], kind="stable")] if packets[rows].sum() >= needed else rows[:0]
+def _first(busiest: Counter[tuple[int, ...]]) -> tuple[int, ...]:
+    return min(busiest, key=lambda key: (-busiest[key], key))
 
 
 def _is_recognised(table: FlowTable, row: int, events: Events) -> bool:

@@ -17,7 +17,8 @@ from nidscli.protocols.unknown import describe_start, opening_number
 
 PROBED_SEGMENTS = 16  # of each direction; later, only those that begin a turn
 _PROBED_BYTES = 16  # a stream's start is put together until a probe has this many
-_OUTPUT_BYTES, _OUTPUT_MESSAGES = 1 << 22, 1 << 15
+_OUTPUT_BYTES, _OUTPUT_MESSAGES = 1 << 25, 1 << 19  # of one lot
+_LEAST_ROOM = 1 << 22
 _AHEAD = 8  # segments, whose memory is fetched early
 _STEP_MESSAGES = 4  # the most that one step writes
 
@@ -55,6 +56,7 @@ class Framing:
         fill = self._fill[0]
         if fill["messages"]:
             self._deliver(Messages(self._data[: fill["output"]], self._messages[: fill["messages"]]))
+            self._data = np.empty(_OUTPUT_BYTES, np.uint8)  # the messages keep the other
         fill["messages"] = fill["output"] = 0
 
     def compact(self) -> None:
@@ -64,7 +66,7 @@ class Framing:
         sizes = streams["buffer_room"][rows] = streams["buffer_size"][rows]
         streams["buffer_start"][rows] = pack_in_place(self._buffers, streams["buffer_start"][rows], sizes)
         self._fill["buffers"] = sizes.sum()
-        self._buffers = grown(self._buffers, self.buffered_bytes * 3 // 2 + _OUTPUT_BYTES)
+        self._buffers = grown(self._buffers, self.buffered_bytes * 3 // 2 + _LEAST_ROOM)
 
 
 @subroutine

@@ -1,17 +1,21 @@
 """ARP and IPv6 neighbour discovery, which belong to no connection, picked out of the packets."""
 
 import numpy as np
-import pyarrow as pa
 
 from nidscli.compiled import int64, lean_kernel
 from nidscli.flows.captures.decode import PacketBatch
+from nidscli.flows.lots import Lots
 from nidscli.flows.table import ICMPV6
 from nidscli.protocols.address.neighbours import CLAIM, claim_events, is_discovery, read_arp, read_discovery, read_mac
 from nidscli.protocols.columns import joined
+from nidscli.tasks.spill import Spill
+
+LOT_CLAIMS = 1 << 17
 
 
 class Neighbours:
-    def __init__(self) -> None:
+    def __init__(self, lots: Lots, spill: Spill) -> None:
+        self._lots, self._spill, self._count = lots, spill, 0
         self._claims: list[np.ndarray] = []
 
     def add(self, batch: PacketBatch) -> None:
@@ -19,9 +23,14 @@ class Neighbours:
             claims = np.zeros(most, CLAIM)
             if count := _read_claims(batch.data, batch.frames, batch.arp, batch.packets, batch.addresses, claims):
                 self._claims.append(joined([claims[:count]]))
+                self._count += count
+        if self._count >= LOT_CLAIMS:
+            self.flush()
 
-    def tables(self) -> list[pa.Table]:
-        return [claim_events(joined(self._claims))] if self._claims else []
+    def flush(self) -> None:
+        if self._claims:
+            self._lots.add_events({"address": claim_events(joined(self._claims))}, self._spill)
+        self._claims, self._count = [], 0
 
 
 @lean_kernel

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 FORMATS = ("netflow", "ipfix", "sflow", "nfcapd")
 CARRIES = ()
+APART = ("nfcapd",)  # the others need one another's templates
 _SHORTEST_HEADER = 16  # IPFIX's
 _NFCAPD_MAGIC = (b"\x0c\xa5\x01\x00", b"\x0c\xa5\x02\x00", b"\xa5\x0c\x00\x01", b"\xa5\x0c\x00\x02")
 

@@ -6,9 +6,8 @@ from datetime import date
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from nidscli.arrow import distinct, from_numpy, is_present, is_true, matches
+from nidscli.arrow import distinct, from_numpy, matches
 from nidscli.flows.accounting import InputAccount, ReadOptions
 from nidscli.flows.readers import Chunk
 from nidscli.flows.records import Records
@@ -86,23 +85,9 @@ class Sorter:
         for rows in self.rows.values():
             self.account.notes += sorted(rows.clock.notes - set(self.account.notes))
             self.account.zone_unknown |= rows.clock.zone_unknown
-        found = [records for records in self._without_repeats(found) if len(records.table)]
+        found = [records for records in found if len(records.table)]
         self.account.records += sum(len(records.table) for records in found)
         return found
-
-    def _without_repeats(self, found: list[Records]) -> Iterator[Records]:
-        """Suricata can log a flow twice over: whole, and as a record for each direction."""
-        whole = [
-            records.table.texts["uid"] for records in found if not records.one_way and "uid" in records.table.texts
-        ]
-        for records in found:
-            if whole and records.one_way and "uid" in records.table.texts:
-                uids = records.table.texts["uid"]
-                keep = ~(is_true(pc.is_in(uids, pa.concat_arrays(whole))) & is_present(uids))
-                self.account.skip_duplicates("one-way record of a flow that is also logged whole", int((~keep).sum()))
-                details = {name: column[keep] for name, column in records.details.items()}
-                records = replace(records, table=records.table.take(keep), details=details)
-            yield records
 
 
 def _by_kind(batch: RowBatch, layout: Layout) -> Iterator[tuple[str, RowBatch]]:

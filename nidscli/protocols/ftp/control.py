@@ -3,7 +3,7 @@
 import re
 from collections import deque
 
-from nidscli.protocols.conversations import MAX_REMEMBERED, File, Journal, Login, text
+from nidscli.protocols.conversations import MAX_REMEMBERED, File, Journal, Login, password_digest, text
 from nidscli.protocols.ftp.transfers import DataPort
 from nidscli.protocols.lines.splitting import LineConversation
 
@@ -32,7 +32,7 @@ class FtpConversation(LineConversation):
             self._named = self.log(time_ns, Login("ftp", self._user, cleartext=None))
         elif verb == b"PASS":
             login, self._named = self._named or self.log(time_ns, Login("ftp", self._user)), None
-            login.cleartext, login.password_number = True, self.journal.password_number(argument)
+            login.cleartext, login.password_number = True, password_digest(argument)
             self._unjudged.append(login)
         elif verb in (b"PORT", b"EPRT"):
             self._announce(argument, passive=False)

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from nidscli.arrow import from_numpy, matches, take
 from nidscli.protocols.columns import decoded, dictionary_encoded, named, numbers, optional_texts
+from nidscli.protocols.conversations import password_digest
 
 _REFUSALS = (401, 403, 407)
 _LONGEST_USER = 256
@@ -54,14 +55,16 @@ def logins(
     repeated[:1] = False
     rows = rows[~repeated]
     known = [attempt or _Attempt(None, None) for attempt in attempts]
-    numbered: dict[str | None, int] = {None: -1}
-    passwords = np.array([numbered.setdefault(each.password, len(numbered) - 1) for each in known], int)[chosen[rows]]
+    digests = [
+        -1 if each.password is None else password_digest(each.password.encode(errors="replace")) for each in known
+    ]
+    passwords = np.array(digests, np.int64)[chosen[rows]]
     columns = {
         "service": named(np.zeros(len(rows)), ["http"]),
         "success": numbers(success[rows], np.bool_),
         "inferred": from_numpy(np.zeros(len(rows), bool)),
         "cleartext": from_numpy(passwords >= 0),
-        "password_number": numbers(passwords, np.int32),
+        "password_number": numbers(passwords, np.int64),
     }
     for name in ("user", "domain", "host_name"):
         values = [(getattr(attempt, name) or "")[:_LONGEST_USER] for attempt in known]

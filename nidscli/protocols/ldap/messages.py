@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from nidscli.protocols.ber import SEQUENCE, content, elements, integer, span
-from nidscli.protocols.conversations import Call, Conversation, Login, Message, text
+from nidscli.protocols.conversations import Call, Conversation, Login, Message, password_digest, text
 from nidscli.protocols.gssapi.tokens import CLEARTEXT_MECHANISMS, sasl_user, token_login
 from nidscli.protocols.ldap.filters import filter_text
 from nidscli.protocols.ldap.framer import BIND_REQUEST, BIND_RESPONSE
@@ -85,7 +85,7 @@ class LdapConversation(Conversation):
             if not user or "=" in domain:  # in a distinguished name, a backslash is an escape
                 domain, user = "", text(content(data, name))
             self._binding = self.log(time_ns, Login("ldap", user, domain or None, cleartext=end > start))
-            self._binding.password_number = self.journal.password_number(data[start:end])
+            self._binding.password_number = password_digest(data[start:end])
         elif mechanism is None or mechanism in _NEGOTIATING_MECHANISMS:  # None: Microsoft's own tags, for NTLM
             if login := token_login(data[start:end]):
                 self._binding = self.log(time_ns, login)

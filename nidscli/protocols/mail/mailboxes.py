@@ -2,7 +2,7 @@
 
 import re
 
-from nidscli.protocols.conversations import Journal, Login, Message, remember, text
+from nidscli.protocols.conversations import Journal, Login, Message, password_digest, remember, text
 from nidscli.protocols.mail.sasl import MailConversation
 
 _IMAP_USER = re.compile(rb'"((?:[^"\\]|\\.)*)"|\{(\d{1,4})\+?\}\Z|[^ ]*')
@@ -33,7 +33,7 @@ class Pop3Conversation(MailboxConversation):
             return
         if verb == b"PASS":
             login = self.login or self.begin_login(time_ns, None, True)
-            login.cleartext, login.password_number = True, self.journal.password_number(argument)
+            login.cleartext, login.password_number = True, password_digest(argument)
         elif verb == b"APOP":
             self.begin_login(time_ns, text(argument.partition(b" ")[0]), False)
         elif verb == b"AUTH":
@@ -83,7 +83,7 @@ class ImapConversation(MailboxConversation):
             user = found[0] if found[1] is None else re.sub(rb"\\(.)", rb"\1", found[1])
             login = self.begin_login(time_ns, None if found[2] or user[:1] == b'"' else text(user), True)
             if not argument.endswith(b"}"):  # or else the password is on a line to come
-                login.password_number = self.journal.password_number(argument[found.end() :].strip(b' "'))
+                login.password_number = password_digest(argument[found.end() :].strip(b' "'))
         elif verb.upper() == b"AUTHENTICATE":
             self.begin_sasl(time_ns, argument)
         else:

@@ -2,7 +2,7 @@
 
 from binascii import a2b_base64
 
-from nidscli.protocols.conversations import Login
+from nidscli.protocols.conversations import Login, password_digest
 from nidscli.protocols.gssapi.tokens import CLEARTEXT_MECHANISMS, sasl_user, token_login
 from nidscli.protocols.lines.splitting import LineConversation
 
@@ -45,7 +45,7 @@ class MailConversation(LineConversation):
         elif self._rounds == 1:  # a later one may be the password
             self.login.user = sasl_user(self._mechanism, response)
         if (self._mechanism, self._rounds) in ((b"PLAIN", 1), (b"LOGIN", 2)):
-            self.login.password_number = self.journal.password_number(response.rpartition(b"\0")[2])
+            self.login.password_number = password_digest(response.rpartition(b"\0")[2])
         return True
 
     def judge_login(self, success: bool | None, error: str | None = None) -> None:

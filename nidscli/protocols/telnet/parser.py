@@ -2,7 +2,15 @@
 
 import re
 
-from nidscli.protocols.conversations import Conversation, ConversationParser, Journal, Login, Message, text
+from nidscli.protocols.conversations import (
+    Conversation,
+    ConversationParser,
+    Journal,
+    Login,
+    Message,
+    password_digest,
+    text,
+)
 from nidscli.protocols.gssapi.tokens import token_login
 from nidscli.protocols.services import TELNET
 
@@ -81,7 +89,7 @@ class TelnetConversation(Conversation):
             self._user, plain, self._was_early = text(typed[0]), typed[1], bool(typed[1].strip())
             self._stage = _AT_PASSWORD_PROMPT if self._was_early else _IDLE
         if self._stage == _AT_PASSWORD_PROMPT and (typed := self._typed_line(plain)):
-            number = self.journal.password_number(typed[0])
+            number = password_digest(typed[0])
             self._login = self.log(time_ns, Login("telnet", self._user, cleartext=True, password_number=number))
             self._stage = _AWAITING_VERDICT
 

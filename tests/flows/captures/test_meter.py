@@ -4,7 +4,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from nidscli.flows.captures import frames, meter
+from nidscli.flows.captures import first_pass, frames, meter
 from nidscli.flows.table import ACTIVE_TIMEOUT_MS, FIRST_SEEN, IDLE_TIMEOUT_MS, PACKET_STATISTICS
 from tests.flows.captures.builders import (
     CLIENT,
@@ -66,6 +66,7 @@ def test_local_disorder_is_undone_whatever_the_size_of_batches(tmp_path, monkeyp
     expected = rows(read(tmp_path, pcap(TRAFFIC)).table)
     monkeypatch.setattr(meter, "REORDER_PACKETS", 20)
     monkeypatch.setattr(meter, "_BLOCK_FLOWS", 9)
+    monkeypatch.setattr(first_pass, "LOT_PACKETS", 45)
     monkeypatch.setattr(frames, "BATCH_FRAMES", batch_frames)
     jittered = [frame for at in range(0, len(TRAFFIC), 10) for frame in TRAFFIC[at : at + 10][::-1]]
     assert rows(read(tmp_path, pcap(jittered)).table) == expected
@@ -75,6 +76,7 @@ def test_local_disorder_is_undone_whatever_the_size_of_batches(tmp_path, monkeyp
 def test_one_wrong_clock_ends_no_flow(tmp_path, monkeypatch, wrong_s):
     monkeypatch.setattr(meter, "REORDER_PACKETS", 2)
     monkeypatch.setattr(frames, "BATCH_FRAMES", 1)
+    monkeypatch.setattr(first_pass, "LOT_PACKETS", 3)
     packets = [(at * SECOND if at != 10 else wrong_s * SECOND, tcp()) for at in range(20)]
     found = set(rows(read(tmp_path, pcap(packets)).table, FIRST_SEEN, "src2dst_packets"))
     assert found == {(START_NS // MILLISECOND, 19), (START_NS // MILLISECOND + wrong_s * 1000, 1)}
@@ -84,6 +86,7 @@ def test_packets_too_late_to_be_sorted_are_still_counted(tmp_path, monkeypatch):
     expected = totals(read(tmp_path, pcap(TRAFFIC)).table)
     monkeypatch.setattr(meter, "REORDER_PACKETS", 2)
     monkeypatch.setattr(frames, "BATCH_FRAMES", 1)
-    reading = read(tmp_path, pcap(TRAFFIC[::-1]))
+    monkeypatch.setattr(first_pass, "LOT_PACKETS", 500)
+    reading = read(tmp_path, pcap(TRAFFIC[::3] + TRAFFIC[1::3] + TRAFFIC[2::3]))
     assert totals(reading.table)[1:] == expected[1:]
     assert "too late" in reading.inputs[0].notes[0]

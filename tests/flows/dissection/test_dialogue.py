@@ -77,7 +77,7 @@ def test_a_capture_and_its_cut_form_give_the_same_events(shared, tmp_path):
         pcap([(time_ns, ethernet(packet)) for time_ns, packet in EVERYTHING], ETHERNET)
     )
     # Secrets and MACs are replaced; chunk lines and the targets of neighbour advertisements are cut.
-    changed = {"user", "request_body", "mac", "sender_mac", "address", "response_body_len", "size"}
+    changed = {"user", "password_number", "request_body", "mac", "sender_mac", "address", "response_body_len", "size"}
     for path in (made, shared / "formats/pcap/nfstream__android.pcap"):
         trim.trim(path, tmp_path / "cut.pcap.gz", bytes)
         whole, cut = (

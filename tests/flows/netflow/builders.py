@@ -14,9 +14,9 @@ from nidscli.flows.addresses import pack_address, unpack_address
 from nidscli.flows.netflow import entry
 from nidscli.flows.netflow.messages import Datagrams
 from nidscli.flows.readers import Run
-from nidscli.flows.records import assemble_flows
 from nidscli.flows.streams import Source
 from nidscli.progress import no_progress
+from tests.flows.event_builders import assemble_flows
 
 needs_nfdump = pytest.mark.skipif(not shutil.which("nfpcapd"), reason="the nfdump programs are not installed")
 

@@ -26,7 +26,9 @@ def everything(port=None, **options):
 
 
 def said(reading):
-    return {name: Counter(rows(reading, name, *EVENT_COLUMNS[name])) for name in TYPES}
+    """A cut capture has filler for its passwords."""
+    columns = {name: [column for column in EVENT_COLUMNS[name] if column != "password_number"] for name in TYPES}
+    return {name: Counter(rows(reading, name, *columns[name])) for name in TYPES}
 
 
 def assert_no_secret(reading):

@@ -55,9 +55,7 @@ def test_a_lost_refusal_does_not_give_its_user_the_next_success(dissect):
 
 def test_equal_passwords_have_one_number_and_a_bare_return_hides_none_in_the_user(dissect):
     turns = lines("", "220 Hi", "USER a\nPASS 1\nUSER a\nPASS 2\nUSER b\nPASS 1\nUSER c\rPASS SECRET")
-    assert rows(dissect(packets(21, turns)), "login", "user", "password_number") == [
-        ("a", 0),
-        ("a", 1),
-        ("b", 0),
-        ("c", None),
-    ]
+    users, numbers = zip(*rows(dissect(packets(21, turns)), "login", "user", "password_number"), strict=True)
+    assert users == ("a", "a", "b", "c")
+    assert numbers[0] == numbers[2] != numbers[1]
+    assert [number is None for number in numbers] == [False, False, False, True]

@@ -26,22 +26,20 @@ from tests.flows.tables.builders import LOGS, some_flows
 pytest.importorskip("distributed")
 from distributed import Client
 
-from nidscli.flows import cluster
+from nidscli.tasks import cluster
 
 DASK = [sys.executable, "-m", "dask"]
 ON_LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-# A worker that is killed in the middle of its second capture.
+# A worker that is killed when it has assembled a partition and written it down, but not yet answered.
 DOOMED = """
-import itertools, os, signal
-from nidscli.flows.captures import parts
+import os, signal
+from nidscli.flows import assembly
 
-def read_pieces(source, account, read=parts.read_pieces, files=itertools.count(1)):
-    for piece in read(source, account):
-        yield piece
-    if next(files) == 2:
-        os.kill(os.getpid(), signal.SIGKILL)
+def _assemble(*arguments, assemble=assembly._assemble):
+    assemble(*arguments)
+    os.kill(os.getpid(), signal.SIGKILL)
 
-parts.read_pieces = read_pieces
+assembly._assemble = _assemble
 """
 
 
@@ -118,6 +116,7 @@ def outputs(scan, inputs, folder, *options):
 def test_a_worker_that_is_killed_midway_loses_and_doubles_nothing(dask, rotated, rule_model, tmp_path, monkeypatch):
     scan = scanner(rule_model)
     monkeypatch.chdir(rotated.parent)  # which is not the workers' folder
+    monkeypatch.setattr("nidscli.flows.shuffle.SHARED_ROWS", 100)
     alone = outputs(scan, rotated.name, tmp_path / "alone")
     assert len(alone[0]["findings"]) >= 3
     with dask.worker(), dask.worker(preload=DOOMED) as doomed:
@@ -149,14 +148,23 @@ def test_a_worker_without_the_files_ends_the_run(dask, rotated, tmp_path):
             assert "on the worker tcp://127.0.0.1:" in result.stderr
 
 
+def test_a_worker_that_does_not_share_the_temporary_folder_is_named(dask, rotated, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("tempfile.tempdir", "/proc/self/cwd")
+    with dask.worker():
+        result = nids("flows", rotated, "--cluster", dask.address)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert "set TMPDIR to a folder that all machines share" in result.stderr
+
+
 def test_a_worker_with_another_version_is_named(dask, rotated, tmp_path):
     copy = tmp_path / "nidscli"
     shutil.copytree(Path(nidscli.__file__).parent, copy, ignore=shutil.ignore_patterns("__pycache__"))
     (copy / "__init__.py").write_text("__version__ = '0.0.1'")
     with dask.worker(path=tmp_path):
-        (copy / "flows/cluster.py").rename(copy / "aside")
+        (copy / "tasks/cluster.py").rename(copy / "aside")
         lacking = nids("flows", rotated, "--cluster", dask.address)
-        (copy / "aside").rename(copy / "flows/cluster.py")
+        (copy / "aside").rename(copy / "tasks/cluster.py")
         older = nids("flows", rotated, "--cluster", dask.address)
     assert (lacking.exit_code, older.exit_code) == (2, 2)
     assert "cannot load nidscli" in lacking.stderr
@@ -167,11 +175,11 @@ def test_losing_the_scheduler_is_an_error(rotated, tmp_path):
     with ExitStack() as stack:
         dask = Dask(tmp_path, stack)
         with dask.worker(), pytest.raises(cluster.ClusterError, match="connection to the scheduler was lost"):  # noqa: SIM117
-            with cluster.cluster_workers(dask.address) as workers:
+            with cluster.cluster_tasks(dask.address) as tasks:
                 dask.client.close()
                 read_inputs(
                     [str(rotated)],
-                    ReadOptions(workers=workers),
+                    ReadOptions(tasks=tasks),
                     lambda *_: (dask.scheduler.kill(), dask.scheduler.wait()),
                 )
 

@@ -1,4 +1,4 @@
-"""A Dask cluster as the workers that read our files."""
+"""A Dask cluster as the runner of our tasks."""
 
 import hashlib
 import logging
@@ -20,7 +20,8 @@ from distributed import Client, KilledWorker, LocalCluster, get_worker
 from nidscli import __version__
 from nidscli.errors import InputError, NidsError
 from nidscli.files import scratch_folder
-from nidscli.flows.workers import Workers, usable_cores
+from nidscli.tasks.runner import Tasks, usable_cores
+from nidscli.tasks.spill import Spill
 
 LOCAL = "local"
 CONNECT_S = 4
@@ -40,13 +41,14 @@ class ClusterError(NidsError):
 
 
 @contextmanager
-def cluster_workers(address: str) -> Iterator[Workers]:
+def cluster_tasks(address: str) -> Iterator[Tasks]:
     """The workers of the scheduler at `address`, or for LOCAL those of a cluster that lasts as long as the block."""
     for library in ("distributed", "tornado", "asyncio"):  # whatever matters also arrives as an exception
         logging.getLogger(library).setLevel(logging.CRITICAL)
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", module="distributed")
+        spill = stack.enter_context(Spill()).shared()  # it outlasts the workers, which write there
         scheduler = _start_local(stack) if address == LOCAL else address
         try:
             client = Client(scheduler, timeout=CONNECT_S, set_as_default=False, direct_to_workers=address == LOCAL)
@@ -55,10 +57,10 @@ def cluster_workers(address: str) -> Iterator[Workers]:
             raise ClusterError(address, f"no Dask scheduler could be reached there ({cause})") from error
         stack.callback(client.close)
         cluster = _Cluster(client, address)
-        threads = cluster.check()
+        threads = cluster.check(spill.folder)
         stack.callback(cluster.finished.set)
         threading.Thread(target=cluster.watch, daemon=True).start()
-        yield Workers(cluster.submit, ahead=2 * threads)
+        yield Tasks(cluster.submit, threads, spill, remote=True)
 
 
 def _start_local(stack: ExitStack) -> LocalCluster:
@@ -80,8 +82,8 @@ def _start_local(stack: ExitStack) -> LocalCluster:
 
 @cache
 def build() -> str:
-    """The version, and a digest of the readers' code, which must be the same on all machines."""
-    files = sorted(path for path in Path(__file__).parent.rglob("*") if path.suffix in (".py", ".toml"))
+    """The version, and a digest of the code, which must be the same on all machines."""
+    files = sorted(path for path in Path(__file__).parents[1].rglob("*") if path.suffix in (".py", ".toml"))
     return f"{__version__} ({hashlib.sha256(b''.join(map(Path.read_bytes, files))).hexdigest()[:8]})"
 
 
@@ -90,8 +92,8 @@ class _Cluster:
         self.client, self.address = client, address
         self.finished, self.abandoned = threading.Event(), False
 
-    def check(self) -> int:
-        """Wait for a first worker, and see that all run our code. Gives the number of their threads."""
+    def check(self, folder: Path) -> int:
+        """Wait for a first worker, and see that all run our code and share `folder`. Gives their threads' count."""
         try:
             self.client.wait_for_workers(1, WAIT_FOR_WORKERS_S)
         except TimeoutError as error:
@@ -108,6 +110,11 @@ class _Cluster:
         for machine, theirs in builds.items():
             if theirs != build():
                 raise ClusterError(self.address, f"{machine} {_other_build(theirs, build())}")
+        for worker, is_shared in self.client.run(_is_shared, str(folder), on_error="return").items():
+            if is_shared is False:
+                cause = f"cannot write to this run's temporary folder, {folder}"
+                advice = "set TMPDIR to a folder that all machines share, and run the workers as this user"
+                raise ClusterError(self.address, f"the worker {worker} {cause}; {advice}")
         return max(sum(self.client.nthreads().values()), 1)
 
     def watch(self) -> None:
@@ -132,7 +139,7 @@ class _Cluster:
         try:
             yield
         except KilledWorker as error:
-            cause = "one file ended each worker that took it; they may need more memory, or the files to be smaller"
+            cause = "one task ended each worker that took it; they may need more memory (1.5 GB for each thread)"
             raise ClusterError(self.address, cause) from error
         except _WorkerError as error:
             raise ClusterError(self.address, str(error)) from error
@@ -172,6 +179,10 @@ def _run(wanted: str, job: bytes) -> Any:
         raise
     except NidsError as error:
         raise _WorkerError(f"on the worker {get_worker().address}: {error}") from error
+
+
+def _is_shared(folder: str) -> bool:
+    return os.access(folder, os.R_OK | os.W_OK | os.X_OK)
 
 
 def _other_build(theirs: str | Exception, ours: str) -> str:
