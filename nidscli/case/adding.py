@@ -1,5 +1,6 @@
 """Adds inputs to a case: its parts are written, and its manifest is changed in memory. The caller commits."""
 
+import math
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
@@ -75,8 +76,9 @@ def _add_new(
     span = _hull(entry.span for entry in entries) or (manifest.newest_ms, manifest.newest_ms)
     neighbours = choose_neighbours(manifest, entries, span) if any(source for _, source in found) else []
     read_again = {id(entry) for entry, _ in neighbours}
-    start = (_hull([span, *(entry.span for entry, _ in neighbours)]) or span)[0]
-    lacks_past = any(id(old) not in read_again and old.span and old.span[0] < start for old in manifest.inputs)
+    start, end = _hull([span, *(entry.span for entry, _ in neighbours)]) or span
+    unread = [old for old in manifest.inputs if id(old) not in read_again and old.span]
+    lacks_past = any(old.span and old.span[0] < start for old in unread)
     joint = alone
     if neighbours:
         earlier: Contents = [(InputAccount(path=entry.account.path), source) for entry, source in neighbours]
@@ -94,7 +96,16 @@ def _add_new(
     progress("Adding to the case", 0, None)
     if lacks_past and all(_follows(entry, neighbours) for entry in entries):
         joint = only_new_conversations(joint, alone) if joint is not alone else joint
-    arrival = Arrival(alone=alone, joint=joint, repeats_packets=repeats_packets, lacks_past=lacks_past)
+    for first, last in (old.span for old in unread if old.span and old.account.packets):
+        start, end = (max(start, last + 1), end) if first + last < sum(span) else (start, min(end, first - 1))
+    arrival = Arrival(
+        alone=alone,
+        joint=joint,
+        repeats_packets=repeats_packets,
+        lacks_past=lacks_past,
+        is_all=joint is not alone and not unread and not manifest.trimmed_before_ms,
+        exact_during=(start, end) if joint is not alone else (math.inf, -math.inf),
+    )
     if _span(joint):
         _merge_in(caches, arrival, added)
     for entry in entries:
@@ -174,7 +185,7 @@ def _merge_in(caches: Caches, arrival: Arrival, added: Added) -> None:
     case, manifest, reach = caches.case, caches.case.manifest, span_of(arrival.joint)
     first, last = span_of(arrival.alone) if _span(arrival.alone) else reach
     reach = min(reach[0], first - IDLE_TIMEOUT_MS), max(reach[1], last + IDLE_TIMEOUT_MS)
-    touched = [part for part in manifest.parts if part.meets(*reach)]
+    touched = [part for part in manifest.parts if arrival.is_all or part.meets(*reach)]
     table, events = arrival.joint
     if touched:
         added.replaced.append((held := read_parts(case, touched)).table)

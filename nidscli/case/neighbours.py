@@ -11,7 +11,7 @@ Span = tuple[int, int]
 
 # Work is counted in packets, of which a core reads about two million a second.
 _ROW_WORK, _FILE_WORK = 15, 5_000
-FREE_WORK = 500_000  # so much is read however far away it is, which makes a small case one reading
+FREE_WORK = 1_000_000  # so much is read however far away it is, which makes a small case one reading
 ADJACENT_WORK = 1_500_000  # or twice that of the new inputs, for those that their flows may reach into
 _SAME_TIME_MS = 1000
 

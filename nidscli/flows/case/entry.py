@@ -9,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nidscli.arrow import from_numpy, is_among, is_present, take, to_numpy, whole
+from nidscli.arrow import distinct, from_numpy, is_among, is_present, take, to_numpy, whole
 from nidscli.errors import InputError
 from nidscli.flows.accounting import InputAccount, Reading, ReadOptions
 from nidscli.flows.archives.entry import Contents
+from nidscli.flows.captures.senders import HOSTS_A_MAC
 from nidscli.flows.case.folder import Case, reading_case
 from nidscli.flows.case.parts import IN_PIECES, Stored, read_parts
 from nidscli.flows.case.pieces import is_metered
@@ -51,9 +52,7 @@ def as_read(stored: Stored) -> Stored:
     table, events = stored
     table = replace(table, columns={name: column for name, column in table.columns.items() if name != IN_PIECES})
     if senders := events.get("sender"):
-        hosts = to_numpy(whole(senders["src_ip"]).dictionary_encode().indices, np.int32, MISSING)
-        firsts = np.unique(hosts, return_index=True)[1]
-        events = events | {"sender": senders.take(from_numpy(np.sort(firsts)))}
+        events = events | {"sender": _first_senders(senders)}
     if not events or not len(table):
         return Stored(table, events)
     # A name from a look-up gives way to a better one from traffic that was added later.
@@ -62,6 +61,16 @@ def as_read(stored: Stored) -> Stored:
     table = with_names(FlowFinder(table.with_texts(server_name=own_names)), events)
     names = pc.coalesce(table.text("server_name").dictionary_decode(), stored_names.dictionary_decode())
     return Stored(table.with_texts(server_name=names), events)
+
+
+def _first_senders(senders: pa.Table) -> pa.Table:
+    """Each reading noted the first frame of a host, and of only so many hosts behind one Ethernet address."""
+    hosts = to_numpy(whole(senders["src_ip"]).dictionary_encode().indices, np.int32, MISSING)
+    firsts = np.sort(np.unique(hosts, return_index=True)[1])
+    macs = distinct(senders["mac"])[1][firsts]
+    order = np.argsort(macs, kind="stable")
+    rank = np.arange(len(order)) - np.searchsorted(macs[order], macs[order])
+    return senders.take(from_numpy(np.sort(firsts[order[rank < HOSTS_A_MAC]])))
 
 
 def find_captures(

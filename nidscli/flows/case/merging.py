@@ -32,6 +32,8 @@ class Arrival:
     joint: Stored  # the same, if no earlier input was read again
     repeats_packets: bool  # a new capture is of a time that the case has a capture of
     lacks_past: bool  # the case has inputs from before those of the joint reading
+    is_all: bool  # it has no others at all
+    exact_during: tuple[float, float]  # every capture that the case has of this period was read again
 
 
 class _Runs:
@@ -106,11 +108,15 @@ def _conversations(table: FlowTable) -> np.ndarray:
 
 
 def merge(held: Stored, arrival: Arrival) -> Stored:
+    if arrival.is_all:
+        return arrival.joint
     runs = _Runs([held.table, arrival.joint.table, arrival.alone.table])
     has, was_joint = runs.has, arrival.joint is not arrival.alone
-    # Without either, a new flow that spans an old one has a gap just there.
-    may_repeat = was_joint | arrival.repeats_packets | ~(runs.metered[HELD] & runs.metered[JOINT])
-    replaces = has[JOINT] & (~has[HELD] | (runs.covers(JOINT, HELD) & may_repeat))
+    # Otherwise a new flow that spans an old one has a gap just there.
+    may_repeat = arrival.repeats_packets | ~(runs.metered[HELD] & runs.metered[JOINT])
+    # The joint reading may even have less, as when a packet proves to be the copy of one in the next capture.
+    is_exact = (runs.first[HELD] >= arrival.exact_during[0]) & (runs.last[HELD] <= arrival.exact_during[1])
+    replaces = has[JOINT] & (~has[HELD] | (runs.covers(JOINT, HELD) & may_repeat) | (is_exact & runs.metered[JOINT]))
     same_start = (runs.first[HELD] == runs.first[ALONE]) | (runs.metered[HELD] != runs.metered[ALONE])
     is_repeat = runs.covers(HELD, ALONE) & (same_start | (runs.metered[ALONE] & arrival.repeats_packets))
     joins = ~replaces & has[ALONE] & ~is_repeat
