@@ -6,7 +6,7 @@ the rest of its reach as many keys as FAR_ROWS allows, the rarest first. A key t
 judged by its hour, as in a capture of that length.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +17,7 @@ from nidscli.arrow import from_numpy, from_texts, is_among, is_present, take, to
 from nidscli.features.catalog import REACH_MS
 from nidscli.features.extraction import Draft, Features
 from nidscli.features.orientation import began_at_server, turn
+from nidscli.flows import segments
 from nidscli.flows.case.caches import Arrays, Caches
 from nidscli.flows.case.entry import as_read
 from nidscli.flows.case.manifest import Part
@@ -24,7 +25,7 @@ from nidscli.flows.case.parts import Stored, read_events, read_parts
 from nidscli.flows.host_keys import end_keys
 from nidscli.flows.lookups import LOOKUP_REACH_MS, lookup_questions
 from nidscli.flows.naming import plain_names
-from nidscli.flows.segments import WHOLE_ROWS, with_flows
+from nidscli.flows.segments import with_flows
 from nidscli.flows.table import FIRST_SEEN, MISSING, FlowTable
 from nidscli.progress import Progress
 from nidscli.protocols.events import EVENT_COLUMNS
@@ -44,7 +45,7 @@ def in_groups(parts: Sequence[Part]) -> Iterator[list[Part]]:
     """As many at a time as fit in memory."""
     group: list[Part] = []
     for part in parts:
-        if group and sum(one.rows for one in group) + part.rows > WHOLE_ROWS:
+        if group and sum(one.rows for one in group) + part.rows > segments.WHOLE_ROWS:
             yield group
             group = []
         group.append(part)
@@ -178,14 +179,27 @@ def _rows_of_keys(
     ]
 
 
-def with_earlier_names(caches: Caches, table: FlowTable, without: Sequence[Part]) -> FlowTable:
-    """Flows that have no name get that of a look-up in the case's other parts."""
+def count_rows(caches: Caches, question: str, keys: np.ndarray) -> np.ndarray:
+    """How many of a question's cached rows have each key."""
+    distinct, places = np.unique_inverse(keys)
+    wanted, counts = np.zeros(1 << _SLOT_BITS, bool), np.zeros(len(distinct) + 1, np.int64)
+    wanted[_slots(distinct)] = True
+    for part in caches.case.manifest.parts if len(keys) else ():
+        if (arrays := caches.get(_CONTEXT, part.number)) and f"{question}/{_KEY}" in arrays.names:
+            held = arrays.numbers(f"{question}/{_KEY}")
+            held = np.sort(held[wanted.take(_slots(held))])
+            counts[:-1] += held.searchsorted(distinct, "right") - held.searchsorted(distinct)
+    return counts[places]
+
+
+def with_earlier_names(caches: Caches, table: FlowTable, among: Collection[Part]) -> FlowTable:
+    """Flows that have no name get that of a look-up in these other parts."""
     flows = np.flatnonzero(~is_present(table.text("server_name")) & ~is_among(table.text("service"), ["dns"]))
-    if not len(flows):
+    if not len(flows) or not among:
         return table
     times = table[FIRST_SEEN][flows]
     parts = [part for some in around(caches, int(times.min()), int(times.max())) for part in some]
-    parts = [part for part in parts if part not in without and part.start_ms <= times.max() and "dns" in part.events]
+    parts = [part for part in parts if part in among and part.start_ms <= times.max() and "dns" in part.events]
     cached = [arrays for part in parts if (arrays := _lookups_of(caches, part))]
     if not cached:
         return table

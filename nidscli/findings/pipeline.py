@@ -142,7 +142,7 @@ def _conclude_on_worker(stored: Stored, settings: ScanSettings, allow_list: Sequ
 
 def store_inputs(read: Reader, model: SavedModel, device: "Device", progress: Progress = no_progress) -> Stored:
     with ThreadPoolExecutor(1) as background:
-        scorer = background.submit(_start_scorer, model, device)
+        scorer = background.submit(start_scorer, model, device)
         reading = _in_scoring_order(read(model.description.inputs.own is not None, _unless_failed(scorer, progress)))
         measured = measure_segments(reading.segments, tasks := reading.tasks, progress)
     return Stored(
@@ -189,7 +189,11 @@ def hold(
 def _excerpt(stored: Stored, settings: ScanSettings, allow_list: Sequence[Rule]) -> Beyond:
     from nidscli.findings.excerpts.selection import Asking, make_excerpt
 
-    classes, decision, period = stored.scorer.description.classes, _decision(stored.scorer, settings), _period(settings)
+    classes, decision, period = (
+        stored.scorer.description.classes,
+        decision_of(stored.scorer, settings),
+        _period(settings),
+    )
     sums = sum_up([one.measured for one in stored.segments], period, stored.tasks)
 
     def find(store: Store, scores: Scores) -> list[Incident]:
@@ -204,7 +208,7 @@ def _excerpt(stored: Stored, settings: ScanSettings, allow_list: Sequence[Rule])
 
 
 def find_all_incidents(scored: Scored, settings: ScanSettings) -> list[Incident]:
-    classes, decision = scored.scorer.description.classes, _decision(scored.scorer, settings)
+    classes, decision = scored.scorer.description.classes, decision_of(scored.scorer, settings)
     return all_incidents(scored.store, scored.scores, classes, decision, settings.detectors)
 
 
@@ -215,7 +219,7 @@ def judge(scored: Scored, incidents: list[Incident], allow_list: Sequence[Rule],
         raise NidsError("--since and --until cannot be used, since the input has no times")
     zone = "(zone unknown)" if any(account.zone_unknown for account in scored.inputs) else "UTC"
     site = Site(store, scored.features, home_hosts(store, settings.home), zone, inferred_networks(store, settings.home))
-    leads = leads_beside(incidents, store, scored.scores, classes, _decision(scored.scorer, settings), period)
+    leads = leads_beside(incidents, store, scored.scores, classes, decision_of(scored.scorer, settings), period)
     identified = identify([*incidents, *leads], site, scored.known, len(incidents))
     incidents, leads, in_period = (
         identified[: len(incidents)],
@@ -290,7 +294,7 @@ def _verdicts(scored: Scored, judged: Judged) -> AllVerdicts:
     return AllVerdicts.of(Verdicts(store=store, scores=scored.scores, in_period=in_period, finding=finding))
 
 
-def _start_scorer(model: SavedModel, device: "Device") -> "Scorer":
+def start_scorer(model: SavedModel, device: "Device") -> "Scorer":
     from nidscli.scoring.scorer import Scorer  # importing ONNX Runtime is the slow part
 
     return Scorer(model, device)
@@ -317,7 +321,7 @@ def _in_scoring_order(reading: Reading) -> Reading:
     return replace(reading, segments=[Segment.of(table, events)])
 
 
-def _decision(scorer: "Scorer", settings: ScanSettings) -> Decision:
+def decision_of(scorer: "Scorer", settings: ScanSettings) -> Decision:
     decision = scorer.description.decision
     return decision if settings.threshold is None else decision.with_threshold(settings.threshold)
 

@@ -117,6 +117,7 @@ def test_a_run_waits_for_another(pieces, rule_model, tmp_path):
 )
 def test_damage_is_named(pieces, tmp_path, name, content, cause):
     (tmp_path / "case" / name).write_bytes(content)
+    pieces[0].unlink()
     before = files_in(tmp_path / "case")
     for arguments in ((tmp_path / "case",), (pieces[1], "--case", tmp_path / "case")):
         status, message = scan(*arguments)

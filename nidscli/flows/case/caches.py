@@ -1,5 +1,6 @@
 """Arrays that spare the next add some work. They are no part of the format: any that is lost is made again."""
 
+import math
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -19,10 +20,10 @@ class Arrays:
     def array(self, name: str) -> pa.Array:
         return self._batch.column(name).values
 
-    def numbers(self, name: str, dtype: type | None = None) -> np.ndarray:
-        array = self.array(name)
-        dtype = dtype or self._batch.schema.field(name).metadata[b"dtype"].decode()
-        return np.frombuffer(array.buffers()[1] or b"", dtype)[: len(array) // np.dtype(dtype).itemsize]
+    def numbers(self, name: str) -> np.ndarray:
+        dtype, *shape = self._batch.schema.field(name).metadata[b"layout"].decode().split()
+        count = math.prod(sizes := list(map(int, shape)))
+        return np.frombuffer(self.array(name).buffers()[1] or b"", dtype, count).reshape(sizes)
 
     def under(self, folder: str) -> dict[str, str]:
         """The names that begin with `folder/`, by what follows that."""
@@ -56,7 +57,8 @@ class Caches:
         fields, columns = [], []
         for name, values in arrays.items():
             if isinstance(values, np.ndarray):
-                array, metadata = from_numpy(np.ravel(values).view(np.uint8)), {"dtype": values.dtype.str}
+                array = from_numpy(np.ravel(values).view(np.uint8))
+                metadata = {"layout": " ".join(map(str, (values.dtype.str, *values.shape)))}
             else:
                 array, metadata = whole(values), None
             columns.append(pa.LargeListArray.from_arrays(from_numpy(np.array([0, len(array)])), array))

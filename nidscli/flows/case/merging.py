@@ -13,14 +13,12 @@ import pyarrow as pa
 from nidscli.arrow import distinct, from_numpy, is_present, to_numpy
 from nidscli.flows.addresses import as_hosts
 from nidscli.flows.case.halves import IS_NEW, with_halves_joined
-from nidscli.flows.case.parts import IN_PIECES, Stored, ends_of, linked, span_of
+from nidscli.flows.case.parts import IN_PIECES, Stored, conversation_hashes, ends_of, linked, span_of
 from nidscli.flows.case.pieces import is_metered, join_across_inputs
 from nidscli.flows.conversations import conversation_key, detail, endpoints, fingerprints, run_starts
 from nidscli.flows.events import flow_rows, take_flows, times_of
-from nidscli.flows.host_keys import end_keys
 from nidscli.flows.table import DIRECTIONS, FIRST_SEEN, MISSING, FlowTable, concatenate, sorted_rows
 from nidscli.protocols.events import FLOW, Events
-from nidscli.tasks.keyed import mix
 
 HELD, JOINT, ALONE = range(3)
 _NEVER = 1 << 60
@@ -31,9 +29,9 @@ class Arrival:
     alone: Stored
     joint: Stored  # the same, if no earlier input was read again
     repeats_packets: bool  # a new capture is of a time that the case has a capture of
-    lacks_past: bool  # the case has inputs from before those of the joint reading
-    is_all: bool  # it has no others at all
-    exact_during: tuple[float, float]  # every capture that the case has of this period was read again
+    lacks_past: bool = False  # the case has inputs from before those of the joint reading
+    is_all: bool = False  # it has no others at all
+    exact_during: tuple[int, int] = (0, -1)  # every capture that the case has of this period was read again
 
 
 class _Runs:
@@ -90,7 +88,7 @@ class _Runs:
 def only_new_conversations(joint: Stored, alone: Stored) -> Stored:
     """What the new inputs can have changed, if they come after the others."""
     table, events = joint
-    ours, theirs = (_conversations(one) for one in (table, alone.table))
+    ours, theirs = map(conversation_hashes, (table, alone.table))
     since = span_of(alone)[0]
     chosen = np.isin(ours, theirs) | (ends_of(table) >= since)
     recent = {
@@ -100,16 +98,7 @@ def only_new_conversations(joint: Stored, alone: Stored) -> Stored:
     return Stored(*take_flows(table, recent, np.flatnonzero(chosen)))
 
 
-def _conversations(table: FlowTable) -> np.ndarray:
-    source, target = (
-        mix(host, table[port]) for host, port in zip(end_keys(table), ("src_port", "dst_port"), strict=True)
-    )
-    return source + target
-
-
 def merge(held: Stored, arrival: Arrival) -> Stored:
-    if arrival.is_all:
-        return arrival.joint
     runs = _Runs([held.table, arrival.joint.table, arrival.alone.table])
     has, was_joint = runs.has, arrival.joint is not arrival.alone
     # Otherwise a new flow that spans an old one has a gap just there.

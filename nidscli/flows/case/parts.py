@@ -20,6 +20,7 @@ from nidscli.flows.case.folder import DETAILS, FLOWS, Case, events_folder
 from nidscli.flows.case.manifest import Part
 from nidscli.flows.conversations import COUNTERS, detail, with_details
 from nidscli.flows.events import FlowFinder, flow_rows, in_time_order, times_of
+from nidscli.flows.host_keys import end_keys
 from nidscli.flows.segments import with_flows
 from nidscli.flows.streams import os_cause
 from nidscli.flows.table import COLUMNS, FIRST_SEEN, LAST_SEEN, MISSING, TEXT_COLUMNS, FlowTable, missing_value
@@ -27,6 +28,7 @@ from nidscli.flows.tables.layout import NAME_FIELDS
 from nidscli.flows.write import write_flows
 from nidscli.flows.write_events import shown_columns
 from nidscli.protocols.events import ADDRESS, EVENT_COLUMNS, Events, schema
+from nidscli.tasks.keyed import mix
 from nidscli.tasks.runner import side_by_side
 
 PART_ROWS = 100_000  # flows and events together
@@ -48,6 +50,16 @@ def ends_of(table: FlowTable) -> np.ndarray:
 def starts_of(table: FlowTable) -> np.ndarray:
     """A log's row is whole, however long ago its connection began."""
     return np.where(detail(table, IN_PIECES) == 1, table[FIRST_SEEN], ends_of(table))
+
+
+def conversation_hashes(table: FlowTable) -> np.ndarray:
+    """The same in every table, and whichever way a flow is turned."""
+    ends = (mix(host, table[port]) for host, port in zip(end_keys(table), ("src_port", "dst_port"), strict=True))
+    return mix(np.add(*ends), table["protocol"])
+
+
+def flow_keys(table: FlowTable) -> np.ndarray:
+    return mix(conversation_hashes(table), table[FIRST_SEEN])
 
 
 def dates_of(stored: Stored) -> tuple[np.ndarray, dict[str, np.ndarray]]:
