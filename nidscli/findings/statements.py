@@ -102,7 +102,7 @@ class _Joining:
             misnamed = not draft.statements and draft.model and 2 * flows > len(draft.model.rows)
             if misnamed or _family(draft.attack_class) == family:
                 kindred.add(number)
-        any_target = attack_class(statement.attack_class).pattern == "infection"
+        any_target = attack_class(statement.attack_class).pattern in ("infection", "probe")
         for source in sources.tolist():
             for number in map(self._current, self.by_source[family, source]):
                 if any_target or not self.drafts[number].targets.isdisjoint(targets.tolist()):

@@ -7,6 +7,7 @@ from nidscli.findings.rules.directory import directory_sweeps, foreign_replicati
 from nidscli.findings.rules.execution import remote_execution
 from nidscli.findings.rules.guessing import desktop_guessing, password_guessing
 from nidscli.findings.rules.names import forged_names
+from nidscli.findings.rules.sweeps import arp_sweeps
 from nidscli.store.events import EventSet
 from nidscli.store.memory import Store
 
@@ -20,6 +21,7 @@ RULES: tuple[Detector, ...] = (
     foreign_replication,
     ticket_bursts,
     directory_sweeps,
+    arp_sweeps,
 )
 
 
@@ -29,7 +31,7 @@ def read_by_rules(store: Store) -> list[EventSet]:
 
     local_replies, files = store.events("dns").where("service", ["llmnr", "nbns", "mdns"]), store.events("file")
     return [
-        *map(store.events, ("login", "rpc", "smb", "address")),
+        *map(store.events, ("login", "rpc", "smb", "address", "sender")),
         local_replies[local_replies.numbers("rcode") == 0],
         files[files.matches("service", "smb") | files.matches("kind", PROGRAMS)],
     ]
