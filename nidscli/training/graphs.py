@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from nidscli.features.catalog import FLOW_FIELDS
+from nidscli.features.sliding import join_keys, number_keys
 from nidscli.flows.table import PACKET_STATISTICS
 from nidscli.graphs.arrays import FlowArrays, pack
 from nidscli.graphs.windows import batched, window_inputs, windows
@@ -44,6 +45,7 @@ class LabelledBatch:
     batch: GraphBatch
     labels: Tensor
     weights: Tensor  # 0 for unlabelled flows
+    pools: Tensor  # a number for the flows of each client and label
 
 
 Window = tuple[LabelledGraph, np.ndarray | slice]  # a graph, and some of its rows
@@ -146,4 +148,9 @@ def _batch(parts: Sequence[LabelledGraph], recipe: Recipe, device: torch.device)
         GraphBatch.from_arrays(window_inputs(graph.flows, recipe.network), device),
         torch.as_tensor(graph.labels, dtype=torch.int64, device=device),
         torch.as_tensor(graph.loss_weights, device=device),
+        torch.as_tensor(
+            join_keys(number_keys(graph.flows.src.astype(np.int64)), graph.labels - UNLABELLED),
+            dtype=torch.int64,
+            device=device,
+        ),
     )

@@ -18,7 +18,7 @@ from nidscli.scoring.card import Check, History
 from nidscli.training.checkpoints import Checkpoint
 from nidscli.training.devices import CPU, mixed_precision, seed_torch
 from nidscli.training.graphs import LabelledBatch, LabelledGraph, TrainingBatches, batches_in_order
-from nidscli.training.losses import total_loss
+from nidscli.training.losses import tilted_weights, total_loss
 from nidscli.training.metrics import macro_f1
 from nidscli.training.optimiser import Optimiser, copy_weights
 from nidscli.training.settings import AdversarialSettings, LoopSettings, Recipe
@@ -104,7 +104,8 @@ def step_loss(
     network.train()
     with mixed_precision(network, recipe.loop.mixed_precision):
         output = network.classify_perturbed(x, item.batch) if adversarial else network.classify(x, item.batch)
-    return total_loss(output, item.labels, item.weights, recipe)
+    weights = tilted_weights(output.attack_logit, item.labels, item.weights, item.pools, recipe.loss)
+    return total_loss(output, item.labels, weights, recipe)
 
 
 def _perturb(network: Network, x: Tensor, item: LabelledBatch, recipe: Recipe) -> Tensor:

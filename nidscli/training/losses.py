@@ -12,8 +12,6 @@ _TILTED_LOGITS = 6  # so that one mislabelled flow cannot take all the weight
 
 def total_loss(output: Output, labels: Tensor, weights: Tensor, recipe: Recipe) -> Tensor:
     settings = recipe.loss
-    if settings.benign_tilt or settings.attack_tilt:
-        weights = _tilted(output.attack_logit.detach(), labels, weights, settings)
     if settings.attack_margin:
         output = output._replace(attack_logit=output.attack_logit - settings.attack_margin * (labels > BENIGN_LABEL))
     if recipe.network.hierarchy:
@@ -23,12 +21,17 @@ def total_loss(output: Output, labels: Tensor, weights: Tensor, recipe: Recipe) 
     )
 
 
-def _tilted(logits: Tensor, labels: Tensor, weights: Tensor, settings: LossSettings) -> Tensor:
-    """After Li et al., Tilted Empirical Risk Minimization (2021), within each label."""
-    tilt, group = torch.where(labels > BENIGN_LABEL, settings.attack_tilt, settings.benign_tilt), labels.clamp(min=0)
-    tilted = weights * (tilt * logits.clamp(-_TILTED_LOGITS, _TILTED_LOGITS)).exp()
-    before, after = (torch.bincount(group, each) for each in (weights, tilted))
-    return tilted * (before / after.clamp(min=torch.finfo(weights.dtype).tiny))[group]
+def tilted_weights(logits: Tensor, labels: Tensor, weights: Tensor, pools: Tensor, settings: LossSettings) -> Tensor:
+    """After Li et al., Tilted Empirical Risk Minimization (2021), within each pool.
+
+    Over a whole batch, the few benign flows that are just like an attack would take all the weight.
+    """
+    if not (settings.benign_tilt or settings.attack_tilt):
+        return weights
+    tilt = torch.where(labels > BENIGN_LABEL, settings.attack_tilt, settings.benign_tilt)
+    tilted = weights * (tilt * logits.detach().float().clamp(-_TILTED_LOGITS, _TILTED_LOGITS)).exp()
+    before, after = (torch.bincount(pools, each) for each in (weights, tilted))
+    return tilted * (before / after.clamp(min=torch.finfo(weights.dtype).tiny))[pools]
 
 
 def _hierarchical(output: Output, labels: Tensor, weights: Tensor, settings: LossSettings) -> Tensor:

@@ -13,6 +13,10 @@ _CORPUS = {
     "noise": 0.75,
     "boolean_noise": 0.63,
     "mixup": 0.25,
+    "disguised": 0.25,
+    "eps": 0.0,  # PGD holds the context fixed, and adds nothing to that noise
+    "benign_tilt": 0.8,
+    "attack_tilt": 0.3,
     "indicators": True,
     "boolean_scale": 0.35,
     "label_smoothing": 0.005,
@@ -30,7 +34,7 @@ _CORPUS = {
     "checks": 5,
 }
 _CORPUS_BY_ARCH: dict[str, dict[str, Any]] = {
-    "ah-eat": {"layers": 1, "width": 96, "host_dropout": 0.5, "eps": 0.5, "pgd_steps": 1, "adversarial_share": 0.25},
+    "ah-eat": {"layers": 1, "width": 96, "host_dropout": 0.5},
     "sage-transformer": {"layers": 1, "width": 96, "host_dropout": 0.5, "degree_encoding": False},
 }
 

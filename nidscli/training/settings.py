@@ -48,7 +48,7 @@ class AugmentationSettings(_Group, frozen=True):
 class LossSettings(_Group, frozen=True):
     temperature: float = 1.0  # of the fine loss's entropy weights
     attack_margin: float = 0.0  # the logit that attack flows are trained to pass
-    # Tilted loss: flows weigh exp(tilt * logit), and the benign ones and each class's keep their total weight.
+    # Tilted loss: flows weigh exp(tilt * logit), and one client's flows of one label keep their total weight.
     benign_tilt: float = Field(0.0, ge=0, le=2)  # false alarms come from the few benign flows that score highest
     attack_tilt: float = Field(0.0, ge=0, le=2)  # and one telling flow finds an attack whose others look ordinary
     label_smoothing: float = Field(0.0, ge=0, lt=1)

@@ -3,7 +3,7 @@ import torch
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from nidscli.networks.base import Output
-from nidscli.training.losses import total_loss
+from nidscli.training.losses import tilted_weights, total_loss
 from nidscli.training.settings import Recipe
 
 LOGITS = torch.randn(8, 4, generator=torch.Generator().manual_seed(0)) * 2
@@ -30,11 +30,10 @@ def test_a_batch_without_attacks_has_only_the_coarse_loss():
     assert total_loss(OUTPUT, LABELS * 0, torch.ones(8) / 8, Recipe.of({})) == pytest.approx(expected)
 
 
-def test_the_tilt_moves_weight_to_the_highest_scores_of_each_label():
-    weights, flat = torch.ones(8), {"hierarchy": False}
-    expected = weights.clone()
-    for label, tilt in ((0, 0.5), (3, 0.2)):
-        rows = label == LABELS
+def test_the_tilt_moves_weight_to_the_highest_scores_of_each_pool():
+    pools, expected = torch.tensor([0, 0, 1, 2, 3, 4, 4, 0]), torch.ones(8)
+    for pool, tilt in ((0, 0.5), (4, 0.2)):
+        rows = pools == pool
         expected[rows] = rows.sum() * (tilt * LOGITS[rows, 0]).softmax(0)
-    tilted = total_loss(OUTPUT, LABELS, weights, Recipe.of(flat | {"benign_tilt": 0.5, "attack_tilt": 0.2}))
-    assert tilted == pytest.approx(total_loss(OUTPUT, LABELS, expected, Recipe.of(flat)))
+    settings = Recipe.of({"benign_tilt": 0.5, "attack_tilt": 0.2}).loss
+    assert torch.allclose(tilted_weights(LOGITS[:, 0], LABELS, torch.ones(8), pools, settings), expected)

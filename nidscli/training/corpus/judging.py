@@ -8,9 +8,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from nidscli.features.extraction import Features, protocol_features
+from nidscli.findings.detection import all_incidents
 from nidscli.findings.grouping import Incident, find_incidents
-from nidscli.findings.rules import RULES
-from nidscli.findings.statements import join_statements
 from nidscli.flows.labelled import WITHOUT_FLOWS, LabelledCapture, is_attack
 from nidscli.flows.table import BENIGN, FlowTable
 from nidscli.robustness.lookups import attack_lookups
@@ -28,12 +27,13 @@ class ScoredCapture:
     """A capture, scored by a model that did not see its source."""
 
     capture: LabelledCapture
+    table: FlowTable  # as it was scored, with its labels
     features: Features
     scores: Scores
 
     def labels_of(self, incident: Incident) -> np.ndarray:
         """Of its flows, but for look-ups of the attacker's names, which count neither way."""
-        table, rows = self.features.table, incident.rows
+        table, rows = self.table, incident.rows
         assert table.labels is not None
         return table.labels[rows[table.own[_LOOKUP][rows] != 1] if _LOOKUP in table.own else rows]
 
@@ -77,17 +77,18 @@ def judged_table(capture: LabelledCapture) -> FlowTable:
 
 def score_capture(detector: Detector, capture: LabelledCapture, view: FlowTable | None = None) -> ScoredCapture:
     """`view`, a changed `judged_table`, stands in for the capture's own."""
-    features = pinned_features(judged_table(capture) if view is None else view)
-    return ScoredCapture(capture, features, detector(features))
+    features = pinned_features(table := judged_table(capture) if view is None else view)
+    return ScoredCapture(capture, table, features, detector(features))
 
 
 def judge(scored: ScoredCapture, classes: Sequence[str], decision: Decision, with_rules: bool = False) -> Outcome:
     """`with_rules` is for a capture as it is, since the rules read its events."""
-    capture, table = scored.capture, scored.features.table
-    incidents = find_incidents(scored.features, scored.scores, classes, decision)
+    capture, table = scored.capture, scored.table
     if with_rules:
         (store := Store()).add(capture.table, capture.events)
-        incidents = join_statements(store, incidents, [statement for rule in RULES for statement in rule(store)])
+        incidents = all_incidents(store, scored.scores, classes, decision)
+    else:
+        incidents = find_incidents(scored.features, scored.scores, classes, decision)
     flagged, benign = np.zeros(len(table), bool), np.asarray(table.labels == BENIGN)
     for incident in incidents:
         flagged[incident.rows] = True
@@ -99,7 +100,7 @@ def judge(scored: ScoredCapture, classes: Sequence[str], decision: Decision, wit
             naming = [incident for incident in incidents if incident.attack_class == name]
         else:
             naming = [incident for incident in incidents if _is_mostly(scored.labels_of(incident), name)]
-        servers, attack = table["dst_ip"], table.labels == name
+        servers, attack = scored.features["dst_ip"], table.labels == name
         return AttackOutcome(
             attack_class=name,
             found=bool(naming),

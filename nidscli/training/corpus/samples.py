@@ -230,7 +230,7 @@ class Composer:
     def _graph_of(self, sample: FlowTable) -> LabelledGraph:
         assert sample.labels is not None
         features, hostile = pinned_features(sample), is_attack(sample)
-        channel = channel_keys(features.table)
+        channel = channel_keys(turn(sample, features.turned))
         # Weighted sampling without replacement, by exponential keys. Flows of a large channel weigh less each.
         keys = self.rng.exponential(size=len(sample)) * np.bincount(channel)[channel] ** 0.6
         piece = np.nan_to_num(sample.own[_PIECE], nan=_COVER_PIECE).astype(int) * 2 + hostile
@@ -244,12 +244,11 @@ class Composer:
                 weights[rows] = len(rows) ** -0.6 * (1 if number < 2 else _BACKGROUND_WEIGHT)
         rows = np.flatnonzero(weights)
         numbers = {BENIGN: 0} | {name: index for index, name in enumerate(self.classes, 1)}
-        table = features.table
         flows = FlowArrays(
             flow=features.flow(rows),
             context=features.context(rows).astype(np.uint8),
-            src=table["src_ip"][rows],
-            dst=table["dst_ip"][rows],
+            src=features["src_ip"][rows],
+            dst=features["dst_ip"][rows],
         )
         labels = np.array([numbers.get(label, -1) for label in sample.labels[rows]])
         return LabelledGraph(flows=flows, labels=labels, weights=weights[rows])

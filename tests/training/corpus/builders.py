@@ -44,7 +44,9 @@ def corpus(sources, fold=lambda net: None):
 def scored(flows, verdicts, attack_class=None, source="source"):
     """`verdicts` are the same flows, labelled as the detector sees them."""
     capture = capture_of(flows, attack_class, source)
-    return ScoredCapture(capture, extract_features(capture.table), scores_from_labels(table_of(verdicts), CLASSES))
+    return ScoredCapture(
+        capture, capture.table, extract_features(capture.table), scores_from_labels(table_of(verdicts), CLASSES)
+    )
 
 
 def save_manifest(folder, sources):

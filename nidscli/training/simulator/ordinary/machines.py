@@ -231,7 +231,8 @@ def gadget_setup(s: Stage) -> None:
         start, closing = 8000 + s.at_random(4000, n), s.pick(CLOSED, RESET)
         s.talk(start, s.host, s.peer(1), port, *((s.tls(),) if port != 80 else ()), report, closing=closing, says=says)
     if s.chance(0.3):
-        s.talk(20_000, s.host, s.peer(1), 80, Act(1, 200, s.between(1e5, 1e7)), says=web.installer)
+        start, image = 20_000 + s.at_random(500, s.whole(1, 8)), Act(s.whole(1, 20), 200, s.between(1e4, 1e6), 1)
+        s.talk(start, s.host, s.peer(1), 80, image, says=s.pick(web.installer, web.firmware, web.firmware))
 
 
 def introductions(s: Stage) -> None:

@@ -148,6 +148,14 @@ def installer(s: Stage, part: FlowGroup) -> Payload:
     return replace(requests(part, [row | {"response_content_type": "application/octet-stream"}]), name=name)
 
 
+def firmware(s: Stage, part: FlowGroup) -> Payload:
+    """A gadget fetches its maker's scripts and programs with whatever client it has."""
+    agent, kind = s.pick(None, "Wget/1.20", _SCRIPTS[0]), s.pick("elf", "elf", "script", "binary", "gzip")
+    rows = [exchange(path(s, 5) + s.pick("", "", ".bin"), agent, "host,user-agent,connection", kind) for _ in range(3)]
+    rows = [row | {"server_header_names": _SERVED + ",etag"} for row in rows]
+    return replace(requests(part, rows), name=s.pick(names.rented, names.rented, names.known, names.popular))
+
+
 def intranet_application(s: Stage, part: FlowGroup) -> Payload:
     """A browser at a site's own scripts, with forms, logins and errors, and nothing hostile in them."""
     rows = []
