@@ -13,7 +13,7 @@ import pytest
 from samples.intrusion import port_scan
 from samples.office import browse
 from samples.wire import Wire
-from tests.cli.scanning import ATTACKS
+from tests.cli.scanning import ATTACKS, nids
 from tests.findings.builders import tshark
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -42,14 +42,15 @@ def test_triage(rule_model, tmp_path):
 
 def test_a_scheduled_scan(rule_model, tmp_path):
     (closed := tmp_path / "closed").mkdir()
-    subprocess.run(["editcap", "-F", "pcap", "-c", "3000", ATTACKS, closed / "part.pcap"], check=True)
+    subprocess.run(["editcap", "-F", "pcap", "-c", "9800", ATTACKS, closed / "part.pcap"], check=True)
     (tmp_path / "allow.toml").write_text(block("scanning.md", "Allow-lists"))
-    assert run("A scheduled scan of rotated captures", tmp_path, rule_model).startswith("Findings: see runs/")
-    assert run("A scheduled scan of rotated captures", tmp_path, rule_model) == ""
-    guessing, alert = map(json.loads, (tmp_path / "eve.json").read_text().splitlines())  # the other two are allowed
-    assert guessing["nids"]["class"] == "bruteforce"
-    assert alert["nids"]["flows"] == 2000  # although the flood crosses two files
-    assert len(tshark(next(tmp_path.glob("runs/*/evidence/ddos-*")))) == 2256
+    assert run("A scheduled scan of rotated captures", tmp_path, rule_model).startswith("Findings: see reports/")
+    assert run("A scheduled scan of rotated captures", tmp_path, rule_model) == "" and not list(closed.iterdir())
+    guessing, flood = map(json.loads, (tmp_path / "eve.json").read_text().splitlines())  # the other two are allowed
+    assert [alert["nids"]["class"] for alert in (guessing, flood)] == ["bruteforce", "ddos"]
+    assert len(tshark(next(tmp_path.glob("reports/*/ddos-*")))) == flood["nids"]["packets"]
+    whole = json.loads(nids("scan", tmp_path / "site", "--model", rule_model, "--format", "json").stdout)
+    assert [one["flows"] for one in whole["findings"] if one["id"] == flood["nids"]["id"]] == [2000]
 
 
 def test_a_robustness_gate(tmp_path):
