@@ -11,6 +11,7 @@ from contextlib import suppress
 from functools import cache, partial, update_wrapper
 from hashlib import sha256
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
@@ -19,6 +20,8 @@ from llvmlite import binding as llvm
 from llvmlite import ir
 from numba.core import cgutils
 from numba.core.caching import CompileResultCacheImpl, FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.runtime import rtsys
 from numba.core.types import unliteral
 from numba.extending import intrinsic
@@ -37,14 +40,16 @@ def kernel(function: Function) -> Function:
 
 def lean_kernel(function: Function) -> Function:
     """A kernel that makes and returns no array. It counts no references, so it compiles and runs faster."""
-    return _compiled(function, cached=True, nogil=True, _nrt=False, no_cfunc_wrapper=True)
+    return _compiled(function, cached=True, nogil=True, **_lean())
 
 
 def subroutine(function: Function) -> Function:
     """A part of lean kernels, compiled into them. Python cannot call it."""
-    return _compiled(
-        function, cached=False, _nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, forceinline=True
-    )
+    return _compiled(function, cached=False, no_cpython_wrapper=True, forceinline=True, **_lean())
+
+
+def _lean() -> dict[str, Any]:
+    return {"_nrt": False, "no_cfunc_wrapper": True, "pipeline_class": _LeanCompiler}
 
 
 @_intrinsic
@@ -120,6 +125,47 @@ class _Lazy:
 
 def _compiled(function: Function, cached: bool, **options: Any) -> Function:
     return cast(Function, _Lazy(function, cached, options))
+
+
+class _Library(JITCodeLibrary):
+    """Numba would optimise each function three times over, to prune reference counts that lean code does not have."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+        passes, builder = self._codegen._function_pass_manager()
+        for function in module.functions:
+            if not function.is_declaration:
+                passes.run(function, builder)
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class _InlinedLibrary(_Library):
+    """That of a subroutine, which needs no machine code of its own."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+    @property
+    def codegen(self) -> Any:
+        return SimpleNamespace(set_env=lambda *_: None) if self._finalized else self._codegen
+
+
+class _LeanCompiler(Compiler):
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        kind = _InlinedLibrary if self.state.flags.no_cpython_wrapper else _Library
+        self.state.library = kind(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
 
 
 class _Stored(CompileResultCacheImpl):
