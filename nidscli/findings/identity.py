@@ -14,7 +14,8 @@ from nidscli.text import shortened
 
 _MOST = 10
 _LONGEST = 255
-_HOST_NAME = re.compile(r"[\w.-]+")  # an attacker puts anything in a Host header
+# An attacker puts anything in a Host header, and a look-up of a bare word may have been for a workgroup.
+_HOST_NAME = re.compile(r"[\w-]+\.[\w.-]+")
 
 
 def identities(store: Store, home: np.ndarray, addresses: Iterable[str]) -> dict[str, Identity]:

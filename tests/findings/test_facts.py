@@ -129,8 +129,8 @@ def test_a_web_attack_shows_its_requests_its_tool_and_the_reply_that_stood_out(r
     assert "/backup.zip" in [event.uri for event in finding.events] and finding.indicators.addresses == [OUTSIDER]
 
 
-def test_an_attackers_host_header_is_not_the_victims_name(rule_model, named):
-    named("shop.example", *["http://45.9.8.7/probe"] * 19)
+def test_neither_an_attackers_host_header_nor_a_workgroup_is_the_victims_name(rule_model, named):
+    named("shop.example", "workgroup", *["http://45.9.8.7/probe"] * 18)
     scan = scan_of(rule_model, sessions(OUTSIDER, SERVER, 80, "webattack"))
     assert [host.names for host in scan.hosts if host.address == SERVER] == [["shop.example"]]
 
