@@ -137,7 +137,7 @@ def conclude(
 def _conclude_on_worker(stored: Stored, settings: ScanSettings, allow_list: Sequence[Rule], tasks: Tasks) -> Scan:
     """The verdicts on the flows stay behind, in the spill."""
     scan = conclude(replace(stored, tasks=tasks), settings, allow_list)
-    return replace(scan, verdicts=scan.verdicts.left_in(tasks.spill))
+    return replace(scan, inputs=[], captures=[], verdicts=scan.verdicts.left_in(tasks.spill))
 
 
 def store_inputs(read: Reader, model: SavedModel, device: "Device", progress: Progress = no_progress) -> Stored:

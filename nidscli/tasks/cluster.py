@@ -10,12 +10,13 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import dask.config
-from distributed import Client, KilledWorker, LocalCluster, get_worker
+from distributed import Client, KilledWorker, LocalCluster, get_worker, worker_client
 
 from nidscli import __version__
 from nidscli.errors import InputError, NidsError
@@ -60,7 +61,10 @@ def cluster_tasks(address: str) -> Iterator[Tasks]:
         threads = cluster.check(spill.folder)
         stack.callback(cluster.finished.set)
         threading.Thread(target=cluster.watch, daemon=True).start()
-        yield Tasks(cluster.submit, threads, spill, remote=True)
+        tasks = Tasks(cluster.submit, threads, spill, remote=True)
+        yield replace(
+            tasks, delegate=lambda function: cluster.submit(partial(_lead, threads, spill), function).result()
+        )
 
 
 def _start_local(stack: ExitStack) -> LocalCluster:
@@ -179,6 +183,12 @@ def _run(wanted: str, job: bytes) -> Any:
         raise
     except NidsError as error:
         raise _WorkerError(f"on the worker {get_worker().address}: {error}") from error
+
+
+def _lead(threads: int, spill: Spill, function: Callable[[Tasks], Any]) -> Any:
+    """On a worker, which takes other tasks while this one waits for its own."""
+    with worker_client() as client:
+        return function(Tasks(_Cluster(client, client.scheduler.address).submit, threads, spill, remote=True))
 
 
 def _is_shared(folder: str) -> bool:

@@ -41,6 +41,31 @@ def _assemble(*arguments, assemble=assembly._assemble):
 
 assembly._assemble = _assemble
 """
+SMALL_BOUNDS = {
+    "nidscli.flows.segments": {"WHOLE_ROWS": 3000, "SEGMENT_ROWS": 1000},
+    "nidscli.findings.excerpts.crowds": {"SUSPECT_ROWS": 1200, "SMALLEST_CROWD": 64},
+}
+# The first worker to have scored a segment is killed, and so is the first to have chosen an excerpt.
+FATAL_ONCE = """
+import importlib, os, signal
+from nidscli.findings import pipeline
+from nidscli.scoring.scores import Scores
+
+for module, bounds in {bounds!r}.items():
+    vars(importlib.import_module(module)).update(bounds)
+
+def fatal_once(function, name):
+    def wrapped(*arguments):
+        result = function(*arguments)
+        try:
+            os.mkdir(os.path.join({folder!r}, name))
+        except FileExistsError:
+            return result
+        os.kill(os.getpid(), signal.SIGKILL)
+    return wrapped
+
+Scores.put, pipeline.hold = fatal_once(Scores.put, "scored"), fatal_once(pipeline.hold, "held")
+"""
 
 
 class Dask:
@@ -122,6 +147,18 @@ def test_a_worker_that_is_killed_midway_loses_and_doubles_nothing(dask, rotated,
     with dask.worker(), dask.worker(preload=DOOMED) as doomed:
         assert outputs(scan, rotated.name, tmp_path / "spread", "--cluster", dask.address) == alone
         assert doomed.poll() == -9
+
+
+def test_a_large_input_is_told_the_same_though_workers_die_scoring_and_concluding(dask, tmp_path, monkeypatch):
+    for module, bounds in SMALL_BOUNDS.items():
+        for name, rows in bounds.items():
+            monkeypatch.setattr(f"{module}.{name}", rows)
+    scan, preload = scanner("default"), FATAL_ONCE.format(bounds=SMALL_BOUNDS, folder=str(tmp_path))
+    alone = outputs(scan, ATTACKS, tmp_path / "alone")
+    assert any("were all counted" in finding["reasons"][-1] for finding in alone[0]["findings"])
+    with dask.worker(preload) as first, dask.worker(preload) as second, dask.worker(preload) as third:
+        assert outputs(scan, ATTACKS, tmp_path / "spread", "--cluster", dask.address) == alone
+        assert [worker.poll() for worker in (first, second, third)].count(-9) == 2
 
 
 def test_losing_every_worker_is_an_error(dask, rotated, monkeypatch):
