@@ -27,7 +27,8 @@ class Output:
 
     path: AnyPath | None  # None if the option was not given
     is_earlier: Callable[[Path], bool] = lambda path: False  # asked of files, not of folders
-    kind: Literal["file", "folder", "added to"] = "file"  # for `atomic_file`, `atomic_folder` or `atomic_files_in`
+    # For `atomic_file`, `atomic_folder` or `atomic_files_in`; or a case, which may lie in a folder of inputs.
+    kind: Literal["file", "folder", "added to", "case"] = "file"
 
 
 @dataclass(frozen=True)
@@ -223,7 +224,8 @@ def _check_replaceable(path: Path, kind: str, guard: _Guard) -> None:
     if kind == "file":
         _check_file(path, guard)
         return
-    _check_not_input(path, guard.inputs)
+    if kind != "case":
+        _check_not_input(path, guard.inputs)
     if not path.is_dir():
         raise NidsError(f"{path}: is not a folder")
     if kind == "folder" and (held := [one for one in guard.inputs if path.resolve() in one.resolve().parents]):

@@ -1,5 +1,6 @@
 """Adds inputs to a case: its parts are written, and its manifest is changed in memory. The caller commits."""
 
+import os
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
@@ -65,7 +66,9 @@ def add_inputs(caches: Caches, paths: Sequence[str], options: ReadOptions, progr
         raise InputError(other, "it is another case, and two cases cannot be joined")
     meter, manifest = "compiled" if options.meter == "auto" else options.meter, caches.case.manifest
     options = replace(options, meter=meter, hash_inputs=True, keep_packets=True, flows_needed=False)
-    found, known = sort_out(manifest, find_inputs(paths, options))
+    itself = os.path.realpath(caches.case.path)  # it may lie in a folder of inputs
+    found = [one for one in find_inputs(paths, options) if one[1] or os.path.realpath(one[0].path) != itself]
+    found, known = sort_out(manifest, found)
     again = [replace(entry.account, notes=[*entry.account.notes, "The case has it already."]) for entry in known]
     added = Added(inputs=again)
     if not found:

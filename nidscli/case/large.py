@@ -88,6 +88,11 @@ class LargeCase:
         fresh = Watchlist.joined(parts)
         return Watchlist.of(fresh.features, fresh.events, scorer.score(fresh.features))
 
+    def forget(self) -> None:
+        """A small case needs only the look-ups that name its next flows."""
+        self.caches.keep(_WATCHLIST, set())
+        context.keep_only(self.caches, self.within_reach([]) if self.caches.case.manifest.parts else [])
+
     def remember(
         self,
         scored: Scored,

@@ -81,7 +81,7 @@ def scan_with_case(
     if keep_days:
         trim(case, keep_days)
     if not is_large(manifest):
-        manifest.caches.clear()
+        large.forget()
     elif added.written or not followed:
         large.remember(scored, followed, [one.traffic.incident for one in judged.findings], decision, parts)
     return News(

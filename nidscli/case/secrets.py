@@ -2,10 +2,13 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from nidscli.arrow import from_numpy, from_texts, is_present, to_numpy, whole
+from nidscli.arrow import from_numpy, from_texts, is_present, is_true, take, to_numpy
 from nidscli.features.catalog import PROTOCOL_FEATURES
 from nidscli.features.extraction import protocol_features
+from nidscli.features.protocols.injection import injections
+from nidscli.features.protocols.text import Texts
 from nidscli.flows.addresses import as_hosts
 from nidscli.flows.conversations import run_starts
 from nidscli.flows.events import flow_rows, take_flows
@@ -21,10 +24,12 @@ _MASKED_TYPES = ("http", "file", "rpc")
 def without_secrets(table: FlowTable, events: Events) -> Events:
     """Masked as for output. Each feature that the masks would change is kept, as a `measured` event."""
     masked = {name: _masked(name, part) for name, part in events.items() if name in _MASKED_TYPES}
-    changed = {name: events[name] for name, part in masked.items() if not part.equals(events[name])}
+    changed = [name for name, part in masked.items() if not part.equals(events[name])]
     kept = events | masked | ({"login": _with_vague_passwords(events["login"])} if "login" in events else {})
-    if measured := [some for name in changed if (some := _measured(table, name, events[name], masked[name]))]:
-        kept["measured"] = pa.concat_tables([*measured, *filter(None, [events.get("measured")])])
+    measured = [_changed_features(table, name, events[name], masked[name]) for name in changed]
+    measured += _hidden_injections(events["http"], masked["http"]) if "http" in changed else []
+    if any(measured):
+        kept["measured"] = pa.concat_tables(measured)
     return kept
 
 
@@ -37,20 +42,33 @@ def _masked(event_type: str, events: pa.Table) -> pa.Table:
     return pa.Table.from_arrays(columns, schema=events.schema)
 
 
-def _measured(table: FlowTable, event_type: str, sent: pa.Table, masked: pa.Table) -> pa.Table | None:
+def _changed_features(table: FlowTable, event_type: str, sent: pa.Table, masked: pa.Table) -> pa.Table:
     flows, firsts = np.unique(flow_rows(sent), return_index=True)
     flows, firsts = flows[flows != MISSING], firsts[flows != MISSING]
     true, seen = (
         protocol_features(*take_flows(table, {event_type: part}, flows, flowless=False)) for part in (sent, masked)
     )
     rows, features = np.nonzero(true != seen)
-    if not len(rows):
-        return None
-    columns = {name: whole(sent[name]).take(from_numpy(firsts[rows])) for name in COMMON_COLUMNS} | {
-        "feature": from_texts([feature.name for feature in PROTOCOL_FEATURES]).take(from_numpy(features)),
-        "code": from_numpy(true[rows, features].astype(np.int32)),
-    }
-    return with_flows(event_table("measured", columns), flows[rows])
+    names = from_texts([feature.name for feature in PROTOCOL_FEATURES]).take(from_numpy(features))
+    return _measured(sent, firsts[rows], names, true[rows, features])
+
+
+def _hidden_injections(sent: pa.Table, masked: pa.Table) -> list[pa.Table]:
+    """So that a finding can still say which requests held one. The feature is `COLUMN:KIND`."""
+    hidden = []
+    for column in ("uri", "request_body"):
+        rows = np.flatnonzero(is_present(sent[column]) & ~is_true(pc.equal(sent[column], masked[column])))
+        for kind, holds in injections(Texts.of(take(sent[column], rows))).items() if len(rows) else ():
+            names = from_texts([f"{column}:{kind}"] * np.count_nonzero(holds))
+            hidden.append(_measured(sent, rows[holds], names, np.ones(len(names))))
+    return hidden
+
+
+def _measured(events: pa.Table, rows: np.ndarray, features: pa.Array, codes: np.ndarray) -> pa.Table:
+    """With the times and connections of these rows of `events`."""
+    columns = {name: take(events[name], rows) for name in COMMON_COLUMNS}
+    columns |= {"feature": features, "code": from_numpy(codes.astype(np.int32))}
+    return with_flows(event_table("measured", columns), flow_rows(events)[rows])
 
 
 def _with_vague_passwords(logins: pa.Table) -> pa.Table:

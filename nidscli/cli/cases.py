@@ -24,7 +24,7 @@ def guard_case(case: Path, inputs: list[str], outputs: Sequence[Output]) -> list
         if output.path and str(output.path) != "-" and Path(os.path.realpath(output.path)).is_relative_to(folder):
             raise NidsError(f"{output.path}: is inside the case; write the output somewhere else")
     inputs = [path for path in inputs if not path or os.path.realpath(path) != str(folder)]
-    guard_outputs(inputs, [Output(case, kind="added to")])
+    guard_outputs(inputs, [Output(case, kind="case")])
     return inputs
 
 

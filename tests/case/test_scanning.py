@@ -13,6 +13,7 @@ from samples.intrusion import port_scan
 from samples.wire import Connection, Wire
 from tests.case.builders import add, cut, files_in, gist, read, rows, scan
 from tests.cli.scanning import ATTACKS, ORDINARY, nids
+from tests.findings.rule_model import write_rule_model
 from tests.protocols.builders import request, response
 
 DAY = 86_400
@@ -147,3 +148,23 @@ def test_a_case_needs_a_folder_of_its_own(tmp_path):
     assert "inside the case" in scan(ORDINARY, "--case", tmp_path / "case", "--html", tmp_path / "case/a.html")[1]
     assert "needs --case" in scan(ORDINARY, "--keep-days", 1)[1]
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_it_may_lie_in_the_folder_that_is_added(rule_model, tmp_path):
+    cut(ORDINARY, tmp_path, 2)
+    for _ in range(2):
+        status, document = scan(tmp_path, "--case", tmp_path / "case", "--model", rule_model)
+        assert status == 0 and len(document["inputs"]) == 2
+
+
+def test_an_injection_in_a_body_is_still_told(tmp_path):
+    wire = Wire(seed=0)
+    for number in range(40):
+        web = Connection(wire, number / 4, "192.168.10.21", "192.168.10.5", 80)
+        web.ask(request("/item.php", "POST", b"id=1' union select %d,pass from users-- " % number))
+        web.answer(response(500))
+    wire.save(capture := tmp_path / "web.pcap")
+    (tmp_path / "model").mkdir()
+    model = write_rule_model(tmp_path / "model", {"injections": 1, "bias": -4}, {"webattack": {}})
+    ours, theirs = (scan(capture, "--model", model, *more)[1] for more in (["--case", tmp_path / "case"], []))
+    assert ours["findings"] == theirs["findings"] and " in the body" in "".join(ours["findings"][0]["reasons"])

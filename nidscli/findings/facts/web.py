@@ -14,6 +14,7 @@ from nidscli.findings.tallies import is_among, tally
 from nidscli.findings.traffic import Site, Traffic
 from nidscli.protocols.redaction import redacted_uri
 from nidscli.store.events import EventSet
+from nidscli.tasks.keyed import mix
 from nidscli.text import amount, listing, shortened, size
 
 _INJECTED = {
@@ -30,6 +31,7 @@ _BROWSER_WORDS = re.compile(
 )
 _PRODUCT = re.compile(r"\b[A-Za-z][\w.-]{1,40}/v?\d[\w.#-]{0,30}")
 _MANY, _RARE = 10, 0.2  # a reply stands out only among so many, and if no more than this share is like it
+_PLACES = ("uri", "request_body", "user_agent")
 _LARGER, _EXAMPLES, _LONGEST_EXAMPLES = 3, 3, 300
 _SELDOM = 0.2  # a URL that no more than this share ask for is only an example
 
@@ -125,8 +127,13 @@ def _best_answered(requests: EventSet) -> EventSet:
 def _injections(site: Site) -> list[dict[str, np.ndarray]]:
     """For the URI, the body and the agent: the ids of the requests that hold each kind, in flows known to have some."""
     http = site.store.events("http", flow=np.flatnonzero(site.features.protocol[:, COLUMN_OF["injections"]]))
-    places = [injections(Texts.of(http.column(name))) if http else {} for name in ("uri", "request_body", "user_agent")]
-    return [{kind: http.ids[found] for kind, found in place.items()} for place in places]
+    places = {name: injections(Texts.of(http.column(name))) if http else {} for name in _PLACES}
+    if measured := site.store.events("measured"):  # a case has masked the requests, and noted what they held
+        ours, noted = (mix(some.numbers("flow"), some.numbers("time_ms")) for some in (http, measured))
+        for name, place in places.items():
+            for kind in place:
+                place[kind] = place[kind] | np.isin(ours, noted[measured.matches("feature", f"^{name}:{kind}$")])
+    return [{kind: http.ids[found] for kind, found in place.items()} for place in places.values()]
 
 
 def _more(count: int) -> str:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import IO, BinaryIO
 
 from nidscli.errors import InputError, NidsError
-from nidscli.files import explained, restrict
+from nidscli.files import SCRATCH_PREFIX, explained, restrict
 from nidscli.flows.case.manifest import MANIFEST, Manifest, Part, is_case, read_manifest
 from nidscli.flows.streams import os_cause
 from nidscli.protocols.events import INTERNAL_TYPES
@@ -87,7 +87,8 @@ def changing_case(path: Path, on_wait: Callable[[], None]) -> Iterator[Case]:
     with explained(path):
         path.mkdir(parents=True, exist_ok=True)
         ours = {_LOCK, _draft(path / MANIFEST).name, "lost+found"}
-        if {entry.name for entry in path.iterdir()} - ours and not is_case(path):
+        names = {entry.name for entry in path.iterdir() if not entry.name.startswith(SCRATCH_PREFIX)}
+        if names - ours and not is_case(path):
             raise NidsError(f"{path}: holds other files; a case needs a folder of its own")
         lock = os.fdopen(os.open(path / _LOCK, os.O_RDWR | os.O_CREAT, 0o666), "r+b")
     with lock:
