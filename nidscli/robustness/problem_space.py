@@ -9,11 +9,8 @@ import numpy as np
 
 from nidscli.features.extraction import Features, extract_features
 from nidscli.features.orientation import began_at_server, turn
-from nidscli.findings.grouping import group_flows
+from nidscli.findings.detection import all_incidents, leads_beside
 from nidscli.findings.incident import Incident
-from nidscli.findings.leads import find_leads
-from nidscli.findings.rules import RULES
-from nidscli.findings.statements import join_statements
 from nidscli.flows.labelled import is_attack
 from nidscli.flows.table import BENIGN, FIRST_SEEN, MISSING, UNKNOWN, FlowTable
 from nidscli.progress import Progress, no_progress
@@ -108,12 +105,12 @@ class Pipeline:
     def verdicts(self, table: FlowTable, events: Events) -> Verdicts:
         scores = self.score(extract_features(table, protocol=mixed_protocol_features(table, events)))
         (store := Store()).add(table, events)
-        statements = [statement for rule in RULES for statement in rule(store)]
-        incidents = join_statements(store, group_flows(store, scores, self.classes, self.decision), statements)
-        flagged = scores.labels(self.decision.flow_thresholds(self.classes))
-        found = Verdicts(flagged=flagged, incidents=incidents, leads=[])
-        leads = find_leads(store, scores, self.classes, self.decision, ~found.reported)
-        return replace(found, leads=leads[:LEADS_READ])
+        incidents = all_incidents(store, scores, self.classes, self.decision)
+        return Verdicts(
+            flagged=scores.labels(self.decision.flow_thresholds(self.classes)),
+            incidents=incidents,
+            leads=leads_beside(incidents, store, scores, self.classes, self.decision)[:LEADS_READ],
+        )
 
 
 def attack_problem_space(

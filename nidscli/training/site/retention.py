@@ -40,5 +40,5 @@ def retention_table(parent: Model, adapted: Model, count: int, rng: np.random.Ge
 
 def _found(model: Model, capture: LabelledCapture, features: Features) -> set[str]:
     detector, classes, decision = model
-    outcome = judge(ScoredCapture(capture, table, features, detector(features)), classes, decision)
+    outcome = judge(ScoredCapture(capture, capture.table, features, detector(features)), classes, decision)
     return {attack.attack_class for attack in outcome.attacks if attack.found}
