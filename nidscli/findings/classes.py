@@ -36,6 +36,7 @@ class AttackClass:
     pattern: Literal["pair", "probe", "flood", "infection"] = "pair"  # see grouping.py
     least_evidence: LeastEvidence = LeastEvidence()
     shown_by_one_flow: bool = False  # less will do, for a model that saw what the flow carried
+    follows_infection: bool = False  # and less still, from a host that is known to be infected
     needs_data: bool = False  # a connection that carried nothing cannot be this
     unfit_ports: tuple[int, ...] = ()  # services that this cannot be done to
     udp_ports: tuple[int, ...] | None = None  # the only ones that it can be done to over UDP
@@ -175,6 +176,7 @@ _ROWS = [
         eve_category="Large Scale Information Leak",
         least_evidence=LeastEvidence(flows=8, packets=25),
         shown_by_one_flow=True,
+        follows_infection=True,
         needs_data=True,
         calls_out=True,
     ),

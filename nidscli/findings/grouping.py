@@ -173,7 +173,7 @@ def _gather_controllers(
     classes: ModelClasses,
     least_score: float | None,
 ) -> list[Group]:
-    """Once a host is known to be infected, less evidence will do for its other servers."""
+    """Once a host is known to be infected, less evidence will do for its other servers, and for what it sends out."""
     if least_score is None or not any(classes.infection[group.kind] for group in groups):
         return groups
     infection_of_host = np.full(nearby.client.max() + 1, _NONE)
@@ -185,8 +185,12 @@ def _gather_controllers(
     if not len(others := nearby.take(free & (infection_of_host[nearby.client] != _NONE))):
         return groups
     weighed = weigh(store, others, scores, classes)
-    joins = classes.infection[weighed.kind] & (weighed.evidence >= logit(np.array(least_score)))
-    gathered = list(groups)
+    enough = weighed.evidence >= logit(np.array(least_score))
+    joins, gathered = enough & classes.infection[weighed.kind], list(groups)
+    follows = enough & np.array([row.follows_infection for row in classes.rows])[weighed.kind]
+    for _, rows in rows_by_group(np.where(follows, join_keys(weighed.client, weighed.kind), _NONE)):
+        flows, evidence = weighed.flow[rows], float(weighed.evidence[rows].max())
+        gathered.append(Group(kind=int(weighed.kind[rows[0]]), evidence=evidence, founders=flows, members=flows))
     for number, rows in rows_by_group(np.where(joins, infection_of_host[others.client], _NONE)):
         gathered[number] = replace(groups[number], members=np.union1d(groups[number].members, others.flow[rows]))
     return gathered

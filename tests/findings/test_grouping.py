@@ -199,6 +199,12 @@ def test_an_infected_hosts_weaker_controllers_are_gathered():
     assert summary(flows, DECISION.model_copy(update={"gather_from": 0.3})) == [("botnet", 60, 1, 3)]
 
 
+def test_less_will_do_for_what_an_infected_host_sends_out():
+    mail = [one for host in (VICTIM, "10.0.0.6") for one in sessions(host, stranger(9), 587, "exfiltration 0.7")]
+    gathering = DECISION.model_copy(update={"gather_from": 0.6})
+    assert summary(infected(0.99) + mail, gathering) == [("botnet", 20, 1, 1), ("exfiltration", 20, 1, 1)]
+
+
 def test_leads_come_best_first_and_need_no_least_evidence():
     table = table_of([*OFFICE, *port_scan(label="scan 0.3"), flow(VICTIM, stranger(0), 443, 0, "botnet 0.99")])
     store, scores = Store.of(extract_features(table)), scores_from_labels(table, CLASSES)
