@@ -54,14 +54,14 @@ def find_incidents(features: Features, scores: Scores, classes: Sequence[str], d
 
 
 def group_flows(store: Store, scores: Scores, class_names: Sequence[str], decision: Decision) -> list[Incident]:
-    classes, thresholds = ModelClasses(class_names), decision.flow_thresholds(class_names)
+    classes = ModelClasses(class_names)
     least_score, suspect_from = score_bounds(decision, class_names)
     if not (scores.score >= suspect_from).any():
         return []
     nearby = select_suspects(store, np.flatnonzero(scores.score >= least_score))
 
     weighed = weigh(store, nearby.take(scores.score[nearby.flow] >= suspect_from), scores, classes)
-    standing = weighed.take(weighed.evidence >= logit(thresholds)[weighed.kind])
+    standing = weighed.take(weighed.evidence >= _thresholds(store, weighed, scores, classes, decision))
     if not len(standing):
         return []
     joined = _join_and_absorb(store, standing, nearby, classes)
@@ -74,6 +74,18 @@ def score_bounds(decision: Decision, class_names: Sequence[str]) -> tuple[float,
     """The least score with which a flow may join an incident, and the least with which it may found one."""
     suspect_from = min(SUSPECT, decision.flow_thresholds(class_names).min())
     return min(_BYSTANDER, suspect_from, decision.gather_from or 1), suspect_from
+
+
+def _thresholds(
+    store: Store, weighed: Weighed, scores: Scores, classes: ModelClasses, decision: Decision
+) -> np.ndarray:
+    """For each flow's pool, as a logit. Headers alone never make the model as sure, so less is asked of them."""
+    usual = logit(decision.flow_thresholds(classes.names))[weighed.kind]
+    if not decision.header_thresholds:
+        return usual
+    unread = group_mean(weighed.pool, scores.is_read[weighed.flow]) == 0
+    unread &= group_mean(weighed.pool, are_bare(store, weighed.flow)) < 0.5
+    return np.where(unread, logit(decision.header_flow_thresholds(classes.names))[weighed.kind], usual)
 
 
 def _join_and_absorb(store: Store, standing: Weighed, nearby: Suspects, classes: ModelClasses) -> Iterator[Group]:

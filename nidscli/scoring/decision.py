@@ -15,6 +15,7 @@ class Calibration(BaseModel, frozen=True):
 
 class Decision(BaseModel, frozen=True):
     thresholds: dict[str, float]  # by class: the score that an incident's evidence must reach
+    header_thresholds: dict[str, float] = {}  # in their place, for flows that carried data which was not read
     calibration: dict[str, Calibration] = {}
     shown_by_one_flow: tuple[str, ...] = ()  # classes that need no more, if the model saw what the flow carried
     # Once a host is known to be infected, its other servers join the finding from this score on.
@@ -27,6 +28,9 @@ class Decision(BaseModel, frozen=True):
     def flow_thresholds(self, classes: Sequence[str]) -> np.ndarray:
         return np.array([self.thresholds[name] for name in classes], np.float32)
 
+    def header_flow_thresholds(self, classes: Sequence[str]) -> np.ndarray:
+        return np.array([(self.thresholds | self.header_thresholds)[name] for name in classes], np.float32)
+
     def calibration_of(self, name: str) -> Calibration:
         return self.calibration.get(name, Calibration())
 
@@ -35,4 +39,6 @@ class Decision(BaseModel, frozen=True):
         return float(1 / (1 + np.exp(-(calibration.slope * evidence + calibration.intercept))))
 
     def with_threshold(self, threshold: float) -> "Decision":
-        return self.model_copy(update={"thresholds": dict.fromkeys(self.thresholds, threshold)})
+        return self.model_copy(
+            update={"thresholds": dict.fromkeys(self.thresholds, threshold), "header_thresholds": {}}
+        )

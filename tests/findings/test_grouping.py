@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -138,6 +140,16 @@ def test_each_class_has_its_own_threshold_and_confidence():
     halved = {"scan": Calibration(slope=0.5, intercept=np.log(1.5))}
     (found,) = incidents(flows, Decision(thresholds=DECISION.thresholds | {"scan": 0.7}, calibration=halved))
     assert found.attack_class == "scan" and found.confidence == pytest.approx(0.75)  # odds of sqrt(4) * 1.5
+
+
+def test_flows_whose_data_was_not_read_have_thresholds_of_their_own():
+    lower = DECISION.model_copy(update={"header_thresholds": {"botnet": 0.6, "scan": 0.6}})
+    flows = infected(0.7) + port_scan(label="scan 0.7")  # a probe has nothing to be read
+    assert summary(flows, lower) == [("botnet", 20, 1, 1)]
+    assert summary(flows, lower.with_threshold(0.8)) == []
+    table = table_of(flows)
+    read = replace(scores_from_labels(table, CLASSES), is_read=np.ones(len(table), bool))
+    assert find_incidents(extract_features(table), read, CLASSES, lower) == []
 
 
 def test_a_threshold_below_a_half_is_honoured():

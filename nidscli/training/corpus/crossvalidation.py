@@ -13,7 +13,7 @@ from nidscli.robustness.pinned import unpin
 from nidscli.scoring.decision import Decision
 from nidscli.training.corpus import augmentations
 from nidscli.training.corpus.calibration import calibrate
-from nidscli.training.corpus.judging import Outcome, judge, judged_table, score_capture
+from nidscli.training.corpus.judging import Outcome, ScoredCapture, judge, score_capture
 from nidscli.training.detectors import Detector
 from nidscli.training.settings import Recipe
 
@@ -53,35 +53,51 @@ def judge_folds(
 ) -> Verdicts:
     """The folds that have a detector, each at the thresholds that the others of them give."""
     scored = {fold: [score_capture(detectors[fold], capture) for capture in folds[fold]] for fold in detectors}
+    as_netflow = {
+        fold: [_reduced(detectors[fold], item, "netflow") for item in items if every_view]
+        for fold, items in scored.items()
+    }
+
+    def calibrated(without: int | None) -> Decision:
+        whole, headers = (
+            [one for fold in view if fold != without for one in view[fold]] for view in (scored, as_netflow)
+        )
+        return calibrate(whole, classes, headers)
+
     outcomes: dict[str, list[Outcome]] = defaultdict(list)
-    by_fold = {}
+    by_fold = {fold: calibrated(fold) for fold in detectors}
     for fold, detector in detectors.items():
-        others = [item for other in scored if other != fold for item in scored[other]]
-        by_fold[fold] = decision = calibrate(others, classes)
-        alone = [judge(item, classes, decision) for item in scored[fold]]
-        outcomes["capture"] += alone
-        outcomes["rules"] += [judge(item, classes, decision, with_rules=True) for item in scored[fold] if every_view]
-        for view, capture, table in _views(folds[fold], alone, recipe.rng(_MERGING, abs(fold))) if every_view else ():
-            outcomes[view].append(judge(score_capture(detector, capture, table), classes, decision))
-    decision = calibrate([item for items in scored.values() for item in items], classes)
+        decision = by_fold[fold]
+        outcomes["capture"] += (alone := [judge(item, classes, decision) for item in scored[fold]])
+        if every_view:
+            outcomes["rules"] += [judge(item, classes, decision, with_rules=True) for item in scored[fold]]
+            outcomes["netflow"] += [judge(item, classes, decision) for item in as_netflow[fold]]
+            outcomes["counts"] += [
+                judge(_reduced(detector, item, "counts"), classes, decision) for item in scored[fold]
+            ]
+            for capture, table in _merged(scored[fold], alone, recipe.rng(_MERGING, abs(fold))):
+                outcomes["merged"].append(judge(score_capture(detector, capture, table), classes, decision))
+    decision = calibrated(None)
     return Verdicts(decision=decision, by_fold=by_fold, outcomes=outcomes)
 
 
-def _views(
-    captures: Sequence[LabelledCapture], alone: Sequence[Outcome], rng: np.random.Generator
-) -> Iterator[tuple[str, LabelledCapture, FlowTable]]:
-    """Each capture as poorer sources give it; and each attack that was found, on a host of a quiet benign capture."""
-    pairs = list(zip(captures, alone, strict=True))
-    benign = [capture for capture, outcome in pairs if outcome.is_benign and not outcome.findings]
-    quiet = [judged_table(capture) for capture in benign if len(capture.table) >= _LEAST_BACKGROUND_FLOWS]
-    for capture, outcome in pairs:
-        table = judged_table(capture)
-        for view in ("netflow", "counts"):
-            yield view, capture, augmentations.reduce_fields(unpin(table), view)
+def _reduced(detector: Detector, item: ScoredCapture, view: str) -> ScoredCapture:
+    return score_capture(detector, item.capture, augmentations.reduce_fields(unpin(item.table), view))
+
+
+def _merged(
+    scored: Sequence[ScoredCapture], alone: Sequence[Outcome], rng: np.random.Generator
+) -> Iterator[tuple[LabelledCapture, FlowTable]]:
+    """Each attack that was found, on a host of a quiet benign capture."""
+    pairs = list(zip(scored, alone, strict=True))
+    benign = [item.table for item, outcome in pairs if outcome.is_benign and not outcome.findings]
+    quiet = [table for table in benign if len(table) >= _LEAST_BACKGROUND_FLOWS]
+    for item, outcome in pairs:
+        table = item.table
         found = tuple(attack.attack_class for attack in outcome.attacks if attack.found and attack.servers)
         if found and quiet:
             assert table.labels is not None
             table = replace(table, labels=np.where(table.labels == BENIGN, UNKNOWN, table.labels))
             background = augmentations.shorten(quiet[rng.integers(len(quiet))], _MOST_BACKGROUND_FLOWS, rng)
             merged = augmentations.merge(table, background, rng, share_host=True)  # only its flows count as benign
-            yield "merged", replace(capture, attack_classes=found), merged
+            yield replace(item.capture, attack_classes=found), merged

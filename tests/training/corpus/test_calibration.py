@@ -35,14 +35,14 @@ def test_the_threshold_spends_the_alarm_budget_and_no_more(seed):
 def test_one_class_with_false_alarms_does_not_raise_the_thresholds_of_the_others():
     rng = np.random.default_rng(0)
     decision = calibrate(beacons(rng.normal(3, 1, 50), None) + beacons(rng.normal(7, 1, 50), "botnet"), CLASSES)
-    assert decision.thresholds["botnet"] > expit(4.5) and decision.thresholds["scan"] == pytest.approx(expit(2), 1e-4)
+    assert decision.thresholds["botnet"] > expit(4.5) and decision.thresholds["scan"] == pytest.approx(expit(1.5), 1e-4)
     assert decision.confidence("botnet", 3) < 0.1 and decision.confidence("botnet", 7) > 0.9
 
 
 def test_an_unspent_budget_lowers_no_threshold_below_the_least():
     rng = np.random.default_rng(0)
     items = beacons([0.2] * 20, None) + beacons(rng.normal(2, 1, 50), "botnet")
-    assert calibrate(items, CLASSES).thresholds["botnet"] == pytest.approx(expit(2), 1e-4)
+    assert calibrate(items, CLASSES).thresholds["botnet"] == pytest.approx(expit(1.5), 1e-4)
 
 
 @pytest.mark.parametrize("false_alarms", [0, 2])
