@@ -143,18 +143,13 @@ class InputAccount:
         self.problems.append(cause)
 
 
-@dataclass(frozen=True, kw_only=True, init=False)
+@dataclass(frozen=True, kw_only=True)
 class Reading:
     segments: list[Segment]  # at least one. They can be read for as long as `tasks` lasts
     inputs: list[InputAccount]
     tasks: Tasks = INLINE
     captures: list[Source] = field(default_factory=list)  # the inputs that were read as packets, for a second pass
     known: list[KnownFinding] = field(default_factory=list)  # of a case: the findings that keep their ids
-
-    def __init__(self, *, table: FlowTable | None = None, events: Events | None = None, **given: Any) -> None:
-        """Until a case calls `of`, it takes a table and events in place of segments."""
-        whole = {} if table is None else {"segments": [Segment.of(table, events or {})]}
-        self.__dict__.update({"captures": [], "known": []} | whole | given)
 
     @classmethod
     def of(cls, table: FlowTable, events: Events | None = None, **others: Any) -> "Reading":

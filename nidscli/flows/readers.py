@@ -12,6 +12,7 @@ from nidscli.flows.streams import Source
 from nidscli.flows.table import FlowTable
 from nidscli.progress import Progress
 from nidscli.protocols.events import Events
+from nidscli.tasks.spill import Spill
 
 if TYPE_CHECKING:
     from nidscli.flows.lots import Lots
@@ -61,12 +62,12 @@ class Run:
     options: ReadOptions
     progress: Progress
     captures: list[Source] = field(default_factory=list)  # the inputs that were read as packets, for a second pass
-    states: dict[Callable[[], Shared], Shared] = field(default_factory=dict)
+    states: dict[Callable[[Spill], Shared], Shared] = field(default_factory=dict)
 
-    def shared(self, kind: Callable[[], State]) -> State:
+    def shared(self, kind: Callable[[Spill], State]) -> State:
         """This run's one instance of `kind`."""
         if kind not in self.states:
-            self.states[kind] = kind()
+            self.states[kind] = kind(self.options.tasks.spill)
         return cast(State, self.states[kind])
 
 

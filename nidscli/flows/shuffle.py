@@ -16,7 +16,7 @@ from nidscli.tasks.spill import NO_SPILL, Kept, Spill
 
 BUCKETS = 1 << 16
 MOST_PIECES = 64  # of a lot that is written before the partitions are known. Smaller partitions share a piece
-PIECE_ROWS = 1 << 13  # a piece has a fixed cost, which fewer rows would not repay
+PIECE_ROWS = 1 << 11  # a piece has a fixed cost, which fewer rows would not repay
 SHARED_ROWS = 1 << 16  # from so many on, all workers of a cluster take part
 _MOST_AT_ONCE = 4
 _ICMP_LIKE_PORTS = 256  # logs write ICMP's type and code as ports, and need not name the protocol
@@ -87,7 +87,7 @@ def shuffled(lot: Rows, rows: float, spill: Spill, pieces: int | None = None, pr
     """What is `private` holds payload. It reaches a disk only under a key that does not."""
     if (held := spill.hold(lot)) is not None:
         return Shuffled(held, rows)
-    count = pieces or min(power_of_two(rows / PIECE_ROWS), MOST_PIECES)
+    count = min(power_of_two(rows / PIECE_ROWS), pieces or MOST_PIECES)
     parts = lot.divided(groups_of(lot.buckets(), count), count)
     if not private:
         return Shuffled(spill.keep(parts), rows)

@@ -51,11 +51,18 @@ class Stored(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
+    def seekable(self) -> bool:
+        return self.size is not None
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self.position = max(offset + (0, self.position, self.size or 0)[whence], 0)
+        return self.position
+
     def readinto(self, buffer: Any) -> int:
         while self.gaps and self.gaps[0].start == self.position:
             self.position = self.gaps.popleft().stop
         end = self.gaps[0].start if self.gaps else self.size
-        view = memoryview(buffer).cast("B")[: None if end is None else end - self.position]
+        view = memoryview(buffer).cast("B")[: None if end is None else max(end - self.position, 0)]
         filled = 0
         try:
             # A pipe gives what it has, but a peek must see the whole head.

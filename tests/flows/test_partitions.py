@@ -11,7 +11,9 @@ import pytest
 from nidscli.flows import partitions
 from nidscli.flows.captures import first_pass, frames
 from nidscli.flows.event_filters import event_filter
+from nidscli.flows.netflow.sequences import LOST_RECORDS
 from nidscli.flows.read import read_inputs
+from nidscli.flows.table import FIRST_SEEN
 from nidscli.flows.write_events import write_segment_events
 from nidscli.tasks import spill
 from tests.cli.scanning import ATTACKS
@@ -22,7 +24,9 @@ from tests.flows.netflow.builders import v5, v5_record
 from tests.flows.tables.builders import some_flows
 from tests.protocols.builders import Connection, cells, request, response
 from tests.protocols.enterprise.builders import SECRET
+from tests.protocols.enterprise.dialogues import PROGRAM, lines
 from tests.protocols.enterprise.test_every_protocol import everything
+from tests.protocols.enterprise.wire import packets
 from tests.protocols.logs_builders import SERVER, conn, write_zeek, zeek_row
 
 
@@ -40,8 +44,12 @@ def test_names_alone_are_those_of_a_whole_dissection():
 
 
 def test_data_connections_find_their_control_connections(tmp_path):
-    reading = assert_undivided(write(tmp_path, pcap(everything())), replace(OPTIONS, hash_files=True), lot=20)
-    assert any(service == "ftp" and digest for service, digest in cells(reading.events, "file", "service", "sha256"))
+    active = packets(2121, lines("", "220 Hi", "EPRT |1|10.0.0.1|6000|", "200 Ok", "RETR a.exe", "150 Go"))
+    active += packets(6000, [PROGRAM], client="10.0.0.9", server="10.0.0.1", client_port=20)
+    capture = pcap(everything() + packets(50000, [PROGRAM]) + active)
+    reading = assert_undivided(write(tmp_path, capture), replace(OPTIONS, hash_files=True), lot=20)
+    files = cells(reading.events, "file", "service", "name", "sha256")
+    assert [name for service, name, digest in files if service == "ftp" and digest] == ["loot.exe", "a.exe"]
 
 
 def test_no_payload_reaches_the_disk_as_it_is(tmp_path, monkeypatch):
@@ -61,14 +69,14 @@ def test_no_payload_reaches_the_disk_as_it_is(tmp_path, monkeypatch):
 
 
 def test_captures_that_overlap_beside_exports_and_damage(tmp_path):
-    packets = traffic(900, conversations=60)
-    pieces = [(packets[299][0], piece) for piece in fragments(udp(payload=bytes(100)), 32)]
+    sent = traffic(900, conversations=60)
+    pieces = [(sent[299][0], piece) for piece in fragments(udp(payload=bytes(100)), 32)]
     on_vlans = [(at * 10**6, tagged(tcp(port), vlan)) for at, (port, vlan) in enumerate([(1, 7), (1, 8), (2, 7)])]
     contents = [
-        gzip.compress(pcap([*packets[600::2], (packets[-1][0], b"junk")])),
-        gzip.compress(pcap(packets[600:750] + packets[751::2])[:-3]),
-        gzip.compress(pcap(packets[:300] + pieces[2:])),
-        pcap(pieces[:2] + packets[300:600]),
+        gzip.compress(pcap([*sent[600::2], (sent[-1][0], b"junk")])),
+        gzip.compress(pcap(sent[600:750] + sent[751::2])[:-3]),
+        gzip.compress(pcap(sent[:300] + pieces[2:])),
+        pcap(pieces[:2] + sent[300:600]),
         pcap([udp(9, 2055, v5(v5_record()))]),
         pcap([])[:13],
         pcap(on_vlans, link=1),
@@ -99,11 +107,31 @@ def test_a_flood_makes_the_dissector_forget_only_what_it_does_not_follow(tmp_pat
 @pytest.mark.parametrize("surveyed", [1 << 19, 100])
 def test_the_same_traffic_from_several_tools(tmp_path, monkeypatch, surveyed):
     monkeypatch.setattr(partitions, "SURVEYED_RECORDS", surveyed)
-    flows = some_flows(120)
-    names = [name for name in WRITERS if name.startswith(("zeek tsv", "ipfix", "netflow", "pcapng", "suricata", "aws"))]
-    contents = [WRITERS[name](flows[3 * at :]) for at, name in enumerate(names)]
+    flows = [replace(one, packets=(4, 4), bytes=(400, 600)) for one in some_flows(60)]
+    names = [
+        name
+        for name in WRITERS
+        if name.startswith(("zeek tsv", "ipfix", "netflow", "pcapng", "sflow", "suricata", "aws"))
+    ]
+    contents = [WRITERS[name](flows[2 * at :]) for at, name in enumerate(names)]
     paths = write(tmp_path, *(one.encode() if isinstance(one, str) else one for one in contents))
-    assert sum(account.duplicates for account in assert_undivided(paths).inputs) > 120
+    assert sum(account.duplicates for account in assert_undivided(paths, lot=2000).inputs) > 60
+
+
+def test_a_late_date_tells_how_to_read_those_of_earlier_lots(tmp_path):
+    dates = ["03/04/2024 10:00:00"] * 300 + ["03/25/2024 10:00:00"]
+    rows = [f"{date},10.0.0.1,{1000 + at},10.0.0.2,80,6,1,40,1" for at, date in enumerate(dates)]
+    (tmp_path / "rows.csv").write_text(
+        "\n".join(["StartTime,SrcAddr,Sport,DstAddr,Dport,Proto,TotPkts,TotBytes,Dur", *rows, ""])
+    )
+    assert assert_undivided([tmp_path / "rows.csv"]).table[FIRST_SEEN][0] == 1_709_546_400_000  # 4 March
+
+
+def test_export_messages_out_of_order_at_a_lots_end_are_not_lost_and_a_missing_one_is(tmp_path):
+    numbers = [number ^ 1 for number in range(200) if number != 120]
+    messages = [v5(v5_record(ports=(1000 + number, 80)), sequence=number) for number in numbers]
+    (account,) = assert_undivided(write(tmp_path, b"".join(messages))).inputs
+    assert account.skipped == {LOST_RECORDS: 1}
 
 
 @pytest.fixture

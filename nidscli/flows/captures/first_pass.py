@@ -15,7 +15,7 @@ from nidscli.flows.captures.packets import in_thread_if_long, read_packets
 from nidscli.flows.captures.senders import Senders
 from nidscli.flows.dissection.dissector import Dissector
 from nidscli.flows.lots import Lots
-from nidscli.flows.shuffle import MOST_PIECES, shuffled
+from nidscli.flows.shuffle import shuffled
 from nidscli.flows.streams import Source
 from nidscli.progress import Progress
 
@@ -82,7 +82,6 @@ class _Recorder:
         if self._packets:
             headers = Headers.of(self._conversations.five_tuples.keys, self._arrivals)
             rows = self._conversations.spells + self._packets / _PACKETS_A_ROW
-            pieces = MOST_PIECES if self._packets >= LOT_PACKETS // 8 else None
-            kept = shuffled(headers, rows, self._spill, pieces)
+            kept = shuffled(headers, rows, self._spill)
             self._lots.headers.append(HeaderLot(int(headers.arrivals["time_ns"][0]), kept))
         self._arrivals, self._packets, self._conversations.spells = [], 0, 0

@@ -132,12 +132,14 @@ def merge(
                 readers[tap] = _pending(stack.enter_context(closing(read(number))), number, tap)
                 advance(tap)
                 continue
-            data, frames = _interleave([(part, part.take(horizon_ns)) for part in pending.values()])
+            # Frames of one time go capture by capture, and the one whose piece ends may have more of them.
+            parts = list(pending.values())
+            ending = [part.horizon_ns for part in parts].index(horizon_ns)
+            data, frames = _interleave([(part, part.take(horizon_ns - (at > ending))) for at, part in enumerate(parts)])
             frames["sequence"], sequence = np.arange(sequence, sequence + len(frames)), sequence + len(frames)
             for start in range(0, len(frames), frame_reader.BATCH_FRAMES):
                 yield data, frames[start : start + frame_reader.BATCH_FRAMES]
-            for tap in [tap for tap, part in pending.items() if part.horizon_ns == horizon_ns]:
-                advance(tap)
+            advance(list(pending)[ending])
 
 
 def _interleave(due: list[tuple[_Pending, slice]]) -> tuple[np.ndarray, np.ndarray]:

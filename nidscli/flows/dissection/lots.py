@@ -11,7 +11,7 @@ from nidscli.flows.shuffle import buckets_of, conversation_hashes, places_within
 from nidscli.flows.table import TCP
 from nidscli.octets import gather_bytes
 from nidscli.protocols.columns import joined
-from nidscli.protocols.services import DCERPC, FTP, KERBEROS, LDAP, SMB
+from nidscli.protocols.services import DCERPC, DHCP, FTP, KERBEROS, LDAP, SMB
 
 # A ticket that Kerberos gives a client is presented in its other connections, and FTP announces its data connections.
 _BY_CLIENT = (SMB, DCERPC, KERBEROS, LDAP, FTP)
@@ -94,4 +94,5 @@ class Dealer:
             by_client |= may_be_data
         hosts = host_keys(ends[:, 0]), host_keys(ends[:, 1])
         by_conversation = conversation_hashes(hosts, (ports[:, 0], ports[:, 1]), connections["transport"])
+        by_conversation[services == DHCP] = 0  # a question and its answer have different addresses
         return buckets_of(np.where(by_client, np.where(sides, hosts[1], hosts[0]), by_conversation))

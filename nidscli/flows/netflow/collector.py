@@ -9,9 +9,10 @@ import numpy as np
 
 from nidscli.flows.netflow.announcements import Session
 from nidscli.flows.netflow.messages import FIRST_DATA_SET, IPFIX_HEADER, SET_HEADER, V5, V5_HEADER, V9, V9_HEADER
-from nidscli.flows.netflow.sequences import Messages
-from nidscli.flows.netflow.sets import DataSet, SetDecoder, Source, fits
+from nidscli.flows.netflow.sequences import REMEMBERED_MESSAGES, Messages
+from nidscli.flows.netflow.sets import DataSet, Headers, SetDecoder, Source, fits
 from nidscli.flows.netflow.templates import ABSENT, MAX_FIELDS, V5_LAYOUT, Layout, TemplateSet, read_templates
+from nidscli.protocols.conversations import remember
 
 MAX_TEMPLATES = 200_000
 MAX_LAYOUTS = 4096  # templates that differ in the fields that we use
@@ -39,6 +40,7 @@ class Collector:
         self._waiting: defaultdict[tuple[Session, int], list[tuple[Source, DataSet]]] = defaultdict(list)
         self._waiting_bytes = 0
         self._arrivals = array("q")  # for each message, _ARRIVAL_FIELDS numbers
+        self._earlier = 0  # messages of earlier lots
         self._times_seen: dict[int, int] = {}  # by the hash of a message and its session
 
     def add(self, source: Source, message: bytes, address: tuple[int, int] | None, port: int, seen_ms: int) -> None:
@@ -58,8 +60,8 @@ class Collector:
         export_ms = seconds * 1000 + nanoseconds // 1_000_000 % 1000 if seconds else seen_ms
         session, templates, data_sets = Session(address, version, domain, port), 0, 0
         repeats = self._times_seen.get(identity := hash((session, message)), 0)
-        self._times_seen[identity] = repeats + 1
-        header = export_ms, uptime, rate, len(self._arrivals) // _ARRIVAL_FIELDS, repeats
+        remember(self._times_seen, identity, repeats + 1, REMEMBERED_MESSAGES)
+        header = export_ms, uptime, rate, self._earlier + len(self._arrivals) // _ARRIVAL_FIELDS, repeats
         if version == V5:
             self.decoder.add(source, DataSet(session, 0, *header, message[at:]), V5_LAYOUT)
             at, data_sets = len(message), 1
@@ -78,14 +80,14 @@ class Collector:
         is_cut = at > len(message)
         self._arrivals.extend((source.number, number, sequence, export_ms, uptime, templates, data_sets, is_cut))
 
-    def messages(self) -> Messages:
-        """Once it is finished."""
+    def end_lot(self) -> tuple[Headers, Messages]:
+        """A message whose data still waits for its template counts as not decoded."""
+        headers, set_counts = self.decoder.end_lot()
         arrivals = np.frombuffer(self._arrivals, np.int64).reshape(-1, _ARRIVAL_FIELDS).T
         source, session, sequence, export_ms, uptime, templates, data_sets, is_cut = arrivals
-        flows, records, fitted = (
-            np.bincount(self.decoder.headers.message, counts, len(source)).astype(np.int64)
-            for counts in np.concatenate(self.decoder.counts, axis=1)
-        )
+        places = np.maximum(headers.message - self._earlier + 1, 0)
+        flows, records, fitted = (np.bincount(places, one, len(source) + 1)[1:].astype(np.int64) for one in set_counts)
+        self._arrivals, self._earlier = array("q"), self._earlier + len(source)
         numbers: dict[Hashable, int] = {}
         senders = [
             (*(numbers.setdefault(key, len(numbers)) for key in (one[:2], one.family)), one.version)
@@ -93,7 +95,7 @@ class Collector:
         ]
         device, domain, version = np.array(senders, np.int64).reshape(-1, 3)[session].T
         counts = flows, records, templates, (fitted == data_sets) & (is_cut == 0)
-        return Messages(source, device, domain, version, sequence, export_ms, uptime, *counts)
+        return headers, Messages(source, device, domain, version, sequence, export_ms, uptime, *counts)
 
     def end_file(self, port: int) -> None:
         """A message file's sessions are over, though later files may still borrow their templates."""
@@ -103,7 +105,6 @@ class Collector:
 
     def finish(self) -> None:
         self._stop_waiting(keep_bytes=0)
-        self.decoder.flush()
 
     def _add_data(self, source: Source, data: DataSet) -> bool:
         """Whether it is more than padding."""

@@ -48,7 +48,8 @@ def read(inputs: Sequence[Input], run: Run) -> Iterator[Chunk]:
                 elif stream.peek(4).startswith(_NFCAPD_MAGIC):
                     from nidscli.flows.netflow.nfcapd import read_nfcapd
 
-                    yield Chunk(account=account, records=read_nfcapd(stream, account, run.progress))
+                    for records in read_nfcapd(stream, account, run.options.tasks.spill, run.progress):
+                        yield Chunk(account=account, records=records)
                 else:
                     raise InputError(account.path, "it is not an nfcapd file")
         except InputError as error:

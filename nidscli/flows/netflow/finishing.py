@@ -1,7 +1,7 @@
 """What can be said of a record only when every message is in: its time and its sampling rate."""
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,27 +10,25 @@ from nidscli.flows.accounting import InputAccount
 from nidscli.flows.conversations import concatenate_records, detail, has_sent, with_own_hosts
 from nidscli.flows.netflow import clocks
 from nidscli.flows.netflow.fields import Columns
-from nidscli.flows.netflow.sets import BOOT, EVERYTHING, SetDecoder, Source
+from nidscli.flows.netflow.sets import BOOT, EVERYTHING, Headers, SetDecoder, Source
 from nidscli.flows.netflow.templates import ABSENT
 from nidscli.flows.records import DETAILS, Records
 from nidscli.flows.table import COLUMNS, FIRST_SEEN, LAST_SEEN, MISSING, FlowTable
 
 AHEAD = "records that end after their export"
 GUESSED_BOOT = "records timed from their export, since the exporter's boot time was not sent"
+LOT_RECORDS = 1 << 18
 _MOST_REPEATS = 127
 
 
-def finish_records(decoder: SetDecoder, sources: Sequence[Source]) -> dict[Source, Records]:
-    """The records of each source that has some."""
-    if not (sources := [source for source in sources if source.tables]):
+def finish_records(decoder: SetDecoder, headers: Headers, parts: dict[Source, FlowTable]) -> dict[Source, Records]:
+    """The records of one lot, by their source."""
+    if not (sources := list(parts)):
         return {}
-    lengths = [sum(map(len, source.tables)) for source in sources]
-    table = concatenate_records([table for source in sources for table in source.tables])
-    for source in sources:
-        source.tables = []
-    columns, headers = table.columns, decoder.headers
-    repairs = _set_times(columns, decoder)
-    _set_rates(columns, decoder)
+    lengths, table = list(map(len, parts.values())), concatenate_records(list(parts.values()))
+    columns = table.columns
+    repairs = _set_times(columns, decoder, headers)
+    _set_rates(columns, decoder, headers)
     exporters = np.array([zlib.crc32(repr(session.family).encode()) for session in decoder.sessions])
     streams = headers.session << 7 | np.minimum(headers.repeats, _MOST_REPEATS)
     columns["exporter"] = exporters.astype(np.int32)[headers.session][columns["header"]] ^ detail(table, "exporter")
@@ -51,20 +49,32 @@ def as_records(table: FlowTable) -> Records:
     return Records(replace(table, columns=plain), one_way=True, exported=True, details=details)
 
 
-def close_account(account: InputAccount, found: Sequence[Records]) -> None:
-    tables = [records.table for records in found if len(records.table)]
-    if not tables:
-        account.notes += ["It holds no flow records."] * account.complete
-        return
-    account.records += sum(map(len, tables))
-    rates = np.unique(np.concatenate([np.unique(table["sampling_rate"]) for table in tables]))
-    if sampled := [f"{rate:,}" for rate in rates[rates > 1]]:
-        span = sampled[0] if len(sampled) == 1 else f"{sampled[0]} to {sampled[-1]}"
-        account.notes.append(f"The exporter counted one packet in {span}, so most short flows are not in the records.")
-    if MISSING in rates:
-        account.notes.append("Some records name a sampler whose rate was not sent; their counts are as exported.")
-    if uncounted := sum(np.count_nonzero(~has_sent(one, "src2dst") & ~has_sent(one, "dst2src")) for one in tables):
-        account.notes.append(f"Records with no packet or byte counts, such as firewall or NAT events: {uncounted:,}.")
+class RecordCount:
+    """Of one input."""
+
+    def __init__(self) -> None:
+        self.records = self._uncounted = 0
+        self._rates: set[int] = set()
+
+    def add(self, records: Records) -> Records:
+        table = records.table
+        self.records += len(table)
+        self._rates.update(np.unique(table["sampling_rate"]).tolist())
+        self._uncounted += int(np.count_nonzero(~has_sent(table, "src2dst") & ~has_sent(table, "dst2src")))
+        return records
+
+    def close(self, account: InputAccount) -> None:
+        if not self.records:
+            account.notes += ["It holds no flow records."] * account.complete
+        account.records += self.records
+        if sampled := [f"{rate:,}" for rate in sorted(self._rates) if rate > 1]:
+            span = sampled[0] if len(sampled) == 1 else f"{sampled[0]} to {sampled[-1]}"
+            note = f"The exporter counted one packet in {span}, so most short flows are not in the records."
+            account.notes.append(note)
+        if MISSING in self._rates:
+            account.notes.append("Some records name a sampler whose rate was not sent; their counts are as exported.")
+        if count := self._uncounted:
+            account.notes.append(f"Records with no packet or byte counts, such as firewall or NAT events: {count:,}.")
 
 
 def _groups(rows: np.ndarray, *keys: np.ndarray) -> Iterator[tuple[np.ndarray, list[int]]]:
@@ -75,8 +85,8 @@ def _groups(rows: np.ndarray, *keys: np.ndarray) -> Iterator[tuple[np.ndarray, l
         yield rows[group], [int(key[group[0]]) for key in keys]
 
 
-def _set_times(columns: Columns, decoder: SetDecoder) -> dict[str, np.ndarray]:
-    headers, sessions = decoder.headers, list(decoder.sessions)
+def _set_times(columns: Columns, decoder: SetDecoder, headers: Headers) -> dict[str, np.ndarray]:
+    sessions = list(decoder.sessions)
     boots = np.zeros(len(headers.session), np.int64)
     is_known = headers.uptime != ABSENT
     boots[is_known] = clocks.boot_from_headers(
@@ -98,9 +108,9 @@ def _set_times(columns: Columns, decoder: SetDecoder) -> dict[str, np.ndarray]:
     return repairs
 
 
-def _set_rates(columns: Columns, decoder: SetDecoder) -> None:
+def _set_rates(columns: Columns, decoder: SetDecoder, headers: Headers) -> None:
     """A record's own word comes first, then its header's, then the most specific announcement."""
-    headers, sessions, rate = decoder.headers, list(decoder.sessions), columns["sampling_rate"]
+    sessions, rate = list(decoder.sessions), columns["sampling_rate"]
     rows = np.flatnonzero(rate == MISSING)
     rate[rows] = headers.rate[columns["header"][rows]]
     if decoder.rates:

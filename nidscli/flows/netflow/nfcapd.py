@@ -5,7 +5,7 @@ import re
 import shutil
 import struct
 import subprocess
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
@@ -24,7 +24,7 @@ from nidscli.flows.accounting import InputAccount
 from nidscli.flows.addresses import unique_hosts
 from nidscli.flows.conversations import ARBITRARY, COUNTERS, DESTINATION, with_details
 from nidscli.flows.netflow.fields import LATEST_MS, MAX_COUNT, MAX_RATE, Columns
-from nidscli.flows.netflow.finishing import as_records, close_account
+from nidscli.flows.netflow.finishing import LOT_RECORDS, RecordCount, as_records
 from nidscli.flows.netflow.framing import read_blocks
 from nidscli.flows.records import DETAILS, Records
 from nidscli.flows.streams import Stream
@@ -35,6 +35,7 @@ from nidscli.flows.tables.rows import pack_addresses
 from nidscli.flows.tables.times import Clock
 from nidscli.flows.tables.words import tcp_flags
 from nidscli.progress import Progress
+from nidscli.tasks.spill import Spill
 from nidscli.text import amount, printable
 
 NFDUMP_MISSING = (
@@ -67,7 +68,7 @@ _BLOCK_HEADER = struct.Struct("<II4x")  # its records, and their size
 _DATA_BLOCKS_AT, _APPENDIX_BLOCKS_AT = {1: 8, 2: 36}, 18
 
 
-def read_nfcapd(stream: Stream, account: InputAccount, progress: Progress) -> Records:
+def read_nfcapd(stream: Stream, account: InputAccount, spill: Spill, progress: Progress) -> Iterator[Records]:
     if not shutil.which("nfdump"):
         raise InputError(account.path, NFDUMP_MISSING)
     # nfdump reads only a plain file, and gives a meaning to some characters in its name.
@@ -82,25 +83,34 @@ def read_nfcapd(stream: Stream, account: InputAccount, progress: Progress) -> Re
         is_unfinished, stored = _mend_header(copy)
         if is_unfinished:
             account.problems.append("The file is cut short, or was still being written.")
-        records = as_records(_read_copy(copy, account, progress))
-    if not len(records.table) and not account.complete:
+        exporters = _Exporters()
+        lots = [spill.keep([exporters.add(table)]) for table in _read_copy(copy, account, progress)]
+        rates = exporters.sampling_rates(copy)
+    if not lots and not account.complete:
         if not stored:
             raise InputError(account.path, "no record could be read")
         account.lose(_UNREAD, max(stored - account.units, 0))
         account.units = max(account.units, stored)
-    close_account(account, [records])
-    return records
+    counted = RecordCount()
+    for kept in lots:
+        table = kept.pop(0)
+        kept.discard()
+        rate = rates[np.searchsorted(exporters.numbers, table.columns["exporter"])]
+        yield counted.add(as_records(table.with_columns(sampling_rate=rate, counts_scaled=rate > 1)))
+    counted.close(account)
 
 
-def _read_copy(copy: Path, account: InputAccount, progress: Progress) -> FlowTable:
-    tables, addresses = [], {name: list[pa.Array]() for name in ("sa", "da", "xda")}
+def _read_copy(copy: Path, account: InputAccount, progress: Progress) -> Iterator[FlowTable]:
+    tables, addresses = list[FlowTable](), list[list[pa.Array]]()
     flows, (expected, failures) = 0, _ask(copy, (rb"\nFlows", b"Sequence failures"), "-I")
     with closing(_batches(copy, account)) as batches:
         for batch in batches:
             number = _numbers(batch, account.path)
             tables.append(_records(number))
-            for name, texts in addresses.items():
-                texts.append(pc.ascii_trim_whitespace(batch[name]))
+            addresses.append([pc.ascii_trim_whitespace(batch[name]) for name in ("sa", "da", "xda")])
+            if sum(map(len, tables)) >= LOT_RECORDS:
+                yield _with_addresses(concatenate(tables), addresses)
+                tables, addresses = [], []
             account.units += len(batch)
             flows += int(number["fl"].sum())
             progress("Reading records", flows, max(expected, flows))
@@ -111,11 +121,8 @@ def _read_copy(copy: Path, account: InputAccount, progress: Progress) -> FlowTab
             f"The collector met {amount(failures, 'break')} in its exporters' sequence numbers. "
             "It does not tell restarts from lost records."
         )
-    if not tables:
-        return FlowTable(columns={})
-    table = _with_addresses(concatenate(tables), [text for texts in addresses.values() for text in texts])
-    rate = _sampling_rates(copy, table, table.columns["exporter"])
-    return table.with_columns(sampling_rate=rate, counts_scaled=rate > 1)
+    if tables:
+        yield _with_addresses(concatenate(tables), addresses)
 
 
 def _mend_header(copy: Path) -> tuple[bool, int]:
@@ -214,9 +221,9 @@ def _numbers(batch: pa.RecordBatch, path: str) -> Columns:
     return number
 
 
-def _with_addresses(records: FlowTable, texts: list[pa.Array]) -> FlowTable:
-    """`texts` are all sources, then all destinations, then those after NAT. Each distinct one is parsed once."""
-    coded = pa.chunked_array(texts).dictionary_encode().chunks
+def _with_addresses(records: FlowTable, batches: list[list[pa.Array]]) -> FlowTable:
+    """Each batch has sources, destinations, and those after NAT. Each distinct one is parsed once."""
+    coded = pa.chunked_array([batch[place] for place in range(3) for batch in batches]).dictionary_encode().chunks
     packed = np.frombuffer(pack_addresses(coded[-1].dictionary.to_pylist())[0], ">u8")
     hosts, numbers = unique_hosts(packed.reshape(-1, 2).astype(np.uint64))
     columns = np.split(numbers[np.concatenate([to_numpy(chunk.indices, np.int32, 0) for chunk in coded])], 3)
@@ -251,24 +258,38 @@ def _records(number: Columns) -> FlowTable:
     return FlowTable(columns=typed).with_columns(**columns)
 
 
-def _sampling_rates(copy: Path, records: FlowTable, exporter: np.ndarray) -> np.ndarray:
+class _Exporters:
     """nfcapd multiplies sampled counts by the rate. nfdump does not print it, but it is their common divisor."""
-    _, firsts, index, sizes = np.unique(exporter, return_index=True, return_inverse=True, return_counts=True)
-    packets, size = (np.maximum(records[name], 0) for name in COUNTERS[:2])
-    divisors = np.zeros(len(sizes), np.int64)
-    np.gcd.at(divisors, index, np.where(packets > 0, np.gcd(packets, size), 1))
-    rates = np.ones_like(divisors)
-    # Like flows or few have a common divisor too, so nfdump confirms each rate on its busiest exporter.
-    for _ in range(_MAX_RATES):
-        weights = sizes * ((divisors > 1) & (divisors <= MAX_RATE))
-        if not weights.any():
-            break
-        rate, row = divisors[weights.argmax()], firsts[weights.argmax()]
-        settled = divisors == rate
-        if _ask(copy, [b'"sampled"'], "-q", "-c", "1", "-o", "json", f"packets {packets[row]} and bytes {size[row]}")[
-            0
-        ]:
-            settled |= (weights > 0) & (sizes < _TELLING_RECORDS) & (divisors % rate == 0)
-            rates[settled] = rate
-        divisors[settled] = 1
-    return rates[index]
+
+    def __init__(self) -> None:
+        self._rows = np.zeros((5, 0), np.int64)  # each one's number, records, divisor, and first packets and bytes
+
+    @property
+    def numbers(self) -> np.ndarray:
+        return self._rows[0]
+
+    def add(self, records: FlowTable) -> FlowTable:
+        packets, size = (np.maximum(records[name], 0) for name in COUNTERS[:2])
+        divisors = np.where(packets > 0, np.gcd(packets, size), 1)
+        rows = np.hstack([self._rows, [records.columns["exporter"], np.ones_like(size), divisors, packets, size]])
+        _, firsts, index = np.unique(rows[0], return_index=True, return_inverse=True)
+        self._rows = rows[:, firsts]
+        self._rows[1] = np.bincount(index, rows[1])
+        np.gcd.at(self._rows[2], index, rows[2])
+        return records
+
+    def sampling_rates(self, copy: Path) -> np.ndarray:
+        _, sizes, divisors, packets, size = self._rows.copy()
+        rates = np.ones_like(divisors)
+        # Like flows or few have a common divisor too, so nfdump confirms each rate on its busiest exporter.
+        for _ in range(_MAX_RATES):
+            weights = sizes * ((divisors > 1) & (divisors <= MAX_RATE))
+            if not weights.any():
+                break
+            rate, first = divisors[busiest := weights.argmax()], f"packets {packets[busiest]} and bytes {size[busiest]}"
+            settled = divisors == rate
+            if _ask(copy, [b'"sampled"'], "-q", "-c", "1", "-o", "json", first)[0]:
+                settled |= (weights > 0) & (sizes < _TELLING_RECORDS) & (divisors % rate == 0)
+                rates[settled] = rate
+            divisors[settled] = 1
+        return rates

@@ -5,6 +5,7 @@ a message without a successor and a later one without a predecessor. So reorderi
 restart leaves one that runs backwards.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ from nidscli.flows.netflow.messages import IPFIX, V5
 LOST_RECORDS = "records that were lost before they were collected"
 LOST_MESSAGES = "export messages that were lost before they were collected"
 ADVICE = "The exporter's sequence numbers have gaps."
+NEIGHBOURS = 1 << 16  # messages, among which one that came out of order is sought
+REMEMBERED_MESSAGES = 1 << 19  # a message that comes again within half as many is known for a copy
 _WRAP = 1 << 32
 _MOST_PER_SECOND = 1_000_000  # a faster jump is a counter that began anew
 _LONGEST_ACROSS_ZERO = 1 << 20
@@ -37,14 +40,45 @@ class Messages(NamedTuple):
     is_decoded: np.ndarray  # so that those counts are whole
 
 
-def count_losses(messages: Messages) -> Iterator[tuple[int, str, int]]:
-    """(input, reason, count), by the way of counting that links most of each device's messages."""
-    messages = Messages(*(column[np.argsort(messages.export_ms, kind="stable")] for column in messages))
+class LossCounter:
+    """Takes the messages as they come, and judges each amid its neighbours."""
+
+    def __init__(self) -> None:
+        self._losses: Counter[tuple[int, str]] = Counter()
+        self._held: list[Messages] = []
+        self._judged = 0  # of those
+
+    def add(self, messages: Messages) -> None:
+        self._held += [messages] if len(messages.input) else []
+        if (count := sum(len(part.input) for part in self._held)) >= 4 * NEIGHBOURS:
+            self._judge(count - NEIGHBOURS)
+
+    def finish(self) -> Iterator[tuple[int, str, int]]:
+        """(input, reason, count)"""
+        if count := sum(len(part.input) for part in self._held):
+            self._judge(count)
+        return ((*key, count) for key, count in self._losses.items())
+
+    def _judge(self, end: int) -> None:
+        messages = Messages(*map(np.concatenate, zip(*self._held, strict=True)))
+        is_due = np.zeros(len(messages.input), bool)
+        is_due[self._judged : end] = True
+        for number, reason, count in _count_losses(messages, is_due):
+            self._losses[number, reason] += count
+        self._held, self._judged = [Messages(*(column[-2 * NEIGHBOURS :].copy() for column in messages))], NEIGHBOURS
+
+
+def _count_losses(messages: Messages, is_due: np.ndarray) -> Iterator[tuple[int, str, int]]:
+    """Those before the messages that are due, by the way of counting that links most of each device's messages."""
+    order = np.argsort(messages.export_ms, kind="stable")
+    messages, is_due = Messages(*(column[order] for column in messages)), is_due[order]
     senders, sender = np.unique_inverse(messages.input << 32 | messages.device)
     best = np.zeros((3, len(senders)), np.int64) - [[1], [0], [0]]  # links, lost, whether it counts messages
     for counter, start, step in _conventions(messages):
         is_linked, lost = _gaps(messages, counter, start, step)
-        found = np.array([np.bincount(sender, values) for values in (is_linked, lost, step != 1)]).astype(np.int64)
+        found = np.array([np.bincount(sender, values) for values in (is_linked, lost * is_due, step != 1)]).astype(
+            np.int64
+        )
         found[2] = (found[2] == 0) & (np.bincount(sender, messages.flows != 1) > 0)
         best = np.where(found[0] > best[0], found, best)
         if not best[1].any():

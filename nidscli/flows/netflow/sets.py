@@ -40,7 +40,7 @@ class DataSet(NamedTuple):
 
 @dataclass(eq=False)
 class Source:
-    """One input, and its flow records so far. Among their columns are details and what finishing needs."""
+    """One input, and its flow records in this lot. Among their columns are details and what finishing needs."""
 
     number: int
     account: InputAccount  # of its messages alone, since a capture may yet turn out to be ordinary traffic
@@ -67,7 +67,7 @@ class Source:
 
 
 class Headers(NamedTuple):
-    """A row for each data set of the run."""
+    """A row for each data set of a lot."""
 
     session: np.ndarray
     template_id: np.ndarray
@@ -82,15 +82,20 @@ class SetDecoder:
     def __init__(self) -> None:
         self.sessions: dict[Session, int] = {}
         self.rates, self.boots = Announcements(), Announcements()
-        self.counts = [np.zeros((3, 0), np.int64)]  # for each data set: flow records, all records, and 1 if it fitted
+        self._counts: list[np.ndarray] = []
         self._headers = array("q")
         self._source: Source | None = None
         self._batch: list[tuple[DataSet, Layout]] = []
         self._most_records = self._bytes = 0
+        self.records = 0  # in this lot
 
-    @property
-    def headers(self) -> Headers:
-        return Headers(*np.frombuffer(self._headers, np.int64).reshape(-1, len(Headers._fields)).T)
+    def end_lot(self) -> tuple[Headers, np.ndarray]:
+        """Its data sets, and for each its flow records, all its records, and 1 if it fitted."""
+        self.flush()
+        headers = Headers(*np.frombuffer(self._headers, np.int64).reshape(-1, len(Headers._fields)).T.copy())
+        counts = np.concatenate([np.zeros((3, 0), np.int64), *self._counts], axis=1)
+        self._headers, self._counts, self.records = array("q"), [], 0
+        return headers, counts
 
     def add(self, source: Source, data: DataSet, layout: Layout) -> None:
         if source is not self._source or self._most_records >= BATCH_RECORDS or self._bytes >= _BATCH_BYTES:
@@ -114,7 +119,9 @@ class SetDecoder:
             account.skip(reason, found[kinds == kind, 0].sum())
         account.lose(ADDRESSLESS_TRAFFIC, found[kinds == Kind.ADDRESSLESS_TRAFFIC, 0].sum())
         self._source.lose(MISFIT, (found[:, 1] > _MAX_PADDING).sum())
-        self.counts.append(np.stack([found[:, 0] * (kinds != Kind.OPTIONS), found[:, 0], found[:, 1] <= _MAX_PADDING]))
+        flows = found[:, 0] * (kinds != Kind.OPTIONS)
+        self._counts.append(np.stack([flows, found[:, 0], found[:, 1] <= _MAX_PADDING]))
+        self.records += int(flows.sum())
 
         in_set = np.repeat(np.arange(len(sets)), found[:, 0])
         if (is_option := kinds[in_set] == Kind.OPTIONS).any():

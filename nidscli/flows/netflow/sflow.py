@@ -16,10 +16,11 @@ from nidscli.flows.netflow import sflow_samples
 from nidscli.flows.netflow.fields import MAX_RATE, Columns
 from nidscli.flows.netflow.finishing import as_records
 from nidscli.flows.netflow.messages import SFLOW
-from nidscli.flows.netflow.sequences import Messages
+from nidscli.flows.netflow.sequences import REMEMBERED_MESSAGES, Messages
 from nidscli.flows.netflow.sets import Source
 from nidscli.flows.records import DETAILS, Records
 from nidscli.flows.table import FIRST_SEEN, LAST_SEEN, MISSING, TCP, FlowTable, concatenate
+from nidscli.protocols.conversations import remember
 
 OLD_VERSION = "sFlow datagrams older than version 5"
 COUNTER_SAMPLES = "sFlow counter samples"
@@ -35,13 +36,14 @@ _ARRIVAL_FIELDS = 6
 class SflowCollector:
     """For one input."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, seen: dict[int, tuple[int, int]]) -> None:
+        """`seen` has, by a datagram's hash, when it first came and how often. All inputs share it."""
         self._source, self._tallies = source, Tallies(1)
         self._tables: list[FlowTable] = []
         self._batch: list[bytes] = []
         self._batch_bytes = 0
         self._arrivals = array("q")  # for each datagram: agent, sequence, time, uptime, repeats, sampled packets
-        self._seen: dict[int, tuple[int, int]] = {}  # by a datagram's hash: when it first came, and how often
+        self._seen = seen
 
     def add(self, datagram: bytes, time_ms: int | None) -> None:
         at = 16 if datagram[4:8] == b"\0\0\0\1" else 28  # past the agent's address and number
@@ -49,24 +51,28 @@ class SflowCollector:
             self._source.lose(CUT_SAMPLES if datagram.startswith(_VERSION_5) else OLD_VERSION)
             return
         sequence, uptime = struct.unpack_from("!II", datagram, at)
-        if time_ms is None and not self._arrivals:
+        if time_ms is None and UPTIME_NOTE not in self._source.account.notes:
             self._source.account.notes.append(UPTIME_NOTE)
-        time_ms, repeats = self._seen.get(hash(datagram), (uptime if time_ms is None else time_ms, 0))
-        self._seen[hash(datagram)] = time_ms, repeats + 1
+        identity = hash((self._source.number, datagram))
+        time_ms, repeats = self._seen.get(identity, (uptime if time_ms is None else time_ms, 0))
+        remember(self._seen, identity, (time_ms, repeats + 1), REMEMBERED_MESSAGES)
         self._arrivals.extend((zlib.crc32(datagram[4:at]) >> 1, sequence, time_ms, uptime, repeats, 0))
         self._batch.append(datagram)
         self._batch_bytes += len(datagram)
         if self._batch_bytes >= _BATCH_BYTES:
             self._flush()
 
-    def finish(self) -> tuple[Records | None, Messages]:
-        self._flush()
+    def close(self) -> None:
         self._tallies.each[0].write_endings(self._source.account)
+
+    def end_lot(self) -> tuple[Records | None, Messages]:
+        self._flush()
         agent, sequence, time_ms, uptime, _, packets = self._arrival_rows().T
         number, version, ones = (np.full(len(agent), value) for value in (self._source.number, SFLOW, 1))
         counts = packets, ones, 0 * ones, ones == 1
         messages = Messages(number, agent, agent, version, sequence, time_ms, uptime, *counts)
-        return as_records(concatenate(self._tables)) if self._tables else None, messages
+        tables, self._tables, self._arrivals = self._tables, [], array("q")
+        return as_records(concatenate(tables)) if tables else None, messages
 
     def _arrival_rows(self) -> np.ndarray:
         return np.frombuffer(self._arrivals, np.int64).reshape(-1, _ARRIVAL_FIELDS)

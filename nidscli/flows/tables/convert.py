@@ -34,8 +34,8 @@ from nidscli.flows.tables.layout import (
     TIME_FIELDS,
     Layout,
 )
-from nidscli.flows.tables.rows import Rows, reject
-from nidscli.flows.tables.two_way import Fields, derive_counts
+from nidscli.flows.tables.rows import RowLot, Rows, reject
+from nidscli.flows.tables.two_way import Counting, Fields, derive_counts
 from nidscli.flows.tables.words import ATTACK
 
 _LONGEST_FLOW_MS = 10 * 365 * 86_400_000
@@ -53,26 +53,62 @@ _LARGEST = {
 _PAIRED_ICMP = {ICMP: (0, 8, 9, 10, 13, 14, 15, 16, 17, 18), ICMPV6: (128, 129, 130, 131, 133, 134, 135, 136, 139, 140)}
 
 
-def to_records(rows: Rows) -> Records:
-    fields, account = rows.fields(), rows.account
-    layout = habits.as_written(rows.layout, fields, account)
+class Converter:
+    """For the lots of one layout in one file. Its habits are judged on the first lot, and hold for the others."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows, self.counting = rows, Counting()
+        self.layout: Layout | None = None
+        self.placing: set[str] = set()  # the addresses and times that some row has had
+        self.resolution = 0
+        self.needs_ports = self.has_ports = False
+
+    def convert(self, lot: RowLot) -> Records:
+        records = _to_records(lot, self)
+        table, layout = records.table, self.rows.layout
+        with_ports = np.isin(table["protocol"], (TCP, UDP, MISSING))
+        self.needs_ports |= "dst_ip" in table and bool(with_ports.any())
+        self.has_ports |= bool((table["dst_port"][with_ports] != MISSING).any())
+        if not self.resolution or (np.maximum(table[FIRST_SEEN], 0) % self.resolution).any():
+            self.resolution = _time_resolution(table, self.rows.clock.without_seconds)
+        if self.resolution <= (1000 if layout.ours else 1) or "time_resolution_ms" in table:
+            return records
+        if self.resolution > 1000:
+            seconds = self.resolution // 1000
+            self.rows.account.notes.append(f"Its times are rounded to {seconds:,} s, so no quicker rhythm can be seen.")
+        return replace(records, table=table.with_columns(time_resolution_ms=np.full(len(table), self.resolution)))
+
+    def close(self) -> None:
+        self.counting.close(self.rows.account)
+        if self.needs_ports and not self.has_ports:
+            self.rows.account.problems.append(
+                "Its rows have no destination ports, without which most attacks cannot be seen. Name that column in a "
+                "column map; or, if the rows are packets, give the capture itself."
+            )
+
+
+def _to_records(lot: RowLot, so_far: Converter) -> Records:
+    rows, fields, account = so_far.rows, lot.fields(), so_far.rows.account
+    written = habits.as_written(rows.layout, fields, account)
+    layout = so_far.layout = so_far.layout or written
     for name, value in layout.unset.items():
         fields[name] = np.where(fields[name] == value, np.nan, fields[name])
     for name, value in layout.blank.items():
         fields.fill(name, value)
-    hosts = _number_hosts(fields, rows.hosts)
+    hosts = _number_hosts(fields, lot.hosts)
     ipv6 = np.append(~is_ipv4(hosts), False)[_as_column(fields["src_ip"], np.int32)]
     _convert_times(fields, rows, layout)
     _clear_impossible_values(fields, rows)
     _icmp_from_ports(fields, ipv6, layout.icmp_ports)
     habits.put_clients_first(fields)
     habits.apply_verdicts(fields, layout)
-    derive_counts(fields, ipv6, layout, account)
+    derive_counts(fields, ipv6, layout, so_far.counting)
 
     placed = np.ones(fields.rows, bool)
     required = {end for end in ADDRESS_FIELDS if end in layout.columns and not layout.optional_addresses}
+    so_far.placing |= fields.keys() & {*ADDRESS_FIELDS, FIRST_SEEN}
     # Our own files may hold flows from sources without these.
-    for name in required | (fields.keys() & {*ADDRESS_FIELDS, FIRST_SEEN}) if not layout.ours else ():
+    for name in required | so_far.placing if not layout.ours else ():
         placed &= ~np.isnan(fields[name])
     reject(account, (~placed).sum(), "an address or the time is empty")
     if layout.row and layout.one_way:  # the one change in the order of fields that their shapes do not show
@@ -84,31 +120,19 @@ def to_records(rows: Rows) -> Records:
         # Two long flows cannot share their ports and their start, so such rows are safe to compare.
         long = fields[LAST_SEEN] - fields[FIRST_SEEN] >= _SHORTEST_INTERIM_MS
         details["is_total"] = (long | (fields["interim"] == 1))[placed].astype(np.int8)
-    table = _as_table(fields, rows, hosts)
+    table = _as_table(fields, lot, hosts)
     table = table if placed.all() else table.take(placed)
-    if _lacks_ports(table):
-        account.problems.append(
-            "Its rows have no destination ports, without which most attacks cannot be seen. Name that column in a "
-            "column map; or, if the rows are packets, give the capture itself."
-        )
-    resolution = _time_resolution(table, rows.clock.without_seconds)
-    if resolution > (1000 if layout.ours else 1) and "time_resolution_ms" not in table:
-        table = table.with_columns(time_resolution_ms=np.full(len(table), resolution))
-        if resolution > 1000:
-            account.notes.append(
-                f"Its times are rounded to {resolution // 1000:,} s, so no quicker rhythm can be seen."
-            )
     return Records(table, layout.one_way or layout.pieces, exported=layout.exported, details=details)
 
 
-def _as_table(fields: Fields, rows: Rows, hosts: np.ndarray) -> FlowTable:
-    texts = np.array([*rows.texts, None], object)
-    text_columns = {name: pa.concat_arrays(parts) for name, parts in rows.text_columns.items() if parts}
+def _as_table(fields: Fields, lot: RowLot, hosts: np.ndarray) -> FlowTable:
+    texts = np.array([*lot.texts, None], object)
+    text_columns = {name: pa.concat_arrays(parts) for name, parts in lot.text_columns.items() if parts}
     table = FlowTable(
         columns={name: _as_column(fields.pop(name), kind) for name, kind in COLUMNS.items() if name in fields},
         hosts=hosts,
         labels=_labels(fields, texts),
-        own={name: values for name, own in rows.own.items() if (values := own.finish(rows.count)) is not None},
+        own={name: values for name, own in lot.own.items() if (values := own.finish(lot.count)) is not None},
         names={name: texts[_as_column(fields[name], np.int32)] for name in NAME_FIELDS if name in fields},
         texts={name: cells for name, cells in text_columns.items() if cells.null_count < len(cells)},
     )
@@ -116,11 +140,6 @@ def _as_table(fields: Fields, rows: Rows, hosts: np.ndarray) -> FlowTable:
         table = with_plain_ports(table)
     filled = {name: column for name, column in table.columns.items() if _has_values(column)}
     return replace(table, columns=filled or table.columns)
-
-
-def _lacks_ports(table: FlowTable) -> bool:
-    with_ports = np.isin(table["protocol"], (TCP, UDP, MISSING))
-    return "dst_ip" in table and bool(with_ports.any()) and not (table["dst_port"][with_ports] != MISSING).any()
 
 
 def _time_resolution(table: FlowTable, without_seconds: bool) -> int:

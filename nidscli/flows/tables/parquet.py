@@ -14,14 +14,16 @@ from nidscli.flows.tables.sources import RowBatch, wanted_keys
 
 MAGIC = b"PAR1"
 _BATCH_ROWS = 1 << 16
+_READ_BYTES = 1 << 20  # of one column at a time
 
 
 def open_parquet(stream: Stream) -> tuple[Any, list[str]]:
-    """The file and its columns' names. Its index is at its end, so all of it is held, still compressed."""
+    """The file and its columns' names. Its index is at its end, so a pipe or a compressed one is held whole."""
     import pyarrow.parquet as pq
 
     try:
-        file = pq.ParquetFile(pa.BufferReader(stream.read()))
+        content = pa.BufferReader(stream.read()) if stream.compression or stream.size is None else stream.stored
+        file = pq.ParquetFile(content, buffer_size=_READ_BYTES, pre_buffer=False)
         schema = file.schema_arrow
         names = list(_leaves(schema))
     except (pa.ArrowException, OSError, ValueError) as error:

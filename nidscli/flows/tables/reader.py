@@ -74,7 +74,9 @@ def detect(head: bytes) -> str | None:
     return ANY_TABLE if _likely_names(head) or _find_cutter(head, known_layouts(), False) else None
 
 
-def read(stream: Stream, account: InputAccount, options: ReadOptions, progress: Progress = no_progress) -> list[Chunk]:
+def read(
+    stream: Stream, account: InputAccount, options: ReadOptions, progress: Progress = no_progress
+) -> Iterator[Chunk]:
     own_map = read_column_map(options.column_map) if options.column_map else None
     layouts = [own_map] if own_map else []
     head = stream.peek(HEAD_BYTES)[:HEAD_BYTES]
@@ -86,28 +88,28 @@ def read(stream: Stream, account: InputAccount, options: ReadOptions, progress: 
     ]
     if (what := _explanation(head, _ASIDES)) and not re.search(_JOINED_LOG, head):
         account.set_aside(what)
-        return []
+        return
     if (refusal := _explanation(head, _REFUSALS)) and not (own_map and find_cutter(head, [own_map], False)):
         raise InputError(account.path, refusal)
 
     names, batches = _open(stream, head, layouts, options.keep_own_columns)
     sorter = Sorter(account, options, _last_written(stream))
     with np.errstate(all="ignore"):  # NaN stands for an empty cell, and passes through all arithmetic
-        _collect(stream, batches, sorter, progress)
-        found = sorter.finish()
+        yield from _collect(stream, batches, sorter, progress)
+        yield from sorter.finish()
+    account.notes[:] = dict.fromkeys(account.notes)
     names = sorter.unknown_names or names
     if sorter.rows:
         layout = max(sorter.rows, key=lambda layout: sorter.rows[layout].count)
         account.format = layout.format
         account.notes += sorted({layout.note for layout in sorter.rows if layout.note})
-        if own_map and own_map not in sorter.rows and found:
+        if own_map and own_map not in sorter.rows and account.records:
             account.notes.append("The column map does not fit it, and was not used.")
     elif not sorter.other_kind:
         cause = _explanation(head, _UNKNOWN_ORDER) or _unknown(names or _likely_names(head), own_map, account, options)
         raise InputError(account.path, cause)
-    if not found and not account.protocol_rows:
+    if not account.records and not account.protocol_rows:
         _explain_emptiness(sorter, account)
-    return [*(Chunk(account=account, records=records) for records in found), *sorter.events]
 
 
 def _find_cutter(head: bytes, layouts: Collection[Layout], all_columns: bool) -> Cutter | None:
@@ -140,7 +142,7 @@ def _cuttings(stream: Stream, cutter: Cutter) -> Iterator[Cutting]:
     yield from cutter.cuttings(b"", True)
 
 
-def _collect(stream: Stream, batches: Iterator[RowBatch], sorter: Sorter, progress: Progress) -> None:
+def _collect(stream: Stream, batches: Iterator[RowBatch], sorter: Sorter, progress: Progress) -> Iterator[Chunk]:
     """Keeps all that precedes damage."""
     account = sorter.account
     while True:
@@ -155,6 +157,7 @@ def _collect(stream: Stream, batches: Iterator[RowBatch], sorter: Sorter, progre
         if batch is None:
             return
         sorter.add(batch)
+        yield from sorter.ready()
         progress("Reading rows", stream.position, stream.size)
 
 

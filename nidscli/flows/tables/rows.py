@@ -4,6 +4,8 @@ import re
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from dataclasses import field as attribute
 from functools import partial
 
 import numpy as np
@@ -67,20 +69,42 @@ def _single(cells: pa.Array, field: str) -> pa.Array:
     return take(cells.values, np.where(np.diff(offsets) > 0, offsets[1:] - 1, -1))
 
 
+@dataclass
+class RowLot:
+    """Rows that are converted together."""
+
+    text_columns: dict[str, list[pa.Array]]
+    count: int = 0
+    parts: dict[str, list[tuple[int, np.ndarray]]] = attribute(default_factory=lambda: defaultdict(list))
+    hosts: list[bytes] = attribute(default_factory=list)  # an address field holds a place in these; they may repeat
+    host_count: int = 0
+    texts: dict[str, int] = attribute(default_factory=dict)  # a label or name field holds a place in these
+    own: dict[str, OwnColumn] = attribute(default_factory=lambda: defaultdict(OwnColumn))
+
+    def fields(self) -> Fields:
+        fields = Fields(self.count)
+        while self.parts:
+            name, parts = self.parts.popitem()
+            values = np.full(self.count, BLANK, parts[0][1].dtype)
+            for first_row, part in parts:
+                values[first_row : first_row + len(part)] = part
+            if not np.isnan(values).all():
+                fields[name] = values
+        return fields
+
+
 class Rows:
     def __init__(self, layout: Layout, account: InputAccount, options: ReadOptions, clock: Clock) -> None:
         self.layout, self.account, self.clock = layout, account, clock
         self.count = 0
-        self.hosts: list[bytes] = []  # an address field holds a place in these, 16 bytes each; they may repeat
-        self.texts: dict[str, int] = {}  # a label or name field holds a place in these
-        self.own: dict[str, OwnColumn] = defaultdict(OwnColumn)
-        self.text_columns: dict[str, list[pa.Array]] = {
-            name: [] for name in TEXT_COLUMNS if name in layout.columns and (options.events or name == "uid")
-        }
+        self._texts = [name for name in TEXT_COLUMNS if name in layout.columns and (options.events or name == "uid")]
+        self.lot = RowLot({name: [] for name in self._texts})
         self._escaped = False  # text may have been guarded against spreadsheets, as in our own CSV
-        self._host_count = 0
-        self._parts: dict[str, list[tuple[int, np.ndarray]]] = defaultdict(list)
         self._left_out = left_out(layout) if options.keep_own_columns else None
+
+    def take_lot(self) -> RowLot:
+        lot, self.lot = self.lot, RowLot({name: [] for name in self._texts})
+        return lot
 
     def add(self, batch: RowBatch) -> None:
         """All its rows are flows, or should be."""
@@ -89,28 +113,18 @@ class Rows:
         chosen = slice(None) if keep.all() else keep
         for name, values in fields.items():
             narrow = name not in _WIDE_FIELDS and not name.endswith("_shift")
-            self._parts[name].append(
-                (self.count, values[chosen].astype(np.float32 if narrow else np.float64, copy=False))
+            self.lot.parts[name].append(
+                (self.lot.count, values[chosen].astype(np.float32 if narrow else np.float64, copy=False))
             )
-        for name, parts in self.text_columns.items():
+        for name, parts in self.lot.text_columns.items():
             cells = next(columns_of(name, self.layout, batch), ("", pa.nulls(batch.rows)))[1].cast(pa.string())
             cells = map_texts(cells, _unguarded) if self._escaped else cells
             parts.append((cells if keep.all() else cells.filter(from_numpy(keep))).cast(TEXT_COLUMNS[name]))
         for name in filter(self._is_own, batch.names.values()):
             cells = _single(batch.columns[key(name)], "")
-            self.own[tidy(name)].add(self.count, cells.filter(from_numpy(keep)), batch.decimal_comma)
+            self.lot.own[tidy(name)].add(self.lot.count, cells.filter(from_numpy(keep)), batch.decimal_comma)
+        self.lot.count += int(keep.sum())
         self.count += int(keep.sum())
-
-    def fields(self) -> Fields:
-        fields = Fields(self.count)
-        while self._parts:
-            name, parts = self._parts.popitem()
-            values = np.full(self.count, BLANK, parts[0][1].dtype)
-            for first_row, part in parts:
-                values[first_row : first_row + len(part)] = part
-            if not np.isnan(values).all():
-                fields[name] = values
-        return fields
 
     def _is_own(self, name: str) -> bool:
         return self._left_out is not None and is_own(name, self._left_out)
@@ -243,17 +257,17 @@ class Rows:
         return None
 
     def _place(self, text: str) -> int:
-        return self.texts.setdefault(text, len(self.texts))
+        return self.lot.texts.setdefault(text, len(self.lot.texts))
 
     def _addresses(self, cells: pa.Array) -> np.ndarray:
         texts, index = distinct(cells)
         packed, faulty = pack_addresses(texts[:-1])
-        places = np.append(self._host_count + np.arange(len(texts) - 1), BLANK)
+        places = np.append(self.lot.host_count + np.arange(len(texts) - 1), BLANK)
         places[faulty] = [_other_than_address(texts[place].strip()) for place in faulty]
         for text in set(self.layout.not_ip_hosts).intersection(texts):
             places[texts.index(text)] = words.NOT_IP
-        self.hosts.append(packed)
-        self._host_count += len(texts) - 1
+        self.lot.hosts.append(packed)
+        self.lot.host_count += len(texts) - 1
         return places[index]
 
 

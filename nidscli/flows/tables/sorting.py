@@ -1,8 +1,10 @@
 """Sorts the rows of one file by layout and kind, so that each is used or counted."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import date
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -10,15 +12,16 @@ import pyarrow as pa
 from nidscli.arrow import distinct, from_numpy, matches
 from nidscli.flows.accounting import InputAccount, ReadOptions
 from nidscli.flows.readers import Chunk
-from nidscli.flows.records import Records
-from nidscli.flows.tables.convert import to_records
+from nidscli.flows.tables.convert import Converter
 from nidscli.flows.tables.layout import Layout, is_among, known_layouts
 from nidscli.flows.tables.lines import other_messages, split_lines
-from nidscli.flows.tables.rows import Rows, columns_of, reject
+from nidscli.flows.tables.rows import RowLot, Rows, columns_of, reject
 from nidscli.flows.tables.sources import RowBatch, excerpt
 from nidscli.flows.tables.times import Clock
+from nidscli.tasks.spill import Kept
 
 OTHER_KIND, OTHER_MESSAGE = "not a flow record", "not a message about traffic"
+LOT_ROWS = 1 << 18
 _MAX_KINDS = 256  # in one batch; a column with more is not what the layout takes it for
 _JOURNAL_MARK = "-- (?:Logs begin|Journal begins|Boot|Reboot|No entries)[^=]*--$"
 _NOISE = rf"^(?:[\s,;|\"]*$|```|# |// |sep=.$|{_JOURNAL_MARK}|CWL CONTROL MESSAGE: )"  # the last is CloudWatch's
@@ -28,7 +31,9 @@ class Sorter:
     def __init__(self, account: InputAccount, options: ReadOptions, written: date | None) -> None:
         self.account, self.options, self.written = account, options, written
         self.rows: dict[Layout, Rows] = {}  # in the order in which they were met
-        self.events: list[Chunk] = []
+        self._converters: dict[Layout, Converter] = {}
+        self._waiting: dict[Layout, list[Kept[RowLot]]] = defaultdict(list)  # for a date that tells how to read theirs
+        self._events: list[Chunk] = []
         self.unknown_names: list[str] = []  # of the first record that fits no layout
         self.other_kind = self.alert_kind = ""  # the first of each that was met
 
@@ -41,6 +46,7 @@ class Sorter:
         elif layout not in self.rows:
             clock = Clock(self.account.path, layout, self.options.timezone, self.written)
             self.rows[layout] = Rows(layout, self.account, self.options, clock)
+            self._converters[layout] = Converter(self.rows[layout])
         reject(self.account, batch.bad_rows, batch.fault)
         if batch.odd_lines:
             self._count_odd_lines(batch)
@@ -63,7 +69,7 @@ class Sorter:
         elif layout.dialect and (kind in layout.signatures or next(columns_of("src_ip", layout, batch), None)):
             from nidscli.flows.tables.protocol_rows import read_protocol_rows
 
-            self.events.append(read_protocol_rows(batch, layout, kind, rows.clock, account))
+            self._events.append(read_protocol_rows(batch, layout, kind, rows.clock, account))
         else:
             reject(account, batch.rows, f"the kind of record is {excerpt(kind)}, which {layout.format} does not have")
 
@@ -80,14 +86,33 @@ class Sorter:
             line = lines[int(harmless.argmin())].as_py()
             reject(self.account, int((~harmless).sum()), f"{excerpt(line)} {batch.odd_fault}")
 
-    def finish(self) -> list[Records]:
-        found = [to_records(rows) for rows in self.rows.values() if rows.count]
-        for rows in self.rows.values():
-            self.account.notes += sorted(rows.clock.notes - set(self.account.notes))
+    def ready(self) -> Iterator[Chunk]:
+        """What need not wait for more rows."""
+        yield from self._events
+        self._events = []
+        for layout, rows in self.rows.items():
+            refers_back = layout.columns.keys() & {"continued", "unordered"}  # see habits.py
+            # Whether a dataset's own column is of numbers or words is judged on all of it.
+            if rows.lot.count < LOT_ROWS * (4 if refers_back else 1) or self.options.keep_own_columns:
+                continue
+            if rows.clock.is_settled:
+                yield from self._converted(layout)
+            else:
+                self._waiting[layout].append(self.options.tasks.spill.keep([rows.take_lot()]))
+
+    def finish(self) -> Iterator[Chunk]:
+        for layout, rows in self.rows.items():
+            yield from self._converted(layout)
+            self._converters[layout].close()
+            self.account.notes += sorted(rows.clock.notes)
             self.account.zone_unknown |= rows.clock.zone_unknown
-        found = [records for records in found if len(records.table)]
-        self.account.records += sum(len(records.table) for records in found)
-        return found
+
+    def _converted(self, layout: Layout) -> Iterator[Chunk]:
+        waiting = (kept.pop(0) for kept in self._waiting.pop(layout, []))
+        for lot in chain(waiting, [self.rows[layout].take_lot()]):
+            if lot.count and len((records := self._converters[layout].convert(lot)).table):
+                self.account.records += len(records.table)
+                yield Chunk(account=self.account, records=records)
 
 
 def _by_kind(batch: RowBatch, layout: Layout) -> Iterator[tuple[str, RowBatch]]:

@@ -30,6 +30,7 @@ _YEAR_ELSEWHERE = re.compile(  # syslog and Argus leave it out, and ctime puts i
     r"(?:[a-z]{3} )?(?P<month>[a-z]{3}(?= )|\d\d(?=/))[ /]+(?P<day>\d\d?)[ .]+(?P<time>\d\d?:\S+)(?: (?P<year>\d{4}))?",
     re.ASCII,
 )
+_MINUTE = 60_000
 _NO_DATE = "Its times have no date, so they begin on 1970-01-01."
 _MINUTES_ONLY = re.compile(r"\d\d:\d\d[.,]\d")
 _ROUNDED = re.compile(r"\d(?:[.,]\d{1,7})?[eE]\+?(?:09|1\d)")
@@ -47,6 +48,7 @@ class Clock:
     def __init__(self, path: str, layout: Layout, zone: tzinfo | None = None, written: date | None = None) -> None:
         """`written`: when the file was, which is the best clue to the year of dates without one."""
         self.path, self.layout, self.zone, self.written = path, layout, zone, written or date.today()
+        self._minutes_seen = np.zeros(24 * 60, bool)  # of times without a date
         self.orders: set[str] = set()  # that some date proves
         self.ambiguous = ""  # a date that reads both ways
         self.full_day = False  # some time shows that the clock is not a bare 12-hour one
@@ -79,7 +81,16 @@ class Clock:
             self.ambiguous = cells[int((shifts[index] != 0).argmax())].as_py().strip()
         others = np.flatnonzero(times == BAD)
         times[others] = self._since_epoch(np.array([number(texts[other].strip(), decimal_comma) for other in others]))
-        return Times(times[index] + past_hour, shifts[index] if shifts.any() else None, local[index] > 0)
+        times = times[index] + past_hour
+        if _NO_DATE in self.notes:
+            self._minutes_seen[(times[(times >= 0) & (times < _DAY)] // _MINUTE).astype(int)] = True
+        return Times(times, shifts[index] if shifts.any() else None, local[index] > 0)
+
+    @property
+    def is_settled(self) -> bool:
+        """No later row can change how the times so far are read, unless by making the file an error."""
+        in_doubt = (self.ambiguous and not self.orders) or (self.layout.office_hours and not self.full_day)
+        return not in_doubt and _NO_DATE not in self.notes
 
     def settle(self, read: Times) -> np.ndarray:
         times, shifts, local = read
@@ -97,7 +108,7 @@ class Clock:
         if shifts is not None and order == "month-first":
             times = times + np.nan_to_num(shifts)
         if _NO_DATE in self.notes:
-            times = _past_midnight(times)
+            times = _past_midnight(times, np.flatnonzero(self._minutes_seen) * _MINUTE)
         if self.layout.office_hours and not self.full_day:
             hour = times % _DAY // _HOUR
             afternoon = (hour >= 1) & (hour <= 7)
@@ -231,8 +242,7 @@ def _day(year: str, month: str, day: str) -> float:
         return BAD
 
 
-def _past_midnight(times: np.ndarray) -> np.ndarray:
+def _past_midnight(times: np.ndarray, of_day: np.ndarray) -> np.ndarray:
     """Times of day that leave more than half of the day empty between them lie on both sides of a midnight."""
-    of_day = np.unique(times[(times >= 0) & (times < _DAY)])
     evening = of_day[1:][np.diff(of_day) > _DAY / 2]
     return np.where(times < evening[0], times + _DAY, times) if len(evening) else times

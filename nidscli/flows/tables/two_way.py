@@ -1,5 +1,7 @@
 """Packets, IP bytes and TCP flags for each direction, from what a source counts."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from nidscli.flows.accounting import InputAccount
@@ -27,19 +29,40 @@ class Fields(dict[str, np.ndarray]):
             self[name] = np.where(gaps, values, self[name])
 
 
-def derive_counts(fields: Fields, ipv6: np.ndarray, layout: Layout, account: InputAccount) -> None:
+@dataclass
+class Counting:
+    """What the rows of a file have shown so far."""
+
+    frames: str = ""  # what a meter that may count frames does count
+    estimated: int = 0
+
+    def close(self, account: InputAccount) -> None:
+        if self.frames not in ("", "ethernet"):
+            account.notes.append(
+                f"Its packets are too small for Ethernet frames, so it was read as {self.frames} bytes."
+            )
+        if self.estimated:
+            account.notes.append(
+                f"{self.estimated:,} flows have totals but no counts for each direction; "
+                "for scoring, these were estimated."
+            )
+
+
+def derive_counts(fields: Fields, ipv6: np.ndarray, layout: Layout, counting: Counting) -> None:
     _flags_from_states(fields)
     _subtract_from_totals(fields)
     ip_header = np.where(ipv6, np.float32(40), np.float32(20))
     headers = ip_header + np.select([fields["protocol"] == TCP, fields["protocol"] == UDP], [20, 8], 0).astype(np.int8)
-    counted = _what_is_counted(fields, headers, account) if layout.bytes == "ethernet" else layout.bytes
+    if layout.bytes == "ethernet":
+        counting.frames = counting.frames or _what_is_counted(fields, headers)
+    counted = counting.frames or layout.bytes
     if counted == "ethernet":
         _remove_link_headers(fields, headers)
     elif counted == "payload":
         _add_headers(fields, ip_header, headers)
     for direction in DIRECTIONS if layout.ipv6_header_uncounted else ():
         _shift(fields, f"{direction}_bytes", ip_header * (ipv6 & (fields[f"{direction}_packets"] > 0)))
-    _estimate_split(fields, headers, account)
+    counting.estimated += _estimate_split(fields, headers)
     if not layout.ours:
         _complete_flags(fields, ip_header, layout)
 
@@ -64,12 +87,11 @@ def _subtract_from_totals(fields: Fields) -> None:
         fields.fill(f"{direction}_packets", 1, (fields["packets"] == 2) & (fields[f"{direction}_bytes"] > 0))
 
 
-def _what_is_counted(fields: Fields, headers: np.ndarray, account: InputAccount) -> str:
+def _what_is_counted(fields: Fields, headers: np.ndarray) -> str:
     """These meters count frames by default, but do not say so, and can be set to count less."""
     size = fields["src2dst_bytes"] / np.where(fields["src2dst_packets"] > 0, fields["src2dst_packets"], np.nan)
     for counted, least in (("payload", headers), ("ip", headers + _ETHERNET)):
         if (size < least).sum() > 0.01 * fields.rows:
-            account.notes.append(f"Its packets are too small for Ethernet frames, so it was read as {counted} bytes.")
             return counted
     return "ethernet"
 
@@ -113,13 +135,13 @@ def _packet_shares(fields: Fields, smallest: np.ndarray) -> tuple[np.ndarray, np
     return share, total - share
 
 
-def _estimate_split(fields: Fields, headers: np.ndarray, account: InputAccount) -> None:
+def _estimate_split(fields: Fields, headers: np.ndarray) -> int:
     """Argus's usual columns give totals only. Without a split, its answered flows would look like no others."""
     estimated = np.isnan(fields["src2dst_packets"]) & ~np.isnan(fields["packets"])
     only_bytes = np.isnan(fields["src2dst_bytes"]) & np.isnan(fields["packets"]) & ~np.isnan(fields["bytes"])
     estimated |= only_bytes
     if not estimated.any():
-        return
+        return 0
     bytes_too = estimated & np.isnan(fields["src2dst_bytes"])
     sent, received = _packet_shares(fields, headers)
     fields.fill("src2dst_packets", sent)
@@ -128,9 +150,7 @@ def _estimate_split(fields: Fields, headers: np.ndarray, account: InputAccount) 
     fields.fill("src2dst_bytes", np.rint(fields["bytes"] * sent / np.maximum(fields["packets"], 1)), bytes_too)
     fields.fill("dst2src_bytes", fields["bytes"] - fields["src2dst_bytes"], bytes_too)
     fields[ESTIMATED] = np.select([bytes_too, estimated], [BYTES_ESTIMATED, PACKETS_ESTIMATED], np.nan)
-    account.notes.append(
-        f"{estimated.sum():,} flows have totals but no counts for each direction; for scoring, these were estimated."
-    )
+    return int(estimated.sum())
 
 
 def _flags_from_states(fields: Fields) -> None:
