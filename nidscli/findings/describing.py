@@ -1,10 +1,12 @@
 """Assessed incidents as findings. Each is made once, whole, and never changed."""
 
+import ctypes
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from nidscli.findings.digests import add_digests
 from nidscli.findings.edges import top_edges
@@ -29,6 +31,7 @@ from nidscli.scoring.scores import Scores
 
 _SUREST = 0.9999  # rounding must not make a certainty
 _WORTH_HASHING = 0.1  # a confidence, below which a lead is not worth another pass over the captures
+_MANY = 1000  # findings, which take about 20 MB
 _NAMED_BY_NDPI = 300  # of the worst findings
 
 
@@ -44,6 +47,8 @@ def explained_findings(
     """Both with their reasons, indicators, events, filters and top edges. `fragments` is for `write_filters`."""
     if not (every := [*findings, *leads]):
         return [], []
+    if len(every) > _MANY:
+        _release_free_memory()
     traffics = [one.traffic for one in every]
     judged = [one.rows if one.incident.by_model else one.rows[:0] for one in traffics]
     background = ThreadPoolExecutor(1)
@@ -55,10 +60,18 @@ def explained_findings(
         filters, drops = write_filters(traffics, fragments), occluded.result()
     finally:
         background.shutdown(wait=False)
+    if len(every) > _MANY:
+        _release_free_memory()
     told = [tell(one.traffic, one.logins) for one in every]
     details = zip(every, told, describe_events(traffics[0].store, told), drops, filters, edges, strict=True)
     made = [_explained(number >= len(findings), *its_details) for number, its_details in enumerate(details)]
     return made[: len(findings)], made[len(findings) :]
+
+
+def _release_free_memory() -> None:
+    """Python's objects cannot use what the earlier stages gave back to Arrow's and the C library's allocators."""
+    pa.default_memory_pool().release_unused()
+    getattr(ctypes.CDLL(None), "malloc_trim", int)(0)  # only glibc has it
 
 
 def _explained(

@@ -160,7 +160,7 @@ class _Clause:
                 self._add(term)
             else:
                 spare.append(term)
-        if not self.selected.any():
+        if not np.count_nonzero(self.selected):
             return
         involved = {_HOSTS: distinct_values(np.concatenate(hosts))}
         if has_ports:
@@ -195,10 +195,12 @@ class _Clause:
 
     def _among(self, columns: tuple[str, str], values: np.ndarray, negated: bool = False) -> _Term:
         """Either end is one of `values`."""
-        touches = is_among(self.bystanders[columns[0]], values) | is_among(self.bystanders[columns[1]], values)
+        touches = self.selected  # where there are no bystanders
+        if len(touches):
+            touches = is_among(self.bystanders[columns[0]], values) | is_among(self.bystanders[columns[1]], values)
         numbers = values
         if columns == _HOSTS and self.ipv4:
-            numbers = np.sort(self.bystanders.hosts[values, 1].astype(np.int64))
+            (numbers := self.bystanders.hosts[values, 1].astype(np.int64)).sort()
         ranged = columns == _PORTS or self.ipv4
         starts = run_starts(numbers, step=1) if ranged else np.arange(len(numbers))
 

@@ -82,11 +82,14 @@ class Event(DocumentModel, extra="allow"):
     dst_ip: str | None
 
 
-class Driver(DocumentModel):
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Driver:
     """A kind of feature that moved the model."""
 
     topic: str
-    logit_drop: float = Field(description="How far the attack logit falls when these features are made ordinary.")
+    logit_drop: Annotated[
+        float, Field(description="How far the attack logit falls when these features are made ordinary.")
+    ]
 
 
 class Indicators(DocumentModel):

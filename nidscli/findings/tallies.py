@@ -5,13 +5,13 @@ import numpy as np
 
 def distinct_values(values: np.ndarray) -> np.ndarray:
     """In ascending order."""
-    ordered = np.sort(values)
-    return ordered[run_starts(ordered)]
+    (ordered := values.copy()).sort()
+    return ordered[:1].copy() if not len(ordered) or ordered[0] == ordered[-1] else ordered[run_starts(ordered)]
 
 
 def tally(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct values from 0 up and how often each occurs, commonest first."""
-    ordered = np.sort(values)
+    (ordered := values.copy()).sort()
     ordered = ordered[ordered.searchsorted(0) :]
     if not len(ordered) or ordered[0] == ordered[-1]:
         return ordered[:1].copy(), np.array([len(ordered)][: len(ordered)], np.int64)
@@ -30,6 +30,8 @@ def is_among(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
 
 def run_starts(ordered: np.ndarray, step: int = 0) -> np.ndarray:
     """The places at which a value is not the one before it plus `step`."""
-    starts = np.ones(len(ordered), bool)
-    starts[1:] = ordered[1:] != ordered[:-1] + step
+    if len(ordered) < 2:
+        return np.arange(len(ordered))
+    starts = np.empty(len(ordered), bool)
+    starts[0], starts[1:] = True, ordered[1:] != (ordered[:-1] + step if step else ordered[:-1])
     return starts.nonzero()[0]

@@ -3,7 +3,7 @@ from ipaddress import ip_address
 import numpy as np
 import pytest
 
-from nidscli.findings.edges import community_id, describe_edges, top_rows
+from nidscli.findings.edges import community_id, describe_edges, edge_rank, top_rows
 from nidscli.flows.addresses import pack_address
 from nidscli.flows.table import FlowTable
 from nidscli.report.words import edge_ends
@@ -33,7 +33,8 @@ def test_community_id(ends, expected):
 def test_edges_are_ranked_by_score_and_attention_together():
     score = np.array([0.99, 0.9, 0.9, 0.6, 0.9, 0.9], np.float32)
     attention = np.array([1, 1, 3, 3, 1, 50], np.float32)
-    assert top_rows(np.arange(5), score, attention, count=4).tolist() == [0, 2, 1, 4]
+    assert top_rows(np.arange(5), edge_rank(score, attention), count=4).tolist() == [0, 2, 1, 4]
+    assert top_rows(np.arange(900), np.arange(900) % 300, count=4).tolist() == [299, 599, 899, 298]
 
 
 def test_what_the_input_lacks_is_null():

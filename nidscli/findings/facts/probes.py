@@ -47,7 +47,7 @@ def tell_probes(traffic: Traffic) -> Told:
         "UDP": protocol == UDP,
         "ICMP": (protocol == ICMP) | (protocol == ICMPV6),
     }
-    counts = {name: count for name, flows in kinds.items() if (count := int(flows.sum()))}
+    counts = {name: count for name, flows in kinds.items() if (count := np.count_nonzero(flows))}
     used = [f"{name} ({counts[name]:,})" for name in sorted(counts, key=lambda name: -counts[name])]
     # A plain SYN scan is what a reader assumes.
     reasons = [f"Its probes were {listing(used)}."] * bool(counts.keys() - {"TCP SYN"} and len(counts) > 1)
