@@ -257,11 +257,11 @@ def explain(scored: Scored, judged: Judged, top: int | None, progress: Progress 
 
     progress("Explaining the findings", 0, None)
     store, fragments = scored.store, any(account.fragments for account in scored.inputs)
+    sums, verdicts = scored.beyond.sums if scored.beyond else sum_store(store, judged.period), _verdicts(scored, judged)
     listed, leads = explained_findings(
         judged.findings[:top], judged.leads, scored.scorer, scored.scores, scored.captures, fragments, progress
     )
     findings = [*listed, *map(plain_finding, judged.findings[len(listed) :])]
-    sums, verdicts = scored.beyond.sums if scored.beyond else sum_store(store, judged.period), _verdicts(scored, judged)
     ranked, busiest = risks(findings, leads), busiest_hosts(sums)
     who = identities(store, judged.site.home, [*ranked, *(host.name for host in busiest)])
     busy = [BusyHost(**dict(who[host.name]), flows=host.flows, bytes=host.bytes) for host in busiest]
