@@ -201,4 +201,4 @@ def _begin_protocols(
 
 
 def _nothing_known(table: FlowTable) -> np.ndarray:
-    return np.zeros((len(table), len(PROTOCOL_FEATURES)), np.uint8)
+    return np.zeros((len(table), len(PROTOCOL_FEATURES)), np.uint8, order="F")

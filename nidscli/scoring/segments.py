@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from nidscli.features.extraction import Features, join_features
+from nidscli.features.extraction import join_features
 from nidscli.flows.segments import first_ids
 from nidscli.graphs.cuts import Place, deciding_flows
 from nidscli.graphs.windows import windows
@@ -79,12 +77,9 @@ def _stretches(measured: Sequence[MeasuredSegment], margin: int) -> Iterator[_St
 
 
 def _score(scorer: "Scorer", spill: Spill, stretch: _Stretch) -> Sequence[Scores]:
-    place, own, parts = stretch.place, stretch.own, list[Features]()
-    for one, rows in stretch.pieces:
-        features = one.features()
-        place = place if parts else place.after(features, rows.start)
-        parts.append(features if len(range(len(one))[rows]) == len(one) else features.take(np.arange(len(one))[rows]))
-    features = join_features(parts)
+    (first, its_rows), own = stretch.pieces[0], stretch.own
+    place = stretch.place.after(first.segment.flows(), its_rows.start) if its_rows.start else stretch.place
+    features = join_features([one.features(rows) for one, rows in stretch.pieces])
     cuts = windows(features, scorer.description.graph, place)
     scores = scorer.score(features, cuts=[rows for rows in cuts if rows.stop > own.start and rows.start < own.stop])
     return spill.keep([scores.take(own)])

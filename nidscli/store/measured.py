@@ -9,7 +9,7 @@ import numpy as np
 
 from nidscli.features.extraction import Draft, Features, extract_features
 from nidscli.features.orientation import began_at_server, turn
-from nidscli.flows.segments import Segment, first_ids
+from nidscli.flows.segments import Segment, compact, first_ids
 from nidscli.flows.table import FIRST_SEEN, FlowTable
 from nidscli.progress import Progress, no_progress
 from nidscli.store.memory import Store
@@ -46,9 +46,11 @@ class MeasuredSegment:
     def __len__(self) -> int:
         return len(self.segment)
 
-    def features(self) -> Features:
-        codes = self.codes[0]
-        return codes.with_flows(turn(self.segment.flows(), codes.turned))
+    def features(self, rows: slice = slice(None)) -> Features:
+        codes, table = self.codes[0], self.segment.flows()
+        if len(chosen := np.arange(len(self))[rows]) < len(self):  # copies, which keep nothing else in memory
+            codes, table = codes.take(chosen), compact(table.take(chosen))
+        return codes.with_flows(turn(table, codes.turned))
 
     def store(self, with_events: bool = True) -> Store:
         table = self.segment.flows()

@@ -1,5 +1,6 @@
 """Running the same tasks one after another, on threads, or on a cluster's workers."""
 
+import ctypes
 import os
 import threading
 from collections import deque
@@ -9,6 +10,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol, TypeVar
+
+import pyarrow as pa
 
 from nidscli.tasks.spill import NO_SPILL, Spill
 
@@ -42,6 +45,8 @@ class Tasks:
         if self.submit is None or (not self.remote and isinstance(items, Sized) and len(items) == 1):
             yield from map(function, items)
             return
+        if self.spill.is_on_disk and not self.remote:
+            _return_free_memory()
         futures: deque[Task] = deque()
         task = partial(_with_cores, 1 if self.remote else max(free_cores() // self.threads, 1), function)
         try:
@@ -90,6 +95,13 @@ def free_cores() -> int:
 def _with_cores(cores: int, function: Callable[[Item], Result], item: Item) -> Result:
     _this_thread.cores = cores
     return function(item)
+
+
+def _return_free_memory() -> None:
+    """The allocators keep what an earlier step freed, for threads that may not need it again."""
+    pa.default_memory_pool().release_unused()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # only glibc has it
+        trim(0)
 
 
 @contextmanager

@@ -25,6 +25,7 @@ MEMORY_BYTES = 350 << 20
 _TWO_NUMBERS = struct.Struct("<QQ")
 _LEAST_FRAME = 4096  # a smaller buffer stays inside the pickle
 _CODEC = "lz4_raw"
+_POOL = pa.system_memory_pool()  # NumPy's, so that what one frees serves the other
 
 
 class Kept(Sequence[Item]):
@@ -64,6 +65,10 @@ class Spill:
     def shared(self) -> "Spill":
         """One for a cluster, whose workers all write to the folder. It lasts as long as this one."""
         return _in_folder(self.folder)
+
+    @property
+    def is_on_disk(self) -> bool:
+        return self._folder is not None
 
     @property
     def folder(self) -> Path:
@@ -159,7 +164,7 @@ class _InFile(Kept[Item]):
             file.seek(start)
             while file.tell() < end:
                 size, stored = _TWO_NUMBERS.unpack(file.read(_TWO_NUMBERS.size))
-                frames.append(pa.decompress(file.read(stored), size, _CODEC))
+                frames.append(pa.decompress(file.read(stored), size, _CODEC, memory_pool=_POOL))
         return pickle.loads(frames[0], buffers=frames[1:])
 
     def discard(self) -> None:
@@ -194,7 +199,7 @@ def _write(folder: Path, items: Iterable[Item]) -> Kept[Item]:
         for item in items:
             parts = []
             for frame in _frames(item):
-                stored = pa.compress(frame, _CODEC)
+                stored = pa.compress(frame, _CODEC, memory_pool=_POOL)
                 parts += [_TWO_NUMBERS.pack(len(frame), len(stored)), stored]
             starts.append(append(*parts))
         append(struct.pack(f"<{len(starts)}Q", *starts))
