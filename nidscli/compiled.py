@@ -1,8 +1,9 @@
 """The one way in which a function is compiled.
 
 Numba's public `cache=True` keeps stale code when a callee or constant in another file changes, fails on a damaged or
-read-only cache, and loads the whole compiler to run finished code. This file mends that through private
-names, so pyproject.toml bounds Numba's version and tests/test_compiled.py checks each of these behaviours.
+read-only cache, and loads the whole compiler to run finished code. This file mends that, and spares lean code needless
+passes of LLVM, through private names, so pyproject.toml bounds Numba's version and tests/test_compiled.py checks each
+of these behaviours.
 """
 
 import sys

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import re
 import sys
 import tempfile
 from pathlib import Path
@@ -12,7 +11,12 @@ from tests.benchmarks.bench import ROOT, Bench
 from tests.benchmarks.figures import MAIN_TABLES, TABLES
 from tests.benchmarks.timing import measure
 
-PAGE = ROOT / "docs/performance.md"
+PAGE, FIGURES = ROOT / "docs/performance.md", ROOT / "docs/figures/speed.md"
+_FIGURES_HEAD = """# Speed in figures
+
+`python -m tests.benchmarks --only NAME --write-docs` writes each table.
+[performance.md](../performance.md) has the method.
+"""
 
 
 def markdown(rows):
@@ -23,8 +27,13 @@ def markdown(rows):
 
 
 def write_table(name, lines):
-    place = re.compile(rf"(<!-- benchmark: {name} -->\n).*?(<!-- end -->)", re.DOTALL)
-    PAGE.write_text(place.sub(lambda found: "\n".join([found[1], *lines, "", found[2]]), PAGE.read_text()))
+    """In its place in the page, if it has one, or else among the other figures."""
+    start, end = f"<!-- benchmark: {name} -->\n", "<!-- end -->"
+    page = PAGE if start in PAGE.read_text() else FIGURES
+    text = page.read_text() if page.exists() else _FIGURES_HEAD
+    text += f"\n## `{name}`\n\n{start}{end}\n" * (start not in text)
+    before, _, rest = text.partition(start)
+    page.write_text("\n".join([before + start, *lines, "", end + rest.partition(end)[2]]))
 
 
 def main():

@@ -74,14 +74,14 @@ class Bench:
 
     def first_release(self, command):
         """The same command of release 0.1.0, which is taken from the repository's history."""
-        unpack = f'mkdir -p "$1" && git -C "$0" archive {FIRST_RELEASE} nidscli models samples | tar -x -C "$1"'
+        unpack = f'mkdir -p "$1" && git -C "$0" archive {FIRST_RELEASE} | tar -x -C "$1"'
         if not (folder := self.cache / "release-0.1.0").exists():
             measure(["sh", "-c", unpack, ROOT, folder])
             measure([*PYTHON, "compileall", "-q", folder])
         return ["env", f"PYTHONPATH={folder.absolute()}", command[0], "-P", *command[1:]]
 
     def events(self, path):
-        return [*NIDS, "events", path, "--format", "parquet", "--output", self.scratch / "events"]
+        return [*NIDS, "events", path, "--output", self.scratch / "events"]
 
     def nfstream(self, path):
         return [sys.executable, "-c", _NFSTREAM, path]

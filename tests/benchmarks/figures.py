@@ -83,9 +83,13 @@ def start(bench):
         commands = [bench.json_scan(path), bench.first_release(bench.json_scan(path))]
         now, then = in_turn(commands, repeats * bench.repeats)
         yield name, cost(now), cost(then), f"{then.wall / now.wall:.2f}x"
+
+
+def install(bench):
+    yield "With nothing compiled yet", "Now", "Release 0.1.0"
     first, empty = bench.json_scan(SAMPLES / "attacks.pcap"), {"NUMBA_CACHE_DIR": str(bench.scratch / "compiled")}
     now, then = measure(first, empty), measure(bench.first_release(first), empty)
-    yield "the first after installing", cost(now), cost(then), f"{then.wall / now.wall:.2f}x"
+    yield "Scan of the sample", cost(now), cost(then)
 
 
 def events(bench):
@@ -188,6 +192,19 @@ def cluster(bench):
 
 MAIN_TABLES = {
     table.__name__: table
-    for table in (peers, nfstream, start, events, protocol_logs, findings, growth, shapes, models, training, cluster)
+    for table in (
+        peers,
+        nfstream,
+        start,
+        install,
+        events,
+        protocol_logs,
+        findings,
+        growth,
+        shapes,
+        models,
+        training,
+        cluster,
+    )
 }
 TABLES = MAIN_TABLES | {table.__name__: table for table in (memory, readers, options, commands)}
