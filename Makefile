@@ -31,7 +31,7 @@ models: models/default models/sage-transformer models/ccnn-bilstm
 # Status 3 is expected: one of the networks has protocol logs that outlast its conn log.
 models/default models/sage-transformer models/ccnn-bilstm: $(INSTALLED)
 	$(BIN)/nids train $(NIDS_DATA)/corpus/manifest.csv $(NIDS_DATA)/networks/manifest.csv --config $@/recipe.toml \
-		--cross-validate --seal-fold 4 $(if $(findstring default,$@),,--no-trees) --cache .cache/training \
+		--cross-validate --keep-folds .cache/folds/$(@F) $(if $(findstring default,$@),,--no-trees) --cache .cache/training \
 		--out $@ --force || [ $$? -eq 3 ]
 
 $(INSTALLED): pyproject.toml constraints.txt

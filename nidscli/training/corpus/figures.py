@@ -54,6 +54,12 @@ def by_class(title: str, outcomes: Sequence[Outcome], trees: Sequence[Outcome] =
     )
 
 
+def by_class_and_fold(title: str, outcomes: Sequence[Outcome], folds: Sequence[int]) -> Table:
+    members = [[each for each in outcomes if each.fold == fold] for fold in folds]
+    rows = [[name, *(_cells(tally(some, name))[0] for some in members)] for name in _classes(outcomes)]
+    return Table(title=title, columns=["Class", *(f"Fold {fold}" for fold in folds)], rows=rows)
+
+
 def by_source(title: str, outcomes: Sequence[Outcome]) -> Table:
     sources = sorted({outcome.source for outcome in outcomes})
     rows = [[source, *_cells(tally([each for each in outcomes if each.source == source]))] for source in sources]
@@ -79,6 +85,8 @@ def cross_validated(network: Verdicts, trees: Verdicts | None) -> list[Table]:
         by_class("Cross-validation by class, the model alone", network.outcomes["capture"], of_trees),
         whole_networks(outcomes),
         Table(title="Cross-validation by fold, with the rules", columns=["Fold", *_COLUMNS], rows=folds),
+        by_class_and_fold("Found by class and fold, with the rules", outcomes, list(network.by_fold)),
+        by_class("Cross-validation by class, as NetFlow", network.outcomes["netflow"]),
         by_source("Cross-validation by source, with the rules", outcomes),
     ]
 
