@@ -32,6 +32,6 @@ _HOW_OFTEN = {
     implants.spam: 1,
     implants.dns_tunnel: 4,
     implants.icmp_tunnel: 3,
-    implants.https_dns_tunnel: 2,
+    implants.https_dns_tunnel: 1,
 }
 STORIES = tuple(story for story, times in _HOW_OFTEN.items() for _ in range(times))

@@ -225,10 +225,9 @@ def icmp_tunnel(s: Stage) -> None:
 
 
 def https_dns_tunnel(s: Stage) -> None:
-    beat, server = Act(1, s.between(130, 450), s.between(200, 900), 0.2, s.between(20, 1500), 0.6), s.peer(1)
+    beat, server = Act(1, s.between(130, 450), s.between(200, 900), 0.2, s.between(20, 600), 0.6), s.peer(1)
     n = s.whole(1, 40)
     rounds = s.around(s.between(300, 2000), 0.3, n)
-    rounds[1:][s.some(s.pick(0, 0.5), n - 1)] = 1  # connections that broke at once
     start = np.cumsum(rounds * beat.pause)
     s.talk(
         start,
