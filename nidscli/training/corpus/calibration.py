@@ -16,7 +16,6 @@ from nidscli.training.corpus.judging import ScoredCapture
 ALARM_BUDGET = 0.01  # false findings for each benign capture
 _ALARM_COSTS = 3 * 1.4 ** np.arange(30)  # what a false finding may be held to cost, in attacks found
 _THRESHOLDS = np.arange(1.5, 6.95, 0.05)  # as logits: scores from 0.82 to 0.999
-_HEADER_THRESHOLDS = np.arange(0.5, 6.95, 0.05)
 _BLUR = 0.25  # in logits: another run would have scored each capture a little differently
 _FEWEST_OF_A_KIND = 5  # true and false incidents, below which a fit would be noise
 _UNCALIBRATED_THRESHOLD = 0.9
@@ -49,8 +48,8 @@ def calibrate(
     allowed = ALARM_BUDGET * sum(item.capture.is_benign for item in scored)
     of_headers = np.array([*_candidates(as_netflow, classes, lenient)], _CANDIDATE)
     return Decision(
-        thresholds=_thresholds(candidates, classes, allowed, _THRESHOLDS),
-        header_thresholds=_thresholds(of_headers, classes, allowed / 2, _HEADER_THRESHOLDS) if len(of_headers) else {},
+        thresholds=_thresholds(candidates, classes, allowed),
+        header_thresholds=_thresholds(of_headers, classes, allowed / 2) if len(of_headers) else {},
         calibration=dict(zip(classes, _confidences(candidates, len(classes)), strict=True)),
         shown_by_one_flow=shown,
         gather_from=_GATHER_FROM,
@@ -74,13 +73,13 @@ def _candidates(
                 yield kind, incident.evidence, is_true, weight, is_true and is_best, alarms
 
 
-def _thresholds(candidates: np.ndarray, classes: Sequence[str], allowed: float, tried: np.ndarray) -> dict[str, float]:
+def _thresholds(candidates: np.ndarray, classes: Sequence[str], allowed: float) -> dict[str, float]:
     """Each class's best trade of attacks found against false alarms, at the lowest cost that keeps to the budget."""
-    passes = expit((candidates["evidence"][:, None] - tried) / _BLUR)
+    passes = expit((candidates["evidence"][:, None] - _THRESHOLDS) / _BLUR)
     of_class = np.eye(len(classes))[candidates["kind"]].T
     found, alarms = ((of_class * candidates[name]) @ passes for name in ("finds", "alarms"))
     for cost in _ALARM_COSTS:
-        thresholds = tried[(found - cost * alarms).argmax(axis=1)]
+        thresholds = _THRESHOLDS[(found - cost * alarms).argmax(axis=1)]
         if (candidates["alarms"] & (candidates["evidence"] >= thresholds[candidates["kind"]])).sum() <= allowed:
             break
     return dict(zip(classes, expit(thresholds).round(4).tolist(), strict=True))
