@@ -46,7 +46,7 @@ from nidscli.store.memory import Store
 from nidscli.tasks.runner import INLINE, Tasks
 
 if TYPE_CHECKING:
-    from nidscli.findings.excerpts.selection import Excerpt
+    from nidscli.findings.excerpts.excerpt import Excerpt
     from nidscli.findings.excerpts.totals import Extension
     from nidscli.scoring.runtime import Device
     from nidscli.scoring.scorer import Scorer

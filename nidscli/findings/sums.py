@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nidscli.arrow import from_texts
-from nidscli.flows.host_keys import host_keys
+from nidscli.flows.host_keys import host_keys, text_keys
 from nidscli.flows.table import FIRST_SEEN, LAST_SEEN, MISSING
 from nidscli.protocols.events import INTERNAL_TYPES
 from nidscli.store.measured import MeasuredSegment
@@ -122,12 +122,7 @@ def _hosts(store: Store, flows: Ids, volume: np.ndarray) -> Columns:
 
 def _texts(texts: list[str], codes: np.ndarray, volume: np.ndarray) -> Columns:
     used, tally = _tally(codes, volume, len(texts) - 1)
-    labels, keys = np.array(texts, object)[used], np.zeros(0, np.uint64)
-    if len(used):
-        from nidscli.features.protocols.text import Texts
-
-        keys = Texts(from_texts(texts), used).key
-    return tally | {"key": keys, "label": labels}
+    return tally | {"key": text_keys(from_texts(texts))[used], "label": np.array(texts, object)[used]}
 
 
 def _ports(protocol: np.ndarray, port: np.ndarray, volume: np.ndarray) -> Columns:

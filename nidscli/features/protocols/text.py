@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from nidscli.arrow import from_numpy, matches, scalar, to_numpy
 from nidscli.compiled import int64, lean_kernel, subroutine
 from nidscli.features.domains import stored
-from nidscli.tasks.keyed import mix
+from nidscli.flows.host_keys import text_keys
 
 COST_A_BIT = 16  # of the table of trigram costs
 SYMBOLS = 28  # anything else, a digit, and the letters
@@ -64,10 +64,9 @@ class Texts:
     @property
     def key(self) -> np.ndarray:
         """A hash, which unlike `index` is the same in every segment."""
-        hashes = np.empty(len(self.values), np.uint64)
-        _hash(*self._buffers, hashes)
+        hashes = text_keys(self.values)
         hashes[-1:] = 0  # null is not the empty text
-        return mix(hashes)[self.index]
+        return hashes[self.index]
 
     def matches(self, pattern: str, among: np.ndarray | None = None) -> np.ndarray:
         """By RE2, whose time is linear in the text. Rows outside the mask `among` need not be tried."""
@@ -135,16 +134,6 @@ def _measure(offsets: np.ndarray, data: np.ndarray, costs: np.ndarray, shapes: n
             shape.assignments += byte == ord("=")
             shape.syntax += _IS_SYNTAX[byte]
         shape.length, shape.cost = offsets[row + 1] - offsets[row], cost // max(letters, 1)
-
-
-@lean_kernel
-def _hash(offsets: np.ndarray, data: np.ndarray, hashes: np.ndarray) -> None:
-    """FNV-1a."""
-    for row in range(hashes.size):
-        state = np.uint64(0xCBF29CE484222325)
-        for byte in data[offsets[row] : offsets[row + 1]]:
-            state = (state ^ np.uint64(byte)) * np.uint64(0x100000001B3)
-        hashes[row] = state
 
 
 @subroutine

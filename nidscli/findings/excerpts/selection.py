@@ -14,8 +14,10 @@ import numpy as np
 from nidscli.arrow import from_numpy
 from nidscli.features.extraction import Features, extract_features, join_features
 from nidscli.findings.allow import Rule, apply_rules
+from nidscli.findings.excerpts.census import count_all
 from nidscli.findings.excerpts.crowds import Company, Plan, Suspicion, make_plan, ranks
-from nidscli.findings.excerpts.view import ENDS, Placed, View, as_lots, company_keys, placed, places_among
+from nidscli.findings.excerpts.excerpt import Excerpt
+from nidscli.findings.excerpts.view import ENDS, Placed, View, as_lots, company_keys, placed
 from nidscli.findings.finding import MOST_LISTED
 from nidscli.findings.grouping import rows_by_group, score_bounds
 from nidscli.findings.incident import Detector, Incident
@@ -30,7 +32,7 @@ from nidscli.protocols.events import Events
 from nidscli.scoring.decision import Decision
 from nidscli.scoring.scores import Scores
 from nidscli.scoring.segments import ScoredSegment
-from nidscli.store.memory import EVEN_SAMPLE_COLUMNS, EVEN_SAMPLE_FLOWS, Census, HostLoad, Store
+from nidscli.store.memory import EVEN_SAMPLE_COLUMNS, EVEN_SAMPLE_FLOWS, Store
 from nidscli.tasks.keyed import Columns, joined, mix
 from nidscli.tasks.runner import Tasks
 from nidscli.tasks.spill import Kept, Spill
@@ -51,24 +53,6 @@ class Asking:
     period: Period
 
 
-@dataclass(frozen=True, kw_only=True)
-class Excerpt:
-    store: Store
-    scores: Scores
-    features: Features  # of no flows, in the core
-    ids: np.ndarray  # of its flows, among all
-    crowd: np.ndarray  # of each, or MISSING
-    plan: Plan
-
-    @property
-    def limits(self) -> list[str]:
-        sentence = (
-            "Too many unrelated flows were suspect to judge them together, so those with lower scores are in no "
-            "finding. Scan shorter periods."
-        )
-        return [sentence] * self.plan.drops_suspects
-
-
 @dataclass(frozen=True)
 class _Choice:
     flows: np.ndarray  # rows of a segment
@@ -82,7 +66,7 @@ class _Piece:
     events: Events
     scores: Scores
     features: Features
-    keys: Columns  # id, crowd and channel
+    keys: Columns  # the excerpt's ids, crowd and channels
 
 
 def make_excerpt(
@@ -107,16 +91,16 @@ def make_excerpt(
     plan = make_plan(sample, suspicion)
 
     choices, firsts = _choose_core(every, plan, asking, tasks)
-    core, channels = _gather(every, choices, firsts, plan, None, tasks)
-    counts = _count_all(every, core, channels, tasks)
-    core.store.census = counts.census(core, channels, even_sample)
+    core = _gather(every, choices, firsts, plan, None, tasks)
+    counts = count_all(every, core, even_sample, tasks)
+    core.store.census = counts.census(core)
 
     sample = {name: sample[name][sample["score"] < least_score] for name in ("company", "rows")}
     company = Company.within_bounds(_company_of(core.store, find(core.store, core.scores), named), sample)
     del core, sample
-    excerpt, channels = _gather(every, choices, firsts, plan, company, tasks)
+    excerpt = _gather(every, choices, firsts, plan, company, tasks)
     excerpt.store.host_ids(named)
-    excerpt.store.census = counts.census(excerpt, channels, even_sample)
+    excerpt.store.census = counts.census(excerpt)
     return excerpt
 
 
@@ -217,8 +201,7 @@ def _gather(
     plan: Plan,
     company: Company | None,
     tasks: Tasks,
-) -> tuple[Excerpt, np.ndarray]:
-    """With the key of each flow's channel."""
+) -> Excerpt:
     jobs = ((one, choice, firsts[one.rows_of(firsts)]) for one, choice in zip(every, choices, strict=True))
     pieces = list(tasks.map(partial(_piece, plan, company), jobs))
     keys, scores = joined(piece.keys for piece in pieces), Scores.joined([piece.scores for piece in pieces])
@@ -229,9 +212,7 @@ def _gather(
     table, events = merged(parts)
     table = in_address_order(table)
     store, features = Store.holding(table, turned, events), features.with_flows(table) if company else features
-    return Excerpt(store=store, scores=scores, features=features, ids=keys["id"], crowd=keys["crowd"], plan=plan), keys[
-        "channel"
-    ]
+    return Excerpt(store=store, scores=scores, features=features, plan=plan, **keys)
 
 
 def _piece(plan: Plan, company: Company | None, job: tuple[Placed, Kept[_Choice], np.ndarray]) -> _Piece:
@@ -257,69 +238,19 @@ def _piece(plan: Plan, company: Company | None, job: tuple[Placed, Kept[_Choice]
         events=events,
         scores=view.scores.take(rows),
         features=view.scored.measured.codes[0].take(rows) if company else extract_features(FlowTable(columns={})),
-        keys={"id": view.first_id + rows, "crowd": crowd[rows], "channel": view.channels[rows]},
+        keys={"ids": view.first_id + rows, "crowd": crowd[rows], "channels": view.channels[rows]},
     )
 
 
 def _company_of(store: Store, incidents: Iterable[Incident], named: Sequence[str]) -> np.ndarray:
     """The keys of each incident's main hosts, pairs and names."""
-    of_flows, keys = company_keys(store, end_keys(store.flows(columns=ENDS))), []
+    of_flows, keys, addresses = company_keys(store, end_keys(store.flows(columns=ENDS))), [], list(named)
     for incident in incidents:
         known = (incident.sources != MISSING) & (incident.targets != MISSING)
         for column in of_flows[:, incident.rows[known]]:
             distinct, counts = np.unique_counts(column)
             keys.append(distinct[np.argsort(-counts, kind="stable")[:MOST_LISTED]])
-        named = [
-            *named,
-            *(host for one in incident.statements for host in (*one.sources[:MOST_LISTED], *one.targets[:MOST_LISTED])),
-        ]
-    hosts = store.host_ids(list(dict.fromkeys(named)))
+        for statement in incident.statements:
+            addresses += (*statement.sources[:MOST_LISTED], *statement.targets[:MOST_LISTED])
+    hosts = store.host_ids(list(dict.fromkeys(addresses)))
     return np.unique(np.concatenate([host_keys(store.hosts(hosts)), *keys]))
-
-
-@dataclass(frozen=True)
-class _Counts:
-    """Of the core's hosts and channels, in the whole input."""
-
-    hosts: np.ndarray  # keys
-    load: np.ndarray  # [2, hosts]: flows opened and received
-    channels: np.ndarray
-    flows: np.ndarray  # [2, channels]: all, and the suspects
-
-    def census(self, excerpt: Excerpt, channels: np.ndarray, even_sample: Store) -> Census:
-        store, places = excerpt.store, places_among(self.hosts, host_keys(excerpt.store.hosts()))
-        held = np.stack([store.load.opened, store.load.received])
-        load = np.where(places == MISSING, held, np.pad(self.load, [(0, 0), (0, 1)])[:, places])
-
-        # A thinned channel is made as much smaller, so that its suspects are the same share of it.
-        channel, is_suspect = store.channels(), excerpt.scores.score >= excerpt.plan.crowds.suspicion.suspect_from
-        flows, suspects = np.pad(self.flows, [(0, 0), (0, 1)])[:, places_among(self.channels, channels)]
-        kept_share = np.where(suspects > 0, np.bincount(channel, is_suspect)[channel] / np.maximum(suspects, 1), 1)
-        channel_flows = np.maximum(np.rint(flows * kept_share), np.bincount(channel)[channel]).astype(np.int32)
-        return Census(
-            load=HostLoad(*load),
-            is_complete=(places != MISSING) & (load == held).all(axis=0),
-            channel_flows=channel_flows,
-            kept_share=np.where(excerpt.crowd == MISSING, 1, excerpt.plan.crowds.shares[excerpt.crowd]),
-            even_sample=even_sample,
-        )
-
-
-def _count_all(every: Sequence[Placed], core: Excerpt, channels: np.ndarray, tasks: Tasks) -> _Counts:
-    hosts, channels = np.unique(host_keys(core.store.hosts())), np.unique(channels)
-    counts = _Counts(hosts, np.zeros((2, len(hosts)), np.int64), channels, np.zeros((2, len(channels)), np.int64))
-    count = partial(_count, tasks.spill.keep([(hosts, channels)]), core.plan.crowds.suspicion.suspect_from)
-    for counted in tasks.map(count, every):
-        for total, (places, flows) in zip((*counts.load, *counts.flows), counted, strict=True):
-            total[places] += flows
-    return counts
-
-
-def _count(
-    keys: Kept[tuple[np.ndarray, np.ndarray]], suspect_from: float, segment: Placed
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    view, (hosts, channels) = View(segment, with_events=False), keys[0]
-    channel = places_among(channels, view.channels)
-    ends = places_among(hosts, np.concatenate(view.ends)).reshape(2, -1)
-    counted = (*ends, channel, channel[view.scores.score >= suspect_from])
-    return [np.unique_counts(places[places != MISSING]) for places in counted]

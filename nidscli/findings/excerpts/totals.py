@@ -9,7 +9,8 @@ import numpy as np
 
 from nidscli.findings.allow import Hidden, Rule, apply_rules
 from nidscli.findings.excerpts.crowds import Crowds
-from nidscli.findings.excerpts.selection import Excerpt, loose_incident
+from nidscli.findings.excerpts.excerpt import Excerpt
+from nidscli.findings.excerpts.selection import loose_incident
 from nidscli.findings.excerpts.view import Placed, View, placed
 from nidscli.findings.grouping import rows_by_group
 from nidscli.findings.incident import Incident, Totals
