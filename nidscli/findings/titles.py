@@ -51,8 +51,8 @@ def _is_borne_out(traffic: Traffic) -> bool:
 def _without_verdict(traffic: Traffic) -> str:
     sources = _hosts(traffic, traffic.sources, traffic.source_flows, traffic.source_count)
     targets = _hosts(traffic, traffic.targets, traffic.target_flows, traffic.target_count)
-    if len(traffic.targets) == 1 and not len(traffic.relays) and (names := called_names(traffic)):
-        targets = f"{shortened(names[0], 60)} at {targets}"
+    if len(traffic.targets) == 1 and not len(traffic.relays) and "." in (name := next(iter(called_names(traffic)), "")):
+        targets = f"{shortened(name, 60)} at {targets}"
     return f"Traffic from {sources} to {targets}{_service(traffic)}"
 
 
