@@ -34,6 +34,7 @@ _BYSTANDER = 0.1  # but from this score on, it may join an incident between its 
 _DWARFS = 8  # an incident takes in another of the same hosts and time that is this many times smaller
 _SUSTAINED = 20  # unless that one has this many flows to one service
 _SESSION_PACKETS, _SESSION_MS = 10, 10_000  # or a flow with so many packets each way, and so long: a shell
+_MANY_CALLERS, _MOSTLY_BARE = 20, 0.8  # a server that so many try in vain is down, or faces the internet
 _SAME_TIME_MS = 60_000
 _NONE = -1
 
@@ -61,7 +62,7 @@ def group_flows(store: Store, scores: Scores, class_names: Sequence[str], decisi
     nearby = select_suspects(store, np.flatnonzero(scores.score >= least_score))
 
     weighed = weigh(store, nearby.take(scores.score[nearby.flow] >= suspect_from), scores, classes)
-    standing = weighed.take(weighed.evidence >= _thresholds(store, weighed, scores, classes, decision))
+    standing = weighed.take(weighed.evidence >= _thresholds(weighed, scores, classes, decision))
     if not len(standing):
         return []
     joined = _join_and_absorb(store, standing, nearby, classes)
@@ -76,15 +77,12 @@ def score_bounds(decision: Decision, class_names: Sequence[str]) -> tuple[float,
     return min(_BYSTANDER, suspect_from, decision.gather_from or 1), suspect_from
 
 
-def _thresholds(
-    store: Store, weighed: Weighed, scores: Scores, classes: ModelClasses, decision: Decision
-) -> np.ndarray:
-    """For each flow's pool, as a logit. Headers alone never make the model as sure, so less is asked of them."""
+def _thresholds(weighed: Weighed, scores: Scores, classes: ModelClasses, decision: Decision) -> np.ndarray:
+    """For each flow's pool, as a logit. Scores from headers alone have a scale of their own."""
     usual = logit(decision.flow_thresholds(classes.names))[weighed.kind]
     if not decision.header_thresholds:
         return usual
     unread = group_mean(weighed.pool, scores.is_read[weighed.flow]) == 0
-    unread &= group_mean(weighed.pool, are_bare(store, weighed.flow)) < 0.5
     return np.where(unread, logit(decision.header_flow_thresholds(classes.names))[weighed.kind], usual)
 
 
@@ -162,6 +160,8 @@ def _largest_between_the_same_hosts(nearby: Suspects, incident: np.ndarray, size
 
 
 def _has_least_evidence(store: Store, group: Group, scores: Scores, classes: ModelClasses, decision: Decision) -> bool:
+    if classes.infection[group.kind] and _is_tried_by_many(store, group.founders):
+        return False
     if classes.names[group.kind] in decision.shown_by_one_flow:
         read = group.founders[scores.is_read[group.founders]]
         if (store.column("dst2src_packets", read) != 0).any() and not are_bare(store, read).all():
@@ -175,6 +175,11 @@ def _has_least_evidence(store: Store, group: Group, scores: Scores, classes: Mod
     flows = store.flows(group.founders, ("src2dst_packets", "sampling_rate", "counts_scaled"))
     seen = flows["src2dst_packets"] * flows.count_factor / np.maximum(flows["sampling_rate"], 1)
     return bool(seen.sum() >= least.packets)
+
+
+def _is_tried_by_many(store: Store, flows: np.ndarray) -> bool:
+    many = len(np.unique(store.column("src_ip", flows))) >= _MANY_CALLERS
+    return many and bool(are_bare(store, flows).mean() > _MOSTLY_BARE)
 
 
 def _gather_controllers(

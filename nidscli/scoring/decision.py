@@ -15,7 +15,7 @@ class Calibration(BaseModel, frozen=True):
 
 class Decision(BaseModel, frozen=True):
     thresholds: dict[str, float]  # by class: the score that an incident's evidence must reach
-    header_thresholds: dict[str, float] = {}  # in their place, for flows that carried data which was not read
+    header_thresholds: dict[str, float] = {}  # in their place, where nothing is known of what the flows carried
     calibration: dict[str, Calibration] = {}
     shown_by_one_flow: tuple[str, ...] = ()  # classes that need no more, if the model saw what the flow carried
     # Once a host is known to be infected, its other servers join the finding from this score on.

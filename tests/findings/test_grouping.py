@@ -77,6 +77,13 @@ def test_a_scans_probe_of_the_port_that_is_attacked_later_stays_the_scans():
     assert summary([*port_scan(), probe, *guesses]) == [("bruteforce", 40, 1, 1), ("scan", 201, 1, 1)]
 
 
+def test_calls_in_vain_from_a_crowd_are_no_infection():
+    def calls(clients):
+        return [flow(stranger(n % clients), VICTIM, 9000, 7 * n, "botnet", **PROBE) for n in range(600)]
+
+    assert summary(calls(5)) == [("botnet", 600, 5, 1)] and summary(calls(40)) == []
+
+
 def test_a_trickle_from_many_sources_is_no_flood():
     trickle = [flow(stranger(number), VICTIM, 80, 40 * number, "ddos", **PROBE) for number in range(500)]
     assert summary(trickle) == []
@@ -143,8 +150,8 @@ def test_each_class_has_its_own_threshold_and_confidence():
 
 
 def test_flows_whose_data_was_not_read_have_thresholds_of_their_own():
-    lower = DECISION.model_copy(update={"header_thresholds": {"botnet": 0.6, "scan": 0.6}})
-    flows = infected(0.7) + port_scan(label="scan 0.7")  # a probe has nothing to be read
+    lower = DECISION.model_copy(update={"header_thresholds": {"botnet": 0.6}})
+    flows = infected(0.7) + port_scan(label="scan 0.7")
     assert summary(flows, lower) == [("botnet", 20, 1, 1)]
     assert summary(flows, lower.with_threshold(0.8)) == []
     table = table_of(flows)
