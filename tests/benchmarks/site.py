@@ -1,9 +1,10 @@
 """What does fitting a model to a site gain and lose? python -m tests.benchmarks.site FOLDS MANIFEST
 
 FOLDS holds the models that `nids train MANIFEST --keep-folds FOLDS` saves. Each source that its fold's model raises a
-false alarm on is a site. The model is adapted to one part of the site's benign traffic, and false alarms are counted on
-the other part. Detections are counted on all of the fold's attack captures, of which the model sees none.
+false alarm on is a site. The model is adapted to some of the site's benign traffic, and false alarms are counted
+again. Detections are counted on all of the fold's attack captures, of which the model sees none.
 
+- All of it: it learns from all of the site's traffic, and is judged on the same, as `nids train` prints it.
 - Earlier half: it learns from the first half of each file, and is judged on the second halves.
 - Other files: for a source with several files that alarm, it learns from every other file, and is judged on the rest.
 - A few labels: as the first, but only 20 flows are labelled benign: the strongest suspects, from each channel in turn.
@@ -39,7 +40,7 @@ from nidscli.training.site.hard_examples import SiteTable
 from nidscli.training.site.preset import site_recipe
 
 LENIENT, LABELS = 0.9, 20
-HALVES, FILES, FEW = WAYS = ("Earlier half", "Other files", "A few labels")
+WHOLE, HALVES, FILES, FEW = WAYS = ("All of it", "Earlier half", "Other files", "A few labels")
 
 
 class Fold:
@@ -66,13 +67,18 @@ class Fold:
         return any(attack.found for attack in judge(scored, self.classes, self.decisions[threshold]).attacks)
 
     def site_table(self, parts):
-        features = pinned_features(concatenate([pin(part.table, part.protocol) for part in parts]).in_time_order())
+        features = pinned_features(
+            concatenate([pin(part.oriented[0], part.protocol) for part in parts]).in_time_order()
+        )
         return SiteTable(features, np.full(len(features), BENIGN_LABEL), self.parent(features))
 
     def trials(self, rng):
         """The way, the site, what is learned from, what is judged, and the attack capture that gave labels."""
         for source, files in self.sites.items():
             noisy = [each for each in files if self.is_noisy([(each.features, 0)])]
+            if noisy:
+                whole = self.site_table([each.features for each in files])
+                yield WHOLE, source, [whole], [(whole.features, 0)], None
             halved = [each for each in files if len(each.features) > 1]
             later = [(each.features, len(each.features) // 2) for each in halved]
             if noisy and self.is_noisy(later):
@@ -114,7 +120,7 @@ class Fold:
 
 def few_suspects(site_table):
     """As an analyst would mark them: some flows of each false alarm, not twenty of the loudest."""
-    score, channel = site_table.scores.score, channel_keys(site_table.features.table)
+    score, channel = site_table.scores.score, channel_keys(site_table.features.oriented[0])
     order = np.lexsort((-score, channel))
     turn = np.arange(len(order)) - np.searchsorted(channel[order], channel[order])
     chosen = order[np.lexsort((-score[order], turn, score[order] < SUSPECT))[:LABELS]]
@@ -135,6 +141,7 @@ def main():
     parser.add_argument("folds", type=Path)
     parser.add_argument("manifest")
     parser.add_argument("--only", type=int, nargs="+", help="these folds")
+    parser.add_argument("--ways", choices=WAYS, nargs="+", default=WAYS)
     parser.add_argument("--config", type=Path, help="settings, as for nids train")
     parser.add_argument("--seal-fold", type=int, help="as for nids train")
     arguments = parser.parse_args()
@@ -149,6 +156,8 @@ def main():
         model = load_model(arguments.folds / f"fold-{number}")
         fold = Fold(model, [capture for capture in captures if capture.fold == number and len(capture.table)])
         for way, source, *trial in fold.trials(np.random.default_rng(number)):
+            if way not in arguments.ways:
+                continue
             for threshold, counts in fold.measure(*trial, site_recipe(settings, model)).items():
                 print(f"| {number} | {source} | {way} | {threshold} | {cells(counts)} |", flush=True)
                 totals[way, threshold].update(counts)

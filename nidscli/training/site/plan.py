@@ -19,7 +19,7 @@ from nidscli.progress import Progress
 from nidscli.scoring.card import Table
 from nidscli.scoring.model import SavedModel
 from nidscli.scoring.scorer import Scorer
-from nidscli.text import amount, listing
+from nidscli.text import amount, listing, percent
 from nidscli.training.cards import dataset_limits, plain_card, tested_card
 from nidscli.training.dataset import (
     MOST_CLASSES,
@@ -174,12 +174,21 @@ def _for_training(dataset: Dataset, role: Role) -> Dataset:
 def _findings_table(flows: int, then: Sequence[Incident], now: Sequence[Incident]) -> Table:
     def cells(name: str | None) -> list[str]:
         pair = [[found for found in side if name in (None, found.attack_class)] for side in (then, now)]
-        return [f"{count:,}" for count in (*map(len, pair), *(sum(len(found.rows) for found in side) for side in pair))]
+        counts = (*map(len, pair), *(sum(len(found.rows) for found in side) for side in pair))
+        removed = percent(max(1 - counts[1] / counts[0], 0)) if counts[0] else "-"
+        return [*(f"{count:,}" for count in counts), removed]
 
     names = sorted({found.attack_class for found in (*then, *now)})
     return Table(
         title=f"On the {amount(flows, 'ordinary flow')}",
-        columns=["class", "findings before", "findings now", "their flows before", "their flows now"],
+        columns=[
+            "class",
+            "findings before",
+            "findings now",
+            "their flows before",
+            "their flows now",
+            "findings removed",
+        ],
         rows=[*([name, *cells(name)] for name in names), ["all", *cells(None)]],
     )
 

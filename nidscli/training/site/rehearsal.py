@@ -1,8 +1,8 @@
 """Keeping what a model knows without the data that it learned from.
 
 While a network adapts, it is held to its parent's own answers on simulated traffic, and on inputs that inversion draws
-from the parent itself. The simulator's labels play no part, so this suits a parent with any classes, and teaches
-nothing that the parent did not believe.
+from the parent itself. The simulator's labels only say which flows may fall, so this suits a parent with any classes,
+and teaches nothing that the parent did not believe.
 """
 
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ from torch.nn import functional
 from nidscli.features.extraction import Features
 from nidscli.findings.classes import CLASSES
 from nidscli.flows.table import UNKNOWN, FlowTable
-from nidscli.networks.base import GraphBatch, Network
+from nidscli.networks.base import BENIGN_LABEL, GraphBatch, Network, Output
 from nidscli.networks.inputs import Inputs
 from nidscli.progress import Progress
 from nidscli.robustness.pinned import pin
@@ -56,24 +56,34 @@ class Rehearsal:
     def __call__(self, network: Network, step: int) -> Tensor:
         loss = torch.zeros((), device=network.device)
         if self.inverted:
-            x, item = self.inverted[step % len(self.inverted)]
-            loss = _INVERTED_WEIGHT * self._drift(network, x, item.batch).mean()
+            ways = self.inverted[step % len(self.inverted)]
+            then, now = self._answers(network, ways.draw(), ways.item.batch)
+            # Ordinary flows are held too, or every score could sink. What strays into another class is let go.
+            on_course = (then.class_logits.argmax(1) + 1 == ways.item.labels) | (then.attack_logit < _PLAINLY_BENIGN)
+            # The site's own flows stay benign, also beside an attack.
+            of_site, alarm = ways.item.labels == BENIGN_LABEL, functional.softplus(now.attack_logit)
+            loss = _INVERTED_WEIGHT * torch.where(of_site, alarm, self._drift(then, now, on_course)).mean()
         if self.batches:
             self.stream = self.stream or self.batches.starting_at(step)
             item = next(self.stream)
-            drift = self._drift(network, network.encode(item.batch), item.batch)
+            then, now = self._answers(network, network.encode(item.batch), item.batch)
+            # A false alarm that falls is no loss, and holding it up would only fight the site's own.
+            drift = self._drift(then, now, (item.labels > BENIGN_LABEL) & (then.attack_logit > _PLAINLY_BENIGN))
             loss = loss + item.weights @ drift / self.batches.mean_weight
         return self.recipe.site.rehearsal * loss
 
-    def _drift(self, network: Network, x: Tensor, batch: GraphBatch) -> Tensor:
+    def _answers(self, network: Network, x: Tensor, batch: GraphBatch) -> tuple[Output, Output]:
+        """The parent's and the network's, under the same noise."""
         x = x + _NOISE * torch.rand_like(x[:, :1]).mul(2) * torch.randn_like(x)
         with mixed_precision(network, self.recipe.loop.mixed_precision):
-            now = network.eval().classify(x, batch)
             with torch.no_grad():
                 then = self.parent.classify(x, batch)
+            return then, network.eval().classify(x, batch)
+
+    def _drift(self, then: Output, now: Output, may_not_fall: Tensor) -> Tensor:
         old, new = then.attack_logit, now.attack_logit
         rise = (new - old.clamp(min=_PLAINLY_BENIGN)).relu() * (old < self.ceiling)
-        fall = (old.clamp(max=self.ceiling) - new).relu() * (old > _PLAINLY_BENIGN)
+        fall = (old.clamp(max=self.ceiling) - new).relu() * may_not_fall
         coarse = functional.smooth_l1_loss(rise + fall, torch.zeros_like(old), reduction="none", beta=_TOLERANCE)
         known = now.class_logits.log_softmax(1)[:, : self.parent.classes]
         fine = functional.kl_div(known, then.class_logits.log_softmax(1), reduction="none", log_target=True).sum(1)

@@ -44,8 +44,8 @@ def test_ordinary_traffic_alone_ends_its_false_alarms_and_the_result_says_so(ada
     result = adapt("--benign", week, "--benign", friday, "--test", trained.data)
     assert result.exit_code == 3 and "tuesday.pcap" in result.stderr and "sample" not in result.stderr
     document = json.loads(result.stdout)
-    before, now, flows_before, flows_now = rows_of(document)["bruteforce"]
-    assert int(before) > 0 and int(flows_before) > 100 and now == flows_now == "0"
+    before, now, flows_before, flows_now, removed = rows_of(document)["bruteforce"]
+    assert int(before) > 0 and int(flows_before) > 100 and now == flows_now == "0" and removed == "100%"
     assert "friday.csv is now taken as benign" in document["limits"][0] and "tuesday.pcap" in str(document["limits"])
     assert document["test"]["flows"] == 600 and document["data"][0]["name"] == "week and friday.csv"
     assert document["test"]["fine"]["by_class"]["scan"]["recall"] > 0.9
