@@ -32,10 +32,11 @@ PRODUCT = {
         settings={
             "graph": "none",
             "ramps": 192,
-            "balance": "egan",
+            "balance": "oversample",  # it beat EGAN on kinds of attack held out of KDDTrain+
             "balance_power": 1.0,
             "feature_swapping": 0.25,
-            "batch_flows": 512,
+            "ema_decay": 0.99,
+            "batch_flows": 256,
             "max_steps": 2000,
         },
     ),

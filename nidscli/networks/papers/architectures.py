@@ -101,7 +101,7 @@ _HYBRID_PAPER = {
     "min_checks": 60,
     "patience": 20,
 }
-_CCNN_PAPER = {**_PLAIN_ADAM, "hierarchy": False, "learning_rate": 3e-3}
+_CCNN_PAPER = {**_PLAIN_ADAM, "hierarchy": False, "learning_rate": 3e-3, "balance": "egan", "batch_flows": 512}
 
 
 def _published(name: str, settings: dict[str, Any], network: str | None = None) -> tuple[str, Architecture]:

@@ -6,11 +6,11 @@ import sys
 import time
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 
-from nidscli.features.catalog import CONTEXT_INPUT
 from nidscli.files import atomic_file
 from nidscli.flows.table import BENIGN, UNKNOWN
 from nidscli.graphs.windows import window_inputs, windows
@@ -24,6 +24,7 @@ from nidscli.training.experiment import dataset_run, inner_statistics, split_gra
 from nidscli.training.metrics import measure
 from nidscli.training.settings import merge_settings
 from nidscli.training.splits import Role
+from tests.benchmarks.papers.kinds import write_split
 
 SMALL_CLASS = 1500  # a sample keeps a class of fewer rows whole
 
@@ -38,6 +39,7 @@ class Data:
     test: str | None = None
     share: float = 1.0  # of each large class's rows
     binary: bool = False
+    held_out: str | None = None  # for KDDTrain+: one of kinds.HELD_OUT, whose validation rows stand in for the test
 
 
 @dataclass(frozen=True)
@@ -51,32 +53,40 @@ class Run:
     def recipe(self):
         return merge_settings(self.settings | ({} if self.arch == "majority" else {"arch": self.arch}))
 
+    def with_seed(self, seed):
+        return replace(self, settings=self.settings | {"seed": seed})
+
     @property
-    def key(self):
-        """It changes with the data, the settings and the list of features, but not with the code."""
-        settings = self.recipe.flat()
-        seen = [feature.name for feature in CONTEXT_INPUT if feature.name not in settings["without"]]
-        return hashlib.sha256(repr((self.data, self.arch, settings, seen, self.attacked)).encode()).hexdigest()[:16]
+    def file_name(self):
+        return f"{self.arch}-{hashlib.sha256(repr(self).encode()).hexdigest()[:16]}.json"
 
 
 @dataclass(frozen=True)
 class Results:
     datasets: Path
     cache: Path
+    seeds: int  # that each run is given, besides any more that the cache has
 
     def of(self, run):
-        """Figures on the test split, by name."""
-        file = self.cache / f"{run.arch}-{run.key}.json"
-        if not file.exists():
-            figures = _figures(load(self.datasets, run.data), run)
-            print(f"{run.data.name}: {run.arch} {run.settings}: {figures['seconds']:.0f} s", file=sys.stderr)
-            with atomic_file(file) as draft:
-                draft.write_text(json.dumps(figures))
-        return json.loads(file.read_text())
+        """For each seed, the figures on the test split, by name."""
+        figures, least = [], 1 if run.arch == "majority" else self.seeds
+        for seed in count():
+            file = self.cache / run.with_seed(seed).file_name
+            if not file.exists():
+                if seed >= least:
+                    return figures
+                measured = _figures(load(self.datasets, self.cache, run.data), run.with_seed(seed))
+                print(f"{run.data.name}: {run.arch} {run.settings}: {measured['seconds']:.0f} s", file=sys.stderr)
+                with atomic_file(file) as draft:
+                    draft.write_text(json.dumps(measured))
+            figures.append(json.loads(file.read_text()))
 
 
-@lru_cache(maxsize=1)
-def load(folder, data):
+@lru_cache(maxsize=2)
+def load(folder, cache, data):
+    if data.held_out:
+        path, test = write_split(folder / data.path, data.held_out, cache.resolve())
+        data = replace(data, path=path, test=test)
     reader = DataReader().with_own_columns(True)
     (capture,) = reader.read([str(folder / data.path)])
     table = capture.table
@@ -120,7 +130,8 @@ def _figures(dataset, run):
 def _robustness(network, dataset, decision):
     """Only the test split's flows are changed and counted."""
     (part,) = dataset.parts
-    table = replace(part.features.table, labels=np.where(part.roles == Role.TEST, part.features.table.labels, UNKNOWN))
+    table, _ = part.features.oriented
+    table = replace(table, labels=np.where(part.roles == Role.TEST, table.labels, UNKNOWN))
     (point,) = attack_feature_space(
         network, [replace(part.features, table=table)], decision, dataset.classes, Settings()
     )

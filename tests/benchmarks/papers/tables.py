@@ -1,4 +1,4 @@
-"""The tables of docs/papers.md. Each function gives Markdown, by the name of its place in that page."""
+"""The tables of docs/figures/papers.md. Each function gives Markdown, by the name of its place in that page."""
 
 from dataclasses import replace
 from statistics import fmean, stdev
@@ -6,6 +6,7 @@ from statistics import fmean, stdev
 from scipy.stats import ttest_rel
 
 from nidscli.features.catalog import CONTEXT_FEATURES
+from tests.benchmarks.papers.kinds import HELD_OUT
 from tests.benchmarks.papers.runs import Data, Run
 
 TON = Data("ToN-IoT", "ton-iot/train_test_network.csv.gz")
@@ -15,11 +16,21 @@ UNSW_POOLED = Data("UNSW-NB15 `raw_pooled`", "unsw-nb15/UNSW-NB15_raw_pooled.csv
 CIC = Data("CIC-IDS2017 sample", "cic-ids2017/cleaned_53col_sample.csv.gz")
 KDD = Data("NSL-KDD", "nsl-kdd/KDDTrain+.txt.gz", test="nsl-kdd/KDDTest+.txt.gz")
 
-SEEDS = range(5)
 NO_CONTEXT = {"without": tuple(feature.name for feature in CONTEXT_FEATURES)}
 HOST_BUDGET = {"steps": 300, "batch_flows": 2048, "window_flows": 2048, "checks": 2}
 FLOW_BUDGET = {"steps": 200, "batch_flows": 1024, "window_flows": 1024, "checks": 1}
 CNN_BUDGET = {"steps": 500, "batch_flows": 256, "checks": 1}
+KDD_BASE = {"steps": 400, "batch_flows": 256, "checks": 1, "ema_decay": 0.0}
+KDD_CANDIDATES = [
+    {"balance": "weights"},
+    {"balance": "egan"},
+    {"balance": "oversample"},
+    {"balance": "oversample", "noise": 0.3},
+    {"balance": "oversample", "noise": 0.15, "ramps": 0},
+    {"balance": "oversample", "feature_swapping": 0.1},
+    {"balance": "oversample", "feature_swapping": 0.35, "ema_decay": 0.99},
+    {"balance": "oversample", "steps": 1500, "ema_decay": 0.99},
+]
 
 COARSE = {"Accuracy": "coarse_accuracy", "Macro F1": "coarse_macro_f1", "Recall": "coarse_recall"}
 FALSE_ALARMS = {"False positives": "coarse_false_positive_rate"}
@@ -44,47 +55,56 @@ def cell(values):
 
 
 def comparison(results, runs, columns, first="Model"):
-    """`runs` maps a row's title to a run, or to a list of them that differ in their seeds."""
+    """`runs` maps a row's title to its run."""
     rows = []
-    for title, some in runs.items():
-        figures = [results.of(run) for run in (some if isinstance(some, list) else [some])]
-        rows.append([title, *(cell([of_run.get(name) for of_run in figures]) for name in columns.values())])
-    return markdown([first, *columns], rows)
-
-
-def seeded(run):
-    return [replace(run, settings=run.settings | {"seed": seed}, attacked=run.attacked and not seed) for seed in SEEDS]
+    for title, run in runs.items():
+        figures = results.of(run)
+        cells = (cell([of_seed.get(name) for of_seed in figures]) for name in columns.values())
+        rows.append([title, str(len(figures)), *cells])
+    return markdown([first, "Seeds", *columns], rows)
 
 
 def paired_tests(results, runs, pairs, columns):
     rows = []
     for one, other in pairs:
         for title, name in columns.items():
-            ones, others = ([results.of(run)[name] for run in runs[side]] for side in (one, other))
-            difference = fmean(ones) - fmean(others)
+            paired = list(zip(results.of(runs[one]), results.of(runs[other]), strict=False))
+            ones, others = ([figures[side][name] for figures in paired] for side in (0, 1))
+            p_value = f"{ttest_rel(ones, others).pvalue:.2g}" if len(paired) > 1 else "none"
             rows.append(
-                [f"{one} against {other}", title, f"{difference:+.4f}", f"{ttest_rel(ones, others).pvalue:.2g}"]
+                [f"{one} against {other}", title, str(len(paired)), f"{fmean(ones) - fmean(others):+.4f}", p_value]
             )
-    return markdown(["Paired t-test, five seeds", "Figure", "Mean difference", "p"], rows)
+    return markdown(["Paired t-test", "Figure", "Seeds", "Mean difference", "p"], rows)
 
 
-def targets(results):
+def defaults(results):
     rows = []
-    for arch, data, split, wanted in (
-        ("ah-eat", TON, "stratified", {"fine_macro_f1": 0.974}),
-        ("ah-eat", BOT, "stratified", {"fine_accuracy": 0.99, "fine_macro_f1": 0.93}),
-        ("sage-transformer", UNSW_FIRST, "by time", {"coarse_macro_f1": 0.88}),
-        ("sage-transformer", UNSW_POOLED, "stratified", {"coarse_macro_f1": 0.993}),
-        ("ccnn-bilstm", KDD, "KDDTrain+, KDDTest+", {"fine_accuracy": 0.85}),
+    for arch, data, split, names in (
+        ("ah-eat", TON, "stratified", ["fine_macro_f1"]),
+        ("ah-eat", BOT, "stratified", ["fine_accuracy", "fine_macro_f1"]),
+        ("sage-transformer", UNSW_FIRST, "by time", ["coarse_macro_f1"]),
+        ("sage-transformer", UNSW_POOLED, "stratified", ["coarse_macro_f1"]),
+        ("ccnn-bilstm", KDD, "KDDTrain+, KDDTest+", ["fine_accuracy", "recall_r2l", "coarse_false_positive_rate"]),
     ):
-        figures = [results.of(Run(data, model)) for model in (arch, "majority")]
-        for name, goal in wanted.items():
-            title, measured = name.replace("_", " ").replace("f1", "F1"), [f"{of[name]:.4f}" for of in figures]
-            rows.append(
-                [f"`{arch}`", f"{data.name}, {split}", title, str(goal), *measured, f"{figures[0]['seconds']:.0f}"]
-            )
-    header = ["Detector", "Data and split", "Figure", "Goal", "Measured", "Majority", "CPU seconds"]
-    return {"targets": markdown(header, rows)}
+        figures = results.of(Run(data, arch))
+        for name in names:
+            title = name.replace("_", " ").replace("f1", "F1").replace("r2l", "of R2L")
+            measured, seconds = cell([each[name] for each in figures]), fmean(each["seconds"] for each in figures)
+            rows.append([f"`{arch}`", f"{data.name}, {split}", title, str(len(figures)), measured, f"{seconds:.0f}"])
+    return {"defaults": markdown(["Detector", "Data and split", "Figure", "Seeds", "Measured", "CPU seconds"], rows)}
+
+
+def kdd_validation(results):
+    """What the settings of `ccnn-bilstm` were chosen on. KDDTest+ has no part in it."""
+    splits, rows = [replace(KDD, test=None, share=0.2, held_out=name) for name in HELD_OUT], []
+    for settings in KDD_CANDIDATES:
+        by_split = [results.of(Run(data, "ccnn-bilstm", KDD_BASE | settings)) for data in splits]
+        by_seed = list(zip(*by_split, strict=False))
+        names = ("fine_accuracy", "coarse_false_positive_rate")
+        cells = (cell([fmean(each[name] for each in figures) for figures in by_seed]) for name in names)
+        title = ", ".join(f"`{name} = {value}`" for name, value in settings.items())
+        rows.append([title, str(len(by_seed)), *cells])
+    return {"kdd-validation": markdown(["Change", "Seeds", "Fine accuracy", "False positives"], rows)}
 
 
 def _host_runs(data):
@@ -115,9 +135,7 @@ def ah_eat(results):
         tables[f"ah-eat-{name}"] = comparison(results, with_majority, COARSE | FINE)
         tables[f"robustness-{name}"] = comparison(results, runs, ROBUST)
         if name == "ton":
-            runs = {title: seeded(runs[title]) for title in ("E-GraphSAGE", "AH-EAT", "Ours")}
             columns, pairs = {"Macro F1": "coarse_macro_f1"} | FINE, [("AH-EAT", "E-GraphSAGE"), ("Ours", "AH-EAT")]
-            tables["ah-eat-seeds"] = comparison(results, runs, columns)
             tables["ah-eat-tests"] = paired_tests(results, runs, pairs, columns)
     return tables
 
@@ -132,7 +150,6 @@ def _flow_runs(data, budget):
 def hybrid(results):
     data, columns = replace(UNSW_POOLED, share=0.5, binary=True), COARSE | FALSE_ALARMS
     single, brief = _flow_runs(data, FLOW_BUDGET), FLOW_BUDGET | {"steps": 100}
-    runs = single | {title: seeded(single[title]) for title in ("GraphSAGE", "Transformer", "Hybrid", "Ours")}
 
     def changed(title, **settings):
         return replace(single[title], settings=single[title].settings | settings)
@@ -151,8 +168,8 @@ def hybrid(results):
     sweep = {str(k): changed("Hybrid", k=k) for k in (2, 4, 6, 8, 10)}
     pairs = [("Hybrid", "GraphSAGE"), ("Hybrid", "Transformer"), ("Ours", "Hybrid")]
     return {
-        "hybrid-unsw": comparison(results, {"Majority class": Run(data, "majority")} | runs, columns),
-        "hybrid-tests": paired_tests(results, runs, pairs, {"Macro F1": "coarse_macro_f1"}),
+        "hybrid-unsw": comparison(results, {"Majority class": Run(data, "majority")} | single, columns),
+        "hybrid-tests": paired_tests(results, single, pairs, {"Macro F1": "coarse_macro_f1"}),
         "hybrid-ablations": comparison(results, ablations, COARSE | gate),
         "hybrid-k": comparison(results, sweep, COARSE | {"Mean degree": "degree"}, first="k"),
         "hybrid-time": comparison(results, _flow_runs(replace(UNSW_FIRST, binary=True), brief), columns),
@@ -168,9 +185,9 @@ def ccnn(results):
         "Majority class": Run(KDD, "majority"),
         "CCNN, no balancing": run(paper=True, balance="none"),
         "CCNN, class weights": run(paper=True, balance="weights"),
-        "CCNN, oversampling": seeded(run(paper=True, balance="oversample")),
-        "CCNN, EGAN": seeded(run(paper=True)),
-        "Plain CNN, EGAN": seeded(run("cnn-bilstm", paper=True)),
+        "CCNN, oversampling": run(paper=True, balance="oversample"),
+        "CCNN, EGAN": run(paper=True),
+        "Plain CNN, EGAN": run("cnn-bilstm", paper=True),
         "Ours, class weights": run(balance="weights"),
         "Ours, oversampling": run(balance="oversample"),
         "Ours, EGAN": run(balance="egan"),
@@ -185,4 +202,4 @@ def ccnn(results):
     }
 
 
-SECTIONS = {"targets": targets, "ah-eat": ah_eat, "hybrid": hybrid, "ccnn": ccnn}
+SECTIONS = {"defaults": defaults, "kdd-validation": kdd_validation, "ah-eat": ah_eat, "hybrid": hybrid, "ccnn": ccnn}
