@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from nidscli.arrow import from_numpy, map_matching, matches, whole
 from nidscli.protocols.events import INTERNAL_COLUMNS
-from nidscli.protocols.tokens import SHORTEST_TOKEN, decoded_text, is_random
+from nidscli.protocols.tokens import SHORTEST_TOKEN, decoded_text, is_path, is_random
 
 MASK = "***"
 _MASKED_COLUMNS = {"http": ("uri", "referrer"), "file": ("name",), "rpc": ("detail",)}
@@ -83,11 +83,11 @@ _MAY_HAVE_FIELD = rf"({_STEMS}|{_WORDS}|%(25)*[4-7])[^=&/?]*(=|%(25)*3[DA]|:)|[?
 _LONG = f"{{{SHORTEST_TOKEN},}}"
 _VALUE = rf"(?:[\w.~+/-]|%2[BF]){_LONG}+(?:=|%3D){{0,2}}+(?=[&#;]|%26|$)"
 _SEGMENT = rf"(?<![:/]/)(?:[\w.~+-]|%2[BF]){_LONG}+(?:=|%3D){{0,2}}+(?=[/?#;]|$)"
-_MAYBE_TOKEN = re.compile(rf"(?:(?<=[=?])|(?<=%3D)){_VALUE}|(?<=/){_SEGMENT}", re.I | re.A)
-_MAY_HAVE_TOKEN = rf"(?:[=?]|%3D)[\w.~+/%-]{_LONG}|/[\w.~+%-]{_LONG}"
+_MAYBE_TOKEN = re.compile(rf"(?:(?<=[=?])|(?<=%3D)|(?<=%3A%2F%2F)){_VALUE}|(?<=/){_SEGMENT}", re.I | re.A)
+_MAY_HAVE_TOKEN = rf"(?:[=?]|%3D|%2F)[\w.~+/%-]{_LONG}|/[\w.~+%-]{_LONG}"
 # Hexadecimal in a path is mostly a digest, by which an analyst looks a file up.
 _DIGEST = re.compile(
-    r"(?:(?:md5|sha\d*|digest|checksum|etag|hash)=|(?<!/api)(?<!/v\d)(?<!hook)(?<!hooks)/)[\da-f]+$", re.I
+    r"(?:(?:md5|sha\d*|digest|checksum|etag|hash)=|(?<!/api)(?<!/v\d)(?<!hook)(?<!hooks)/)[\da-f]{20,}$", re.I
 )
 _USER_AND_PASSWORD = re.compile(r"[\w.@\\-]{2,64}:[^\s/\\]\S*")
 
@@ -157,9 +157,16 @@ def _masked_token(found: re.Match[str]) -> str:
     if _DIGEST.search(found.string, max(found.start() - 10, 0), found.end()):
         return value
     if (text := decoded_text(value)) is None:
-        return MASK if is_random(value) else value
+        return MASK if is_random(value) else _without_random_segments(value)
     shown = _without_fields(_without_forms(text)) if " " in text else redacted_uri(f"?{text}")[1:]
     return MASK if shown != text or _USER_AND_PASSWORD.fullmatch(text) else value
+
+
+def _without_random_segments(value: str) -> str:
+    """Of a path that is a parameter's value."""
+    if not is_path(value):
+        return value
+    return "".join(_without_tokens(f"/{part}")[1:] for part in re.split("(?i)(/|%2F)", value))
 
 
 @lru_cache(4096)

@@ -7,8 +7,9 @@ from urllib.parse import unquote
 SHORTEST_TOKEN = 20
 _SHORTEST_HEX = 32
 _HEX = re.compile(r"(?:[0-9a-f]{2})+|(?:[0-9A-F]{2})+")
-# Numbers, host and file names, paths, identifiers in the form of a UUID, and SQL's hexadecimal.
-_NO_TOKEN = re.compile(r"^[\d_.-]+$|\.(?:[a-z][a-z\d]{1,4}|[A-Z]{2,4})$|\.\.|^/\w+/|^0x|[0-9a-fA-F]{8}(?:-\w{4}){3}-")
+# Numbers, host and file names, identifiers in the form of a UUID, and SQL's hexadecimal.
+_NO_TOKEN = re.compile(r"^[\d_.-]+$|\.(?:[a-z][a-z\d]{1,4}|[A-Z]{2,4})$|\.\.|^0x|[0-9a-fA-F]{8}(?:-\w{4}){3}-")
+_PATH = re.compile(r"(?:[a-z\d.-]+\.[a-z]+|/[a-z\d_-]+)/")  # after a host, or from its first folder
 _PARTS = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{4,}(?![a-z])|\d{4,}|[^a-zA-Z\d]+")
 _UNSPEAKABLE = re.compile(r"^[^aeiouy]+$|[^aeiouy]{5}|q[^ul]|[jvz][^aeiouy]", re.I)
 _MOST_PLAIN = 0.55  # the share of a token that may be words, numbers and separators
@@ -26,9 +27,13 @@ def decoded_text(value: str) -> str | None:
     return content.decode() if _TEXT.fullmatch(content) else None
 
 
+def is_path(value: str) -> bool:
+    return bool(_PATH.match(unquote(value)))
+
+
 def is_random(value: str) -> bool:
     value = unquote(value).rstrip("=")
-    if len(value) < SHORTEST_TOKEN or len(set(value)) < 9 or _NO_TOKEN.search(value):
+    if len(value) < SHORTEST_TOKEN or len(set(value)) < 9 or _NO_TOKEN.search(value) or is_path(value):
         return False
     if _CARRIED_FILE.match(_content(value)):
         return False
