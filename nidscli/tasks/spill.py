@@ -23,7 +23,7 @@ Item = TypeVar("Item")
 
 MEMORY_BYTES = 350 << 20
 _TWO_NUMBERS = struct.Struct("<QQ")
-_LEAST_FRAME = 4096  # a smaller buffer stays inside the pickle
+_LEAST_FRAME = 1 << 16  # a smaller buffer stays inside the pickle
 _CODEC = "lz4_raw"
 _POOL = pa.system_memory_pool()  # NumPy's, so that what one frees serves the other
 
