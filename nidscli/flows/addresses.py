@@ -49,6 +49,13 @@ def in_networks(hosts: np.ndarray, networks: Iterable[IPv4Network | IPv6Network]
 def unique_hosts(addresses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct rows of `addresses` in ascending order, and each row's index among them."""
     high, low = addresses[:, 0], addresses[:, 1]
+    if 0 < len(low) < 1 << 32 and is_ipv4(addresses).all():  # a plain sort is several times faster
+        ranked = np.sort(low << np.uint64(32) | np.arange(len(low), dtype=np.uint64))
+        first, index = np.append(True, (ranked[1:] ^ ranked[:-1]) >> np.uint64(32) != 0), np.empty(len(low), np.int32)
+        index[ranked.astype(np.uint32)] = np.cumsum(first, dtype=np.int32) - 1
+        hosts = np.zeros((np.count_nonzero(first), 2), np.uint64)
+        hosts[:, 1] = ranked[first] >> np.uint64(32) | np.uint64(IPV4_MAPPED)
+        return hosts, index
     order = np.argsort(low)
     if high.any():
         order = order[np.argsort(high[order], kind="stable")]

@@ -59,6 +59,7 @@ def assemble(
     progress: Progress = no_progress,
 ) -> list[Segment]:
     """It uses up `lots`. The accounts, by which they number their inputs, learn of each repair and each duplicate."""
+    options = _with_room(lots, options)
     tasks, steps, options = options.tasks, _Steps(options.tasks, progress), options.for_a_task()
     if lots.connections:
         _parse(lots, options, steps)
@@ -77,7 +78,7 @@ def assemble(
         tally.add(its_tally)
     discard(lots.to_assemble())
     tally.write(plan, accounts, captures)
-    segments = _sorted(runs, steps) if len(runs) > 1 else [runs[0].segment]
+    segments = _sorted(runs, steps, options.names_only) if len(runs) > 1 else [runs[0].segment]
     if len(segments) == 1 and segments[0].rows > segmenting.WHOLE_ROWS and tasks.spill is not NO_SPILL:
         (segments,) = tasks.map(partial(_split, tasks.spill), segments)  # it had more events than its messages promised
     return segments
@@ -91,21 +92,31 @@ def assemble_chunks(chunks: Iterable[Chunk], options: ReadOptions, progress: Pro
     return assemble(maker.lots, [], [], options, progress)
 
 
+def _with_room(lots: Lots, options: ReadOptions) -> ReadOptions:
+    """Divide each lot once, before the partitions read it. If the input has spilled, memory is left to the tasks."""
+    tasks, every = options.tasks, [*lots.messages, *lots.connections, *lots.to_assemble()]
+    if tasks.remote or len(partitions(sum(lot.rows for lot in every), tasks)) == 1:
+        return options
+    tasks = replace(tasks, spill=tasks.spill.shared()) if tasks.spill.is_on_disk else tasks
+    list(tasks.map(lambda lot: lot.write_out(tasks.spill), [lot for lot in every if lot.is_held]))
+    return replace(options, tasks=tasks)
+
+
 def _parse(lots: Lots, options: ReadOptions, steps: _Steps) -> None:
     messages = Lots(messages=lots.messages, connections=lots.connections)
     rows = sum(lot.rows for lot in (*lots.messages, *lots.connections))
     pieces = len(partitions(rows + sum(lot.rows for lot in lots.to_assemble()), steps.tasks))
-    parse = partial(_parse_partition, messages, options, pieces)
+    parse = partial(_parse_partition, messages, options, pieces, steps.tasks.remote)
     for parsed in steps.map("Parsing protocols", parse, partitions(rows, steps.tasks)):
         lots.extend(parsed)
     discard([*lots.messages, *lots.connections])
     lots.messages, lots.connections = [], []
 
 
-def _parse_partition(lots: Lots, options: ReadOptions, pieces: int, partition: Partition) -> Lots:
+def _parse_partition(lots: Lots, options: ReadOptions, pieces: int, remote: bool, partition: Partition) -> Lots:
     from nidscli.flows.dissection.parsing import parse
 
-    events, unparsed = parse(lots, options, partition)
+    events, unparsed = parse(lots, options, partition, last_use=partition == ALL and not remote)
     parsed = Lots(unparsed=Counter(unparsed))
     parsed.add_events(events, options.tasks.spill, pieces)
     return parsed
@@ -128,7 +139,8 @@ def _assemble(plan: Plan, range_rows: int, remote: bool, partition: Partition) -
     return _Run(Segment.of(table, events, spill), blank, samples, asking), tally
 
 
-def _sorted(runs: list[_Run], steps: _Steps) -> list[Segment]:
+def _sorted(runs: list[_Run], steps: _Steps, only_written: bool) -> list[Segment]:
+    """Segments that are only to be written need not be small."""
     tasks, replies = steps.tasks, _replies(runs, steps)
     is_whole, range_rows = sum(run.segment.rows for run in runs) <= segmenting.WHOLE_ROWS, task_rows(tasks)
     firsts = ordering.splitters([run.samples for run in runs], range_rows)[: 0 if is_whole else None]
@@ -137,7 +149,7 @@ def _sorted(runs: list[_Run], steps: _Steps) -> list[Segment]:
     for kept in (*replies, *(run.segment.parts for run in runs)):
         kept.discard()  # type: ignore[attr-defined]
     blanks = [ordering.blank(ordering.merge([(run.blank, {}) for run in runs])[0])]
-    merge = partial(_merge, cuts, blanks, is_whole, tasks.spill)
+    merge = partial(_merge, cuts, blanks, is_whole or only_written, tasks.spill)
     segments = [one for made in steps.map("Merging flows", merge, range(len(firsts) + 1)) for one in made]
     for kept in cuts:
         kept.discard()
@@ -168,11 +180,11 @@ def _cut(
 
 
 def _merge(
-    cuts: Sequence[Kept[ordering.Sorted]], blanks: list[FlowTable], is_whole: bool, spill: Spill, number: int
+    cuts: Sequence[Kept[ordering.Sorted]], blanks: list[FlowTable], in_one: bool, spill: Spill, number: int
 ) -> list[Segment]:
     table, events = ordering.merge([*((blank, {}) for blank in blanks), *(kept.pop(number) for kept in cuts)])
     table.columns.pop(ordering.PLACE, None)
-    return [Segment.of(table, events, spill)] if is_whole else list(split(table, events, spill))
+    return [Segment.of(table, events, spill)] if in_one else list(split(table, events, spill))
 
 
 def _split(spill: Spill, segment: Segment) -> list[Segment]:

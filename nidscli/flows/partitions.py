@@ -115,7 +115,7 @@ def assemble_partition(plan: Plan, partition: Partition, last_use: bool) -> tupl
     if lots.captures and plan.options.events:  # without them, no protocol is known
         from nidscli.flows.captures.unopened import carriers_of
 
-        tally.carriers.append(carriers_of(table, events))
+        tally.carriers.append(carriers_of(table, events, partition.of == 1))
     if plan.records:
         table = _with_records(table, plan, partition, plan.survey[0] if plan.survey else Survey(), tally, last_use)
     if plan.is_shuffled:

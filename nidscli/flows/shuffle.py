@@ -61,13 +61,15 @@ class Lot(Protocol):
 Rows = TypeVar("Rows", bound=Lot)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Shuffled(Generic[Rows]):
     """A lot, in pieces that are equal ranges of buckets. It is small to hand to a task."""
 
     pieces: Kept[Any]
     rows: float  # how many flows and events it may make, or as many as would take the same memory
-    key: bytes | None = None  # with which the pieces are encrypted
+    private: bool = False  # it holds payload, which reaches a disk only under a key that does not
+    is_held: bool = False  # whole, in memory
+    key: bytes | None = None
 
     def read(self, partition: Partition) -> Iterator[Rows]:
         number, of, count = *partition, len(self.pieces)
@@ -77,6 +79,17 @@ class Shuffled(Generic[Rows]):
             piece = self._piece(number * count // of)
             yield from piece.divided((groups_of(piece.buckets(), of) != number).view(np.uint8), 1)
 
+    def write_out(self, spill: Spill, pieces: int | None = None) -> None:
+        """Divide the lot, which is still whole."""
+        lot, self.is_held = self.pieces.pop(0), False
+        count = min(power_of_two(self.rows / PIECE_ROWS), pieces or MOST_PIECES)
+        parts: Iterator[Any] = lot.divided(groups_of(lot.buckets(), count), count)
+        if self.private:
+            self.key = os.urandom(16)
+            seal = _cipher(self.key).encrypt
+            parts = (seal(number.to_bytes(12), pickle.dumps(part, 5), None) for number, part in enumerate(parts))
+        self.pieces = spill.keep(parts)
+
     def _piece(self, number: int) -> Rows:
         if not self.key:
             return self.pieces[number]
@@ -84,16 +97,11 @@ class Shuffled(Generic[Rows]):
 
 
 def shuffled(lot: Rows, rows: float, spill: Spill, pieces: int | None = None, private: bool = False) -> Shuffled[Rows]:
-    """What is `private` holds payload. It reaches a disk only under a key that does not."""
     if (held := spill.hold(lot)) is not None:
-        return Shuffled(held, rows)
-    count = min(power_of_two(rows / PIECE_ROWS), pieces or MOST_PIECES)
-    parts = lot.divided(groups_of(lot.buckets(), count), count)
-    if not private:
-        return Shuffled(spill.keep(parts), rows)
-    cipher = _cipher(key := os.urandom(16))
-    sealed = (cipher.encrypt(number.to_bytes(12), pickle.dumps(part, 5), None) for number, part in enumerate(parts))
-    return Shuffled(spill.keep(sealed), rows, key)
+        return Shuffled(held, rows, private, is_held=True)
+    made = Shuffled[Rows](NO_SPILL.keep([lot]), rows, private)
+    made.write_out(spill, pieces)
+    return made
 
 
 def _cipher(key: bytes) -> Any:
@@ -102,8 +110,10 @@ def _cipher(key: bytes) -> Any:
     return AESGCM(key)
 
 
-def read_all(lots: Iterable[Shuffled[Rows]], partition: Partition) -> Iterator[Rows]:
-    return (piece for lot in lots for piece in lot.read(partition))
+def read_all(lots: Iterable[Shuffled[Rows]], partition: Partition, last_use: bool = False) -> Iterator[Rows]:
+    for lot in lots:
+        yield from lot.read(partition)
+        discard([lot] if last_use else [])
 
 
 def discard(lots: Iterable[Shuffled[Any]]) -> None:

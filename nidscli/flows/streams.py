@@ -3,6 +3,7 @@
 import hashlib
 import io
 import math
+import mmap
 import os
 import select
 import stat
@@ -10,12 +11,13 @@ import tempfile
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 from nidscli.errors import InputError, NidsError
 from nidscli.flows.compression import Decompressed, detect_compression
+from nidscli.flows.mapping import Mapper
 
 STANDARD_INPUT = "-"
 HEAD_BYTES = 1 << 16
@@ -40,6 +42,19 @@ class Stream(io.BufferedReader):
     def size(self) -> int | None:
         return self.stored.size
 
+    def read_mapped(self, length: int, before: int) -> mmap.mmap | None:
+        """The next bytes, and some of those `before` them, without a copy; None if they must be read."""
+        if (
+            self.compression
+            or not self.stored.mapper
+            or (start := self.tell()) < before
+            or start + length > (self.size or 0)
+        ):
+            return None
+        if mapped := self.stored.mapper.map(start - before, before + length):
+            self.seek(start + length)
+        return mapped
+
 
 class Stored(io.RawIOBase):
     """The bytes of a source as stored, from its start."""
@@ -47,6 +62,7 @@ class Stored(io.RawIOBase):
     def __init__(self, path: str, size: int | None, read_at: Callable[[memoryview, int], int]) -> None:
         self.path, self.size, self.read_at, self.position = path, size, read_at, 0
         self.gaps: deque[range] = deque()  # to be left out, in order
+        self.mapper: Mapper | None = None
 
     def readable(self) -> bool:
         return True
@@ -207,13 +223,16 @@ class Source:
             status = os.fstat(file.fileno())
             if self._identity and (status.st_dev, status.st_ino) != self._identity:
                 raise InputError(self.path, "it was replaced while it was being read")
-            yield Stored(self.path, self.size, lambda view, position: os.preadv(file.fileno(), [view], position))
+            stored = Stored(self.path, self.size, lambda view, position: os.preadv(file.fileno(), [view], position))
+            with closing(Mapper(self._file, file.fileno())) as stored.mapper:
+                yield stored
 
     @contextmanager
     def open(self, gaps: Iterable[range] = ()) -> Iterator[Stream]:
         """The decompressed content. Damage raises InputError; `read1` and `readinto1` first give all before it."""
         with self.stored() as stored, ExitStack() as stack:
             stored.gaps.extend(gaps)
+            stored.mapper = None if stored.gaps else stored.mapper
             content = stream = Stream(stored, HEAD_BYTES)
             if compression := detect_compression(stream.peek(10)):
                 # Ctrl-C could not end a thread that waits on a pipe.

@@ -7,6 +7,7 @@ from typing import BinaryIO, Literal
 
 import pyarrow as pa
 
+from nidscli.flows.threads import made_ahead
 from nidscli.tasks.runner import Tasks, usable_cores
 
 OutputFormat = Literal["csv", "parquet", "jsonl"]
@@ -47,8 +48,7 @@ def _write_parquet(batches: Batches, destination: BinaryIO, metadata: dict[str, 
     repeating = [field.name for field in schema if field.type == pa.string() and field.name not in _OUR_OWN_TEXT]
     times = [name for name in schema.names if name.endswith(("_seen_ms", "time_ms"))]
     with pq.ParquetWriter(destination, schema, use_dictionary=repeating, write_statistics=times) as writer:
-        writer.write_table(first)
-        for table in tables:
+        for table in chain([first], made_ahead(tables, 1)):
             writer.write_table(table)
 
 

@@ -143,7 +143,7 @@ class _Cluster:
         try:
             yield
         except KilledWorker as error:
-            cause = "one task ended each worker that took it; they may need more memory (1.5 GB for each thread)"
+            cause = "one task ended each worker that took it; they may need more memory (2 GB for each thread)"
             raise ClusterError(self.address, cause) from error
         except _WorkerError as error:
             raise ClusterError(self.address, str(error)) from error

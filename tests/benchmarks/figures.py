@@ -4,6 +4,7 @@ import json
 
 from nidscli.bundled import SAMPLES
 from tests.benchmarks.bench import FLOOD_FLOWS, NIDS, PYTHON, ROWS
+from tests.benchmarks.cluster import cluster
 from tests.benchmarks.memory import memory
 from tests.benchmarks.timing import in_turn, measure
 
@@ -179,15 +180,6 @@ def training(bench):
     rates = json.loads(measure([*PYTHON, "tests.benchmarks.training"]).printed)
     for name, rate in rates.items():
         yield name, f"{rate:,.0f}", f"{rate / next(iter(rates.values())):.2f}x"
-
-
-def cluster(bench):
-    yield "Input", "`nids scan`", "With `--cluster local`", "Added"
-    office = bench.office()
-    rotated = bench.workload("rotated", office, office.stat().st_size // 16 + 1)
-    for name, path in (("500 packets", bench.small()), ("office in 16 files", rotated)):
-        alone, spread = map(measure, [bench.scan(path), bench.scan(path, "--cluster", "local")])
-        yield name, cost(alone), cost(spread), f"{spread.wall - alone.wall:.2f} s"
 
 
 MAIN_TABLES = {

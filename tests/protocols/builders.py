@@ -95,7 +95,7 @@ def dissector_of(packets, snap_length=None, batch=1 << 15, link=RAW_IP, **option
         frames["time_ns"], frames["link"] = np.array(times) + START_NS, link
         frames["captured"], frames["wire"] = list(map(len, kept)), list(map(len, contents))
         frames["start"] = np.cumsum(frames["captured"]) - frames["captured"]
-        dissector.add(conversations.number(decode(np.frombuffer(bytearray().join(kept), np.uint8), frames)[0])[0])
+        dissector.add(conversations.number(decode(np.frombuffer(bytearray().join(kept), np.uint8), frames)[0]))
     return dissector
 
 

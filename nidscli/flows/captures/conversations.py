@@ -11,7 +11,7 @@ import numpy as np
 from nidscli.compiled import int64, lean_kernel, subroutine
 from nidscli.flows.captures.decode import PacketBatch
 from nidscli.flows.captures.frames import SECOND_NS
-from nidscli.flows.captures.headers import FIVE_TUPLE_WORDS, headers_of
+from nidscli.flows.captures.headers import ARRIVAL, FIVE_TUPLE_WORDS, five_tuples_of
 from nidscli.flows.captures.numbering import Numbering, grow
 from nidscli.flows.table import IDLE_TIMEOUT_MS
 
@@ -39,11 +39,11 @@ class Conversations:
     def __len__(self) -> int:
         return self._count
 
-    def number(self, batch: PacketBatch) -> tuple[PacketBatch, np.ndarray]:
-        """The batch with its `conversations` and `senders`, and its ARRIVALs."""
-        five_tuples, arrivals = headers_of(batch)
-        arrivals["key"] = self.five_tuples.add(five_tuples)
-        return replace(batch, conversations=self.of(arrivals), senders=arrivals["sender"] & 1), arrivals
+    def number(self, batch: PacketBatch, arrivals: np.ndarray | None = None) -> PacketBatch:
+        """The batch with its `conversations` and `senders`. It fills `arrivals`, which has a row for each packet."""
+        arrivals = np.empty(len(batch.packets), ARRIVAL) if arrivals is None else arrivals
+        arrivals["key"] = self.five_tuples.add(five_tuples_of(batch, arrivals))
+        return replace(batch, conversations=self.of(arrivals), senders=arrivals["sender"] & 1)
 
     def of(self, arrivals: np.ndarray) -> np.ndarray:
         """The conversation of each ARRIVAL, whose key is one of `five_tuples`."""

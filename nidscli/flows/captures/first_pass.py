@@ -9,7 +9,7 @@ from nidscli.flows.accounting import InputAccount, ReadOptions
 from nidscli.flows.captures.conversations import Conversations
 from nidscli.flows.captures.decode import PacketBatch
 from nidscli.flows.captures.exports import ExportTraffic
-from nidscli.flows.captures.headers import Headers
+from nidscli.flows.captures.headers import ARRIVAL, Headers
 from nidscli.flows.captures.meter import HeaderLot
 from nidscli.flows.captures.packets import in_thread_if_long, read_packets
 from nidscli.flows.captures.senders import Senders
@@ -20,9 +20,7 @@ from nidscli.flows.streams import Source
 from nidscli.progress import Progress
 
 LOT_PACKETS = 1 << 20
-MAX_CONVERSATIONS = (
-    1 << 20
-)  # past this, those that the dissector does not follow are forgotten. The meter loses nothing
+MAX_CONVERSATIONS = 3 << 18  # past this, the pass forgets those that the dissector does not follow
 _PACKETS_A_ROW = 32  # the meter takes them in lot by lot, so they weigh little
 
 
@@ -52,13 +50,14 @@ class _Recorder:
         self._conversations, self._senders = Conversations(), Senders()
         self._dissector = Dissector(self._lots, options) if options.events else None
         self._lists_senders = options.events and not options.names_only
-        self._arrivals: list[np.ndarray] = []
-        self._packets = 0
+        self._arrivals, self._packets = np.empty(0, ARRIVAL), 0
 
     def add(self, batch: PacketBatch) -> None:
-        batch, arrivals = self._conversations.number(batch)
-        self._arrivals.append(arrivals)
-        self._packets += len(arrivals)
+        if self._packets + (count := len(batch.packets)) > len(self._arrivals):
+            self._keep_headers()
+            self._arrivals = np.empty(max(LOT_PACKETS, count), ARRIVAL)
+        batch = self._conversations.number(batch, self._arrivals[self._packets : self._packets + count])
+        self._packets += count
         if self._lists_senders:
             self._senders.add(batch, len(self._conversations))
         if self._dissector:
@@ -67,8 +66,6 @@ class _Recorder:
             self._keep_headers()
             self._conversations.keep_only(self._dissector.renumber() if self._dissector else np.zeros(0, np.int64))
             self._senders.forget_conversations()
-        elif self._packets >= LOT_PACKETS:
-            self._keep_headers()
 
     def finish(self) -> Lots:
         self._keep_headers()
@@ -80,8 +77,8 @@ class _Recorder:
 
     def _keep_headers(self) -> None:
         if self._packets:
-            headers = Headers.of(self._conversations.five_tuples.keys, self._arrivals)
+            headers = Headers.of(self._conversations.five_tuples.keys, self._arrivals[: self._packets])
             rows = self._conversations.spells + self._packets / _PACKETS_A_ROW
             kept = shuffled(headers, rows, self._spill)
             self._lots.headers.append(HeaderLot(int(headers.arrivals["time_ns"][0]), kept))
-        self._arrivals, self._packets, self._conversations.spells = [], 0, 0
+        self._arrivals, self._packets, self._conversations.spells = np.empty(0, ARRIVAL), 0, 0

@@ -262,6 +262,9 @@ def _chunks(stream: Stream, size: int) -> Iterator[np.ndarray]:
     spare: list[memoryview] = []  # memory that no batch uses any more. Fresh pages cost as much as the reading
     filled = _HEADROOM + size
     while filled == _HEADROOM + size:
+        if mapped := stream.read_mapped(size, _HEADROOM):
+            yield np.frombuffer(mapped, np.uint8)
+            continue
         memory = spare.pop() if spare else np.empty(_HEADROOM + size, np.uint8).data
         buffer, filled = np.frombuffer(memory, np.uint8), _HEADROOM
         weakref.finalize(buffer, spare.append, memory)

@@ -16,6 +16,7 @@ FIVE_TUPLE_WORDS = 5
 # How much a packet's sender looks like the client, from a SYN-ACK up to a SYN.
 ACCEPTS, SERVER_LIKE, CLIENT_LIKE, OPENS = range(4)
 HAS_ICMP, ROLE_SHIFT = 2, 2
+_CACHED_ROWS = 1 << 13  # so many stay in the processor's cache through all steps of a hash
 _ECHO_REQUEST, _ECHO_REQUEST_V6 = 8, 128
 
 ARRIVAL = np.dtype(
@@ -40,16 +41,15 @@ class Headers:
     arrivals: np.ndarray  # in time order; `key` is a row of `five_tuples`
 
     @classmethod
-    def of(cls, five_tuples: np.ndarray, parts: list[np.ndarray]) -> "Headers":
-        """With only the five-tuples that these ARRIVALs have."""
-        arrivals, rows = in_time_order(parts), np.full(len(five_tuples), -1, np.int32)
+    def of(cls, five_tuples: np.ndarray, arrivals: np.ndarray) -> "Headers":
+        """With only the five-tuples that these ARRIVALs have. It takes them over."""
+        arrivals, rows = _sorted(arrivals), np.full(len(five_tuples), -1, np.int32)
         used = np.empty(min(len(rows), len(arrivals)), np.int32)
         return cls(five_tuples.take(used[: _renumber(arrivals, rows, used)], axis=0), arrivals)
 
     def buckets(self) -> np.ndarray:
-        *ports, protocol = ports_and_protocol(self.five_tuples)
-        hosts = host_keys(self.five_tuples[:, :2]), host_keys(self.five_tuples[:, 2:4])
-        return buckets_of(conversation_hashes(hosts, (ports[0], ports[1]), protocol))
+        blocks = np.split(self.five_tuples, range(_CACHED_ROWS, len(self.five_tuples), _CACHED_ROWS))
+        return np.concatenate(list(map(_buckets, blocks)))
 
     def divided(self, groups: np.ndarray, count: int) -> Iterator["Headers"]:
         members = rows_by_group(groups, count)
@@ -60,22 +60,30 @@ class Headers:
             yield Headers(self.five_tuples.take(rows, axis=0), arrivals)
 
 
+def _buckets(five_tuples: np.ndarray) -> np.ndarray:
+    *ports, protocol = ports_and_protocol(five_tuples)
+    hosts = host_keys(five_tuples[:, :2]), host_keys(five_tuples[:, 2:4])
+    return buckets_of(conversation_hashes(hosts, (ports[0], ports[1]), protocol))
+
+
 def ports_and_protocol(five_tuples: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     word = five_tuples[:, 4].view(np.int64)
     return word >> 32, word >> 16 & 0xFFFF, word & 0xFFFF
 
 
-def headers_of(batch: PacketBatch) -> tuple[np.ndarray, np.ndarray]:
-    """Each packet's five-tuple, and its ARRIVAL without the key."""
-    count = len(batch.packets)
-    five_tuples, arrivals = np.empty((count, FIVE_TUPLE_WORDS), np.uint64), np.empty(count, ARRIVAL)
+def five_tuples_of(batch: PacketBatch, arrivals: np.ndarray) -> np.ndarray:
+    """Of each packet. It also fills their `arrivals`, but for the key."""
+    five_tuples = np.empty((len(arrivals), FIVE_TUPLE_WORDS), np.uint64)
     _arrive(batch.frames, batch.packets, batch.addresses, five_tuples, arrivals)
-    return five_tuples, arrivals
+    return five_tuples
 
 
 def in_time_order(parts: list[np.ndarray]) -> np.ndarray:
     """A copy of these ARRIVALs."""
-    arrivals = np.concatenate([part.view(np.uint8) for part in parts]).view(ARRIVAL)
+    return _sorted(np.concatenate([part.view(np.uint8) for part in parts]).view(ARRIVAL))
+
+
+def _sorted(arrivals: np.ndarray) -> np.ndarray:
     if not _insertion_sort(arrivals, np.empty(1, ARRIVAL)):
         order = np.argsort(arrivals["sequence"], kind="stable")  # unlike lexsort, quick on what is nearly sorted
         return arrivals.take(order[np.argsort(arrivals["time_ns"][order], kind="stable")])

@@ -4,9 +4,9 @@ Each packet is judged against its own conversation alone. So any partition of th
 itself, and one wrong time cannot end other flows.
 """
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,7 +42,7 @@ MILLISECOND_NS = 1_000_000
 _EARLIER_FLOWS = 4  # how many of a conversation's flows a very late packet is tried against
 _CLOCK_SKEW_MS = 1000  # between two taps, so that a SYN may seem to follow its answer
 _BLOCK_FLOWS = 1 << 14
-_BLOCK_PACKETS = 1 << 16
+_BLOCK_PACKETS = 1 << 14
 
 _FLOW = np.dtype(
     [
@@ -83,7 +83,8 @@ class _Ends(NamedTuple):
 
 def meter_headers(lots: Sequence[HeaderLot], partition: Partition, last_use: bool = False) -> Metered:
     """With `last_use`, each lot is freed once it has been read."""
-    meter, lots = _Meter(), sorted(lots, key=lambda lot: lot.earliest_ns)
+    flows = int(sum(lot.headers.rows for lot in lots)) // partition.of
+    meter, lots = _Meter(flows), sorted(lots, key=lambda lot: lot.earliest_ns)
     for number, lot in enumerate(lots, 1):
         meter.add(lot.headers.read(partition), lots[number].earliest_ns if number < len(lots) else None)
         discard([lot.headers] if last_use else [])
@@ -91,28 +92,34 @@ def meter_headers(lots: Sequence[HeaderLot], partition: Partition, last_use: boo
 
 
 class _Meter:
-    def __init__(self) -> None:
+    def __init__(self, flows: int) -> None:
+        """Room for about so many `flows` costs nothing until it is used."""
         self._conversations, self._waiting = Conversations(), np.zeros(0, ARRIVAL)
         self._latest = np.zeros(0, np.int32)  # for each conversation, the row of its last flow plus one
-        self._flows, self._directions = np.zeros(0, _FLOW), np.zeros((0, 2), _DIRECTION)
+        self._flows, self._directions = (
+            np.zeros(room := flows + 2 * _BLOCK_PACKETS, _FLOW),
+            np.zeros((room, 2), _DIRECTION),
+        )
         self._count = self._too_late = 0
 
     def add(self, pieces: Iterable[Headers], next_ns: int | None) -> None:
         """The pieces of one lot, which share no conversation. No packet that follows is earlier than `next_ns`."""
-        due, later = [], []
-        for piece in pieces:
-            arrivals = piece.arrivals.view(np.uint8).copy().view(ARRIVAL)
-            arrivals["key"] = self._conversations.five_tuples.add(piece.five_tuples).take(arrivals["key"])
-            due.append(arrivals)
-        if len(self._waiting):
-            due = [in_time_order([self._waiting, *due])]
-        for arrivals in due:
+        number = self._conversations.five_tuples.add
+        streams: list[tuple[np.ndarray, Any]] = [(piece.arrivals, number(piece.five_tuples)) for piece in pieces]
+        if len(self._waiting):  # it is merged with the start of each piece, as far as they overlap
+            cuts = [bisect_right(arrivals["time_ns"], self._waiting["time_ns"][-1]) for arrivals, _ in streams]
+            starts = [_renumbered(arrivals[:cut], keys) for (arrivals, keys), cut in zip(streams, cuts, strict=True)]
+            rests = [(arrivals[cut:], keys) for (arrivals, keys), cut in zip(streams, cuts, strict=True)]
+            streams = [(in_time_order([self._waiting, *starts]), None), *rests]
+        later = []
+        for arrivals, keys in streams:
             cut = len(arrivals) if next_ns is None else bisect_left(arrivals["time_ns"], next_ns)
-            cut = max(cut, len(arrivals) - REORDER_PACKETS)
             for start in range(0, cut, _BLOCK_PACKETS):
-                self._meter(arrivals[start : min(start + _BLOCK_PACKETS, cut)])
-            later.append(arrivals[cut:])
-        self._waiting = in_time_order(later)
+                self._meter(_renumbered(arrivals[start : min(start + _BLOCK_PACKETS, cut)], keys))
+            later.append(_renumbered(arrivals[cut:], keys))
+        overdue, self._waiting = np.split(waiting := in_time_order(later), [max(len(waiting) - REORDER_PACKETS, 0)])
+        for start in range(0, len(overdue), _BLOCK_PACKETS):
+            self._meter(overdue[start : start + _BLOCK_PACKETS])
 
     def _meter(self, arrivals: np.ndarray) -> None:
         keys = self._conversations.of(arrivals)
@@ -144,6 +151,13 @@ class _Meter:
         return hosts, _Ends(
             *keys, protocols.astype(np.uint8), numbers, np.stack(ports, axis=1).astype(np.uint16).ravel()
         )
+
+
+def _renumbered(arrivals: np.ndarray, keys: np.ndarray | None) -> np.ndarray:
+    if keys is not None:
+        arrivals = arrivals.view(np.uint8).copy().view(ARRIVAL)
+        arrivals["key"] = keys.take(arrivals["key"])
+    return arrivals
 
 
 @subroutine

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nidscli.arrow import is_present, to_numpy
+from nidscli.arrow import is_present, take, to_numpy
 from nidscli.compiled import lean_kernel
 from nidscli.errors import InputError
 from nidscli.flows.accounting import InputAccount
@@ -40,10 +40,10 @@ class Carriers(NamedTuple):
     is_recognised: bool  # the protocol of the first of them
 
 
-def carriers_of(table: FlowTable, events: Events) -> Carriers:
+def carriers_of(table: FlowTable, events: Events, is_all: bool) -> Carriers:
     packets = table["src2dst_packets"] + table["dst2src_packets"]
     rows = np.flatnonzero(~np.isin(table["protocol"], [TCP, SCTP, ICMP, ICMPV6], kind="sort"))
-    if _NEGLIGIBLE * packets[rows].sum() <= packets.sum():
+    if (2 if is_all else _NEGLIGIBLE) * packets[rows].sum() <= packets.sum():
         return Carriers(int(packets.sum()), Counter(), FlowTable(columns={}), False)
     sources, targets = (host_keys(table.hosts[table[end][rows]]).view(np.int64) for end in ("src_ip", "dst_ip"))
     twice = table["src_port"][rows] != table["dst_port"][rows]
@@ -85,18 +85,18 @@ def _first(busiest: Counter[tuple[int, ...]]) -> tuple[int, ...]:
 
 
 def _is_recognised(table: FlowTable, row: int, events: Events) -> bool:
-    """Whether an event names the protocol that the flow's two ends speak."""
-    hosts = table.hosts[[table["src_ip"][row], table["dst_ip"][row]]]
-    for found in events.values():
-        if "service" in found.column_names:
-            named = is_present(found["service"]) & (to_numpy(found["protocol"], np.int32, -1) == table["protocol"][row])
-            for end in ("src", "dst"):
-                ports = [table["src_port"][row], table["dst_port"][row]]
-                named &= np.isin(to_numpy(found[f"{end}_port"], np.int32, -1), ports)
-                named &= (as_hosts(found[f"{end}_ip"])[:, None] == hosts).all(axis=2).any(axis=1)
-            if named.any():
-                return True
-    return False
+    """Whether the dissector knew the protocol that the flow's two ends speak."""
+    if (found := events.get("dialogue")) is None:
+        return False
+    hosts, ports = (
+        table.hosts[[table["src_ip"][row], table["dst_ip"][row]]],
+        [table["src_port"][row], table["dst_port"][row]],
+    )
+    named = is_present(found["service"]) & (to_numpy(found["protocol"], np.int32, -1) == table["protocol"][row])
+    for end in ("src", "dst"):
+        named &= np.isin(to_numpy(found[f"{end}_port"], np.int32, -1), ports, kind="sort")
+    ends = (as_hosts(take(found[end], np.flatnonzero(named))) for end in ("src_ip", "dst_ip"))
+    return bool(np.logical_and(*((end[:, None] == hosts).all(axis=2).any(axis=1) for end in ends)).any())
 
 
 def _carries_ip(table: FlowTable, rows: np.ndarray, sources: Sequence[Source]) -> bool:

@@ -34,7 +34,7 @@ from nidscli.protocols.services import SERVICE_NAMES, UNKNOWN
 MAX_LIVE_CONNECTIONS = 1 << 18
 MAX_WAITING_BYTES = 1 << 27  # in segments that came early and in unfinished messages
 LOT_CONNECTIONS = 1 << 18  # that have ended
-_KEPT_HANDSHAKES = 1 << 17  # the latest that no data has followed yet, and as many that were not answered
+_KEPT_HANDSHAKES = 1 << 16  # the latest that no data has followed yet, and as many that were not answered
 _MESSAGES_A_ROW, _BYTES_A_ROW = 4, 2048  # what weighs as much in a parser as one event
 
 
@@ -90,11 +90,12 @@ class Dissector:
 
     def renumber(self) -> np.ndarray:
         """The conversations that are still of use, in order. From now on, each is known by its place among them."""
-        live, seen = self._tracks["live"], self._handshakes["seen"].sum(axis=1) * (self._handshakes["slot"] == 0)
+        live, handshakes = self._tracks["live"], self._handshakes
+        seen = (handshakes["seen"][:, 0] + handshakes["seen"][:, 1]) * (handshakes["slot"] == 0)
         opening = [np.flatnonzero(seen == sides)[-_KEPT_HANDSHAKES:] for sides in (1, 2)]
         waiting = [self._latest.conversations] if self._latest else []
-        kept = np.unique(np.concatenate([self._tracks["conversation"][live], *opening, *waiting]))
-        self._handshakes = grown(self._handshakes, int(kept.max(initial=0)) + 1).take(kept)
+        kept = np.flatnonzero(np.bincount(np.concatenate([self._tracks["conversation"][live], *opening, *waiting])))
+        self._handshakes = grown(handshakes, int(kept.max(initial=0)) + 1).take(kept)
         self._tracks["conversation"][live] = np.searchsorted(kept, self._tracks["conversation"][live])
         if self._latest:
             numbers = np.searchsorted(kept, self._latest.conversations).astype(np.int32)

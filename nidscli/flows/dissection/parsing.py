@@ -37,13 +37,15 @@ def parsed_services(options: ReadOptions) -> list[int]:
     return [service for service, path in PARSERS.items() if path in _NAMING_PARSERS or not options.names_only]
 
 
-def parse(lots: Lots, options: ReadOptions, partition: Partition) -> tuple[Events, Counter[str]]:
+def parse(
+    lots: Lots, options: ReadOptions, partition: Partition, last_use: bool = False
+) -> tuple[Events, Counter[str]]:
     """The events, and how many messages of each service were not understood."""
     if not lots.connections:
         return {}, Counter()
-    ended = ConnectionLot.joined(list(read_all(lots.connections, partition)))
+    ended = ConnectionLot.joined(list(read_all(lots.connections, partition, last_use)))
     parsers, ids, messages = dict[str, Parser](), ended.tags["id"].copy(), 0
-    for lot in _gathered(read_all(lots.messages, partition)):
+    for lot in _gathered(read_all(lots.messages, partition, last_use)):
         lot.rows["connection"] = lot.tags["id"] if partition.of == 1 else np.searchsorted(ids, lot.tags["id"])
         messages += len(lot.rows)
         present = set(np.flatnonzero(np.bincount(lot.rows["service"])).tolist())

@@ -28,7 +28,7 @@ def hashed_files(
     captures = [source for source in captures if source.repeatable]
     with closing(select_packets(captures, table, rows, "Hashing files", progress)) as selected:
         for batch, _ in selected:
-            dissector.add(conversations.number(batch)[0])
+            dissector.add(conversations.number(batch))
     dissector.finish()
     if (files := parse(lots, options, ALL)[0].get("file")) is None:
         return None

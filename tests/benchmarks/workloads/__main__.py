@@ -1,6 +1,5 @@
 """Writes one workload: python -m tests.benchmarks.workloads PATH KIND [ARGUMENT...]"""
 
-import shutil
 import sys
 from pathlib import Path
 
@@ -26,9 +25,6 @@ def main(path, kind, *arguments):
     if kind in CONTENTS:
         with path.open("wb") as file:
             file.writelines(CONTENTS[kind](*arguments))
-    elif kind == "rotated":
-        shutil.rmtree(path, ignore_errors=True)
-        captures.write_rotated(arguments[0], path, arguments[1])
     else:
         write_records(path, kind, *arguments)
 

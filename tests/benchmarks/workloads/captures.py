@@ -79,12 +79,3 @@ def tiled(paths, size):
             for content in writer.encode(tile.data, tile.frames):
                 size -= len(content)
                 yield content
-
-
-def write_rotated(path, folder, file_bytes):
-    folder.mkdir()
-    size, writers = 0, {}
-    for piece in pieces(path):
-        number, size = size // file_bytes, size + piece.stored_bytes
-        with (folder / f"{number:03}.pcapng").open("ab") as file:
-            file.writelines(writers.setdefault(number, PcapngWriter()).encode(piece.data, piece.frames))
