@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
@@ -12,8 +13,8 @@ from nidscli.flows import ordering
 from nidscli.flows import segments as segmenting
 from nidscli.flows.accounting import InputAccount, ReadOptions
 from nidscli.flows.gathering import LotMaker
-from nidscli.flows.lots import Lots
-from nidscli.flows.partitions import Plan, Tally, assemble_partition, survey_of
+from nidscli.flows.lots import Lots, flow_hashes, keep_table
+from nidscli.flows.partitions import Plan, Tally, assemble_partition, metered, survey_of
 from nidscli.flows.readers import Chunk
 from nidscli.flows.segments import Segment, split
 from nidscli.flows.shuffle import ALL, Partition, discard, partitions, task_rows
@@ -61,14 +62,15 @@ def assemble(
     """It uses up `lots`. The accounts, by which they number their inputs, learn of each repair and each duplicate."""
     options = _with_room(lots, options)
     tasks, steps, options = options.tasks, _Steps(options.tasks, progress), options.for_a_task()
+    tally = Tally()
     if lots.connections:
-        _parse(lots, options, steps)
+        _parse(lots, options, steps, tally)
     parts = partitions(sum(lot.rows for lot in lots.to_assemble()), tasks)
     if lots.uid_rows and len(parts) > 1:
         from nidscli.flows.log_lots import place_uid_rows
 
         place_uid_rows(lots, parts, tasks)
-    plan, tally = Plan.of(lots, accounts, options), Tally()
+    plan = Plan.of(lots, accounts, options)
     if sample := plan.sample(len(parts)):
         (survey,) = tasks.map(partial(survey_of, plan), [sample])
         plan = replace(plan, survey=survey)
@@ -102,13 +104,19 @@ def _with_room(lots: Lots, options: ReadOptions) -> ReadOptions:
     return replace(options, tasks=tasks)
 
 
-def _parse(lots: Lots, options: ReadOptions, steps: _Steps) -> None:
+def _parse(lots: Lots, options: ReadOptions, steps: _Steps, tally: Tally) -> None:
+    """An input that will be one partition is metered meanwhile, since that would leave the other cores idle."""
     messages = Lots(messages=lots.messages, connections=lots.connections)
     rows = sum(lot.rows for lot in (*lots.messages, *lots.connections))
     pieces = len(partitions(rows + sum(lot.rows for lot in lots.to_assemble()), steps.tasks))
     parse = partial(_parse_partition, messages, options, pieces, steps.tasks.remote)
-    for parsed in steps.map("Parsing protocols", parse, partitions(rows, steps.tasks)):
-        lots.extend(parsed)
+    at_once = pieces == 1 and lots.headers and steps.tasks.threads > 1 and not steps.tasks.remote
+    with ThreadPoolExecutor(1) as thread:
+        flows = thread.submit(metered, lots, ALL, tally, last_use=True) if at_once else None
+        for parsed in steps.map("Parsing protocols", parse, partitions(rows, steps.tasks)):
+            lots.extend(parsed)
+    if flows:
+        lots.flows, lots.headers = [*lots.flows, keep_table(flows.result(), flow_hashes, NO_SPILL)], []
     discard([*lots.messages, *lots.connections])
     lots.messages, lots.connections = [], []
 

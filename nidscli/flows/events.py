@@ -15,6 +15,7 @@ from nidscli.flows.host_keys import text_keys
 from nidscli.flows.lots import event_hashes
 from nidscli.flows.matching import HostFinder, latest_before, pairs
 from nidscli.flows.segments import with_flows
+from nidscli.flows.shuffle import ICMP_LIKE_PORTS
 from nidscli.flows.table import (
     FIRST_SEEN,
     ICMP,
@@ -156,8 +157,10 @@ class FlowFinder:
         numbering = Numbering()
         keys = numbering.add(_five_tuples(candidates, candidates["protocol"]))
         rows = np.full(len(chosen), MISSING, np.int64)
+        has_ports = np.maximum(ends["src_port"], ends["dst_port"]) >= ICMP_LIKE_PORTS
         for guess in (TCP, UDP, ICMP, ICMPV6) if (protocol == MISSING).any() else (MISSING,):  # many logs do not say
             asked = numbering.find(_five_tuples(ends, np.where(protocol == MISSING, guess, protocol)))
+            asked[has_ports & (guess in (ICMP, ICMPV6))] = MISSING
             if len(found := np.flatnonzero((asked != MISSING) & (rows == MISSING))):
                 rows[found] = _at_times(candidates, keys, asked[found], times[found])
         return np.append(flows, MISSING)[rows]

@@ -126,7 +126,7 @@ class Lots:
     events: list[EventLot] = field(default_factory=list)
     records: list[RecordLot] = field(default_factory=list)
     log_rows: list[LogLot] = field(default_factory=list)
-    uid_rows: list[LogLot] = field(default_factory=list)  # log rows that name their connection only by its uid
+    uid_rows: list[LogLot] = field(default_factory=list)  # log rows with a uid, by which they are shuffled first
     looked_up: list[Kept["LogRows"]] = field(default_factory=list)  # those that other connections' rows refer to
 
     def extend(self, other: "Lots") -> None:

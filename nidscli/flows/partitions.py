@@ -128,14 +128,18 @@ def assemble_partition(plan: Plan, partition: Partition, last_use: bool) -> tupl
     return table, events, tally
 
 
+def metered(lots: Lots, partition: Partition, tally: Tally, last_use: bool) -> FlowTable:
+    from nidscli.flows.captures.meter import meter_headers
+
+    table, inputs, tally.too_late = meter_headers(lots.headers, partition, last_use)
+    tally.begun.update({capture: count for capture, count in enumerate(np.bincount(inputs).tolist()) if count})
+    return table
+
+
 def _captured(plan: Plan, partition: Partition, tally: Tally, last_use: bool) -> FlowTable:
     tables = [table for lot in plan.lots.flows for table in tables_of(lot, partition)]
     if plan.lots.headers:
-        from nidscli.flows.captures.meter import meter_headers
-
-        table, inputs, tally.too_late = meter_headers(plan.lots.headers, partition, last_use)
-        tally.begun.update({capture: count for capture, count in enumerate(np.bincount(inputs).tolist()) if count})
-        tables.append(table)
+        tables.append(metered(plan.lots, partition, tally, last_use))
     discard(plan.lots.flows if last_use else [])
     table = concatenate(tables)
     return replace(table, columns=dict(table.columns), own=dict(table.own), names=dict(table.names))

@@ -19,7 +19,7 @@ MOST_PIECES = 64  # of a lot that is written before the partitions are known. Sm
 PIECE_ROWS = 1 << 11  # a piece has a fixed cost, which fewer rows would not repay
 SHARED_ROWS = 1 << 16  # from so many on, all workers of a cluster take part
 _MOST_AT_ONCE = 4
-_ICMP_LIKE_PORTS = 256  # logs write ICMP's type and code as ports, and need not name the protocol
+ICMP_LIKE_PORTS = 256  # logs write ICMP's type and code as ports, and need not name the protocol
 
 
 class Partition(NamedTuple):
@@ -148,6 +148,6 @@ def conversation_hashes(
     hosts: tuple[np.ndarray, np.ndarray], ports: tuple[np.ndarray, np.ndarray], protocol: np.ndarray
 ) -> np.ndarray:
     """Of two ends' `host_keys` and ports. It is the same in both directions, whichever tool tells of them."""
-    with_ports = np.isin(protocol, PORT_PROTOCOLS, kind="sort") & (np.maximum(*ports) >= _ICMP_LIKE_PORTS)
+    with_ports = np.isin(protocol, PORT_PROTOCOLS, kind="sort") & (np.maximum(*ports) >= ICMP_LIKE_PORTS)
     ends = [mix(host + (port * with_ports).astype(np.uint16)) for host, port in zip(hosts, ports, strict=True)]
     return mix(ends[0] + ends[1])

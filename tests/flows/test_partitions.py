@@ -136,12 +136,13 @@ def test_export_messages_out_of_order_at_a_lots_end_are_not_lost_and_a_missing_o
 
 @pytest.fixture
 def zeek(tmp_path):
-    """Rows that need one from another connection, and rows that name theirs only by its uid."""
+    """Rows that need one from another connection, and rows that name theirs only by its uid, or have other ends."""
     rows = [conn(at, f"C{at}", 443) for at in range(1, 40)]
     rows += [zeek_row("dns", 0, "C1", 443, query="first.example", answers=[SERVER])]
     rows += [zeek_row("dns", 5, f"C{at}", 53, query=f"{at}.example", answers=[SERVER]) for at in range(50, 55)]
     rows += [zeek_row("x509", 0, None, fingerprint="ab", certificate__subject="CN=one")]
     rows += [zeek_row("ssl", at, f"C{at}", 443, cert_chain_fps=["ab"]) for at in range(2, 12)]
+    rows += [zeek_row("http", at, f"C{at}", 8080, uri="/through-a-proxy") for at in range(30, 40)]
     for at in range(12, 30, 2):
         rows += [zeek_row("ftp", at, f"C{at}", 443, user="bob", command="RETR", arg=f"ftp://x/{at}.exe", fuid=f"F{at}")]
         rows += [zeek_row("files", at + 1, None, fuid=f"F{at}", conn_uids=[f"C{at + 1}"], source="FTP_DATA")]
@@ -150,6 +151,7 @@ def zeek(tmp_path):
 
 def test_protocol_logs(zeek):
     events = assert_undivided([zeek]).events
+    assert min(cells(events, "http", "flow")) >= 0
     assert cells(events, "tls", "subject") == ["CN=one"] * 10
     assert cells(events, "file", "name", "src_port") == [(f"{at}.exe", 50001 + at) for at in range(12, 30, 2)]
 
@@ -166,3 +168,8 @@ def test_events_are_written_in_one_order(monkeypatch, event_type, hosts):
     (its_count, its_file), _ = read_divided([str(ATTACKS)], OPTIONS, 1 << 28, 8, lot=5000, use=written)
     assert (its_count, its_file.getvalue()) == (count, file.getvalue())
     assert count > 10
+
+
+def test_a_handshake_without_its_flow_is_not_given_to_a_ping(tmp_path):
+    rows = [conn(0, "C1", 0, "icmp"), zeek_row("ssl", 1, "C2", 443, server_name="a.example")]
+    assert cells(read_inputs([write_zeek(tmp_path, rows)], OPTIONS).events, "tls", "flow") == [-1]
