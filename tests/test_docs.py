@@ -42,3 +42,8 @@ def test_each_line_of_shown_output_is_printed(name, monkeypatch):
         command, *shown = session.splitlines()
         printed = " ".join(nids(*shlex.split(command)).stdout.split())
         assert [line for line in shown if " ".join(line.split()) not in printed] == []
+
+
+def test_the_manual_is_short():
+    """Generated tables, in docs/figures, do not count."""
+    assert sum(len(page.read_text().splitlines()) for page in PAGES) <= 1200
