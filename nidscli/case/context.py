@@ -45,7 +45,7 @@ def in_groups(parts: Sequence[Part]) -> Iterator[list[Part]]:
     """As many at a time as fit in memory."""
     group: list[Part] = []
     for part in parts:
-        if group and sum(one.rows for one in group) + part.rows > segments.WHOLE_ROWS:
+        if group and sum(one.rows for one in group) + part.rows > 2 * segments.SEGMENT_ROWS:
             yield group
             group = []
         group.append(part)
@@ -77,7 +77,7 @@ def prepare(caches: Caches, parts: Sequence[Part], progress: Progress) -> None:
     lacking = sorted((part for part in parts if not caches.get(_CONTEXT, part.number)), key=lambda part: part.end_ms)
     for group in in_groups(lacking):
         progress("Measuring the case's context", lacking.index(group[0]), len(lacking))
-        measure(caches, {part: as_read(read_parts(caches.case, [part])) for part in group})
+        _begin_and_cache(caches, {part: as_read(read_parts(caches.case, [part])) for part in group})
 
 
 def keep_only(caches: Caches, parts: Sequence[Part]) -> None:
@@ -87,10 +87,22 @@ def keep_only(caches: Caches, parts: Sequence[Part]) -> None:
 
 def measure(caches: Caches, parts: Mapping[Part, Stored]) -> list[Features]:
     """Their rows join the cache."""
-    near, far = (
+    tables, drafts, questions = _begin_and_cache(caches, parts)
+    answers = _answer_all(questions, *_cached_around(caches, parts))
+    return [draft.finish(table, its.items()) for draft, table, its in zip(drafts, tables, answers, strict=True)]
+
+
+def _cached_around(caches: Caches, parts: Collection[Part]) -> list[list[Arrays]]:
+    return [
         [rows for part in some if part not in parts and (rows := caches.get(_CONTEXT, part.number))]
         for some in around(caches, *period_of(list(parts)))
-    )
+    ]
+
+
+def _begin_and_cache(
+    caches: Caches, parts: Mapping[Part, Stored]
+) -> tuple[Sequence[FlowTable], Sequence[Draft], Sequence[dict[str, Question]]]:
+    """With the second round of questions still to be answered."""
     event_types = [name for name in EVENT_COLUMNS if any(name in part.events for part in caches.case.manifest.parts)]
 
     def begin(part: Part) -> tuple[FlowTable, Draft, dict[str, Question]]:
@@ -99,13 +111,12 @@ def measure(caches: Caches, parts: Mapping[Part, Stored]) -> list[Features]:
         return table, *Draft.begin(table, turned, events, first_id=part.number << _ID_BITS, event_types=event_types)
 
     tables, drafts, first = zip(*side_by_side(begin, list(parts)), strict=True)
-    answers = _answer_all(first, near, far)
+    answers = _answer_all(first, *_cached_around(caches, parts))
     second = [draft.widen(table, its.items()) for draft, table, its in zip(drafts, tables, answers, strict=True)]
-    answers = _answer_all(second, near, far)
     for (part, stored), *questions in zip(parts.items(), first, second, strict=True):
         caches.put(_CONTEXT, part.number, _cached_rows(questions[0] | questions[1]))
         _lookups_of(caches, part, stored.events.get("dns"))
-    return [draft.finish(table, its.items()) for draft, table, its in zip(drafts, tables, answers, strict=True)]
+    return tables, drafts, second
 
 
 def _cached_rows(questions: Mapping[str, Question]) -> dict[str, np.ndarray]:
@@ -172,11 +183,14 @@ def _rows_of_keys(
         too_busy = np.append(sizes, sizes[-1:] + 1)[np.searchsorted(sizes.cumsum(), FAR_ROWS, "right")]
         rare = counts < too_busy
         found += [(arrays, rows[rare.take(slots)]) for arrays, rows, slots in distant]
-    return [
+    taken = [
         {column: arrays.numbers(full).take(rows) for column, full in arrays.under(name).items()}
         for arrays, rows in found
         if len(rows)
     ]
+    for arrays in (*near, *(far if reach_ms > NEAR_MS else ())):
+        arrays.release()
+    return taken
 
 
 def count_rows(caches: Caches, question: str, keys: np.ndarray) -> np.ndarray:

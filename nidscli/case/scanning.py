@@ -124,6 +124,6 @@ def _take_news(manifest: Manifest, findings: Sequence[Assessed]) -> list[Assesse
         if severity not in SEVERITIES[SEVERITIES.index(one.severity) :]:
             news.add(one.id)
             severity = one.severity
-        known[one.id] = remember(one.traffic.incident, one.traffic.store, str(severity), one.traffic.period[1])
+        known[one.id] = remember(one.traffic.incident, one.traffic.store, severity, one.traffic.period[1])
     manifest.findings = list(known.values())
     return [one for one in findings if one.id in news]

@@ -3,10 +3,11 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nidscli.cli.console import say
+from nidscli.cli.console import say, verbosity
 from nidscli.errors import NidsError
 from nidscli.files import Output, guard_outputs
 from nidscli.text import amount
@@ -34,7 +35,10 @@ def changed_on_success(path: Path) -> Iterator["Case"]:
     from nidscli.flows.case.folder import changing_case
 
     with changing_case(path, lambda: say(f"nids: waiting for another run on {path}")) as case:
+        told = {one.id: one.severity for one in case.manifest.findings}
         yield case
+        if verbosity.was_cut_off:  # the next add tells them again
+            case.manifest.findings = [replace(one, severity=told.get(one.id)) for one in case.manifest.findings]
         case.commit()
 
 

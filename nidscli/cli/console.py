@@ -25,6 +25,7 @@ _LOGGED_EVERY_S = 15
 class Verbosity:
     quiet: bool = False
     debug: bool = False
+    was_cut_off: bool = False  # the reader of standard output closed it before the end
 
 
 verbosity = Verbosity()
@@ -63,6 +64,7 @@ def results(output: Path | None = None) -> Iterator[TextIO]:
         sys.stdout.flush()
     except OSError as error:
         _discard(sys.stdout)
+        verbosity.was_cut_off = True
         if not isinstance(error, BrokenPipeError):
             raise NidsError(f"standard output cannot be written: {str(error.strerror or error).lower()}") from error
 

@@ -20,7 +20,7 @@ from nidscli.files import clear_leftovers
 
 class _Commands(TyperGroup):
     def main(self, *args: Any, **kwargs: Any) -> Any:
-        verbosity.quiet = verbosity.debug = False
+        verbosity.quiet = verbosity.debug = verbosity.was_cut_off = False
         return super().main(*args, **kwargs)
 
     def invoke(self, ctx: Any) -> Any:

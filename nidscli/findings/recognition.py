@@ -15,10 +15,11 @@ from nidscli.flows.table import MISSING, FlowTable
 from nidscli.store.memory import Store
 
 _REMEMBERED = 8  # flows from each end of a finding
+_RANKS = {severity: rank for rank, severity in enumerate((None, *SEVERITIES))}
 _FIVE_TUPLE = ("src_ip", "src_port", "dst_ip", "dst_port", "protocol")
 
 
-def remember(incident: Incident, store: Store, severity: str, last_ms: int) -> KnownFinding:
+def remember(incident: Incident, store: Store, severity: str | None, last_ms: int) -> KnownFinding:
     places = np.arange(len(incident.rows))
     places = np.union1d(places[:_REMEMBERED], places[-_REMEMBERED:])
     columns = [store.column(name, incident.rows[places]) for name in _FIVE_TUPLE]
@@ -46,7 +47,7 @@ def recognise(incidents: Sequence[Incident], store: Store, known: Sequence[Known
     host = _host_ids(store, texts)
     by_flows, by_hosts = _holders_of_flows(incidents, store, known, host), _HostsOfIncidents(incidents, store, host)
     ids: dict[int, str] = {}
-    for one, flows in sorted(zip(known, by_flows, strict=True), key=lambda pair: -SEVERITIES.index(pair[0].severity)):
+    for one, flows in sorted(zip(known, by_flows, strict=True), key=lambda pair: -_RANKS[pair[0].severity]):
         kind, hosts = _kind(one.attack_class), by_hosts.holders(one)
         fits = [
             (alike, flows[number], hosts[number], -number)

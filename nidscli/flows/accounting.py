@@ -38,6 +38,7 @@ class ReadOptions:
     names_only: bool = False  # parse only what `service` and `server_name` need; the events are then of no use
     scoring_order: bool = False  # shuffle rows without times by their content, if they are too many for one segment
     flows_needed: bool = True  # if not, protocol logs may come without the flows of their connections
+    announced: dict[str, str] = field(default_factory=dict, hash=False)  # from the accounts of earlier inputs
     hash_files: bool = False  # give `file` events from captures their SHA-256
     password: str | None = field(default=None, repr=False)  # of encrypted archives
     timezone: tzinfo | None = None  # of times that are written without one
@@ -79,6 +80,7 @@ class InputAccount:
     repaired: Counter[str] = field(default_factory=Counter)
     unparsed: Counter[str] = field(default_factory=Counter)  # messages not understood, by protocol; no flow is lost
     in_pieces: bool = False  # it has packets or one-way records, so its flows may go on in another input
+    announced: dict[str, str] = field(default_factory=dict)  # its NetFlow templates and options; see collector.py
     zone_unknown: bool = False  # its times have no zone and none was given, so they are held as if they were UTC
     problems: list[str] = field(default_factory=list)  # a sentence for each way in which traffic went unread
     notes: list[str] = field(default_factory=list)  # worth knowing, but nothing was lost

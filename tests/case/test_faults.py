@@ -95,6 +95,15 @@ def test_a_finding_whose_report_could_not_be_written_is_told_again(pieces, rule_
     assert status == 1 and [finding["class"] for finding in document["findings"]] == ["scan"]
 
 
+def test_so_is_one_whose_reader_had_gone(pieces, rule_model, tmp_path):
+    arguments = pieces[1], "--case", tmp_path / "case", "--model", rule_model
+    gone, pipe = os.pipe()
+    os.close(gone)
+    assert subprocess.run([*NIDS, "scan", *arguments], stdout=pipe).returncode == 1
+    os.close(pipe)
+    assert [scan(*arguments)[0] for _ in range(2)] == [1, 0]
+
+
 def test_a_run_waits_for_another(pieces, rule_model, tmp_path):
     case = tmp_path / "case"
     command = [*NIDS, "scan", pieces[1], "--case", case, "--model", rule_model, "--format", "json"]

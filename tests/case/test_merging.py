@@ -57,6 +57,22 @@ def test_captures_that_are_gone(whole, tmp_path, order):
         assert held.table[name] == pytest.approx(whole.table[name], rel=1e-4)
 
 
+def test_a_connection_that_outlasts_the_active_timeout_loses_no_packet(tmp_path, monkeypatch):
+    monkeypatch.setattr(neighbours, "FREE_WORK", 0)
+    monkeypatch.setattr(parts, "PART_ROWS", 4)
+    talk = Connection(wire := Wire(seed=0), 0, CLIENT, SERVER, 80)
+    for number in range(130):
+        talk.ask(protocols.request(f"/{number}"))
+        talk.answer(protocols.response())
+        talk.wait(30)
+    wire.save(capture := tmp_path / "whole.pcap")
+    for piece in cut(capture, tmp_path, 11):
+        add(tmp_path / "case", piece)
+    held, whole = read(tmp_path / "case"), read(capture)
+    assert [held.table[name].sum() for name in COUNTERS] == [whole.table[name].sum() for name in COUNTERS]
+    assert len(held.table) == len(whole.table) == 3 and events_of(held, ["http"]) == events_of(whole, ["http"])
+
+
 def test_a_reply_finds_its_request_though_that_capture_is_gone(tmp_path):
     wire = Wire(seed=0)
     wire.resolve(0, CLIENT, "example.org", SERVER)
@@ -160,6 +176,18 @@ def test_a_template_from_another_file(tmp_path, order):
         add(tmp_path / "case", files[number])
     held = read(tmp_path / "case")
     assert np.sort(held.table["dst_port"]).tolist() == [80, 443] and all(one.complete for one in held.inputs)
+
+
+def test_a_template_and_a_sampling_rate_from_a_file_that_is_gone(tmp_path):
+    ends = [(8, 4, CLIENT), (12, 4, SERVER), (7, 2, 50000), (4, 1, 6), (2, 4, 3), (1, 4, 300)]
+    first, second = ([*ends, (11, 2, port)] for port in (80, 443))
+    rate = netflow.described([(149, 4, 1), (34, 4, 100)], template_id=300, scopes=1)
+    files = [tmp_path / "0.ipfix", tmp_path / "1.ipfix"]
+    files[0].write_bytes(netflow.ipfix(rate, netflow.described(first)))
+    files[1].write_bytes(netflow.ipfix(netflow.data(second), sequence=2))
+    whole = read(*files)
+    assert all(account.complete for file in files for account in add(tmp_path / "case", file, gone=True))
+    assert flows_of(read(tmp_path / "case")) == flows_of(whole) and whole.table["sampling_rate"].tolist() == [100, 100]
 
 
 def test_flows_without_times_are_refused(tmp_path):

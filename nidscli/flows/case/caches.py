@@ -1,8 +1,10 @@
 """Arrays that spare the next add some work. They are no part of the format: any that is lost is made again."""
 
 import math
+import mmap
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +16,15 @@ from nidscli.flows.case.folder import CACHE, Case, file_name
 class Arrays:
     """Mapped from the file, so that only what is used is read."""
 
-    def __init__(self, batch: pa.RecordBatch) -> None:
-        self._batch, self.names = batch, batch.schema.names
+    def __init__(self, path: Path) -> None:
+        with path.open("rb") as file:
+            self._mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        self._batch = pa.ipc.open_file(pa.py_buffer(self._mapping)).get_batch(0)
+        self.names = dict.fromkeys(self._batch.schema.names)
+
+    def release(self) -> None:
+        """What was read so far no longer counts as this process's memory. It can still be read."""
+        self._mapping.madvise(mmap.MADV_DONTNEED)
 
     def array(self, name: str) -> pa.Array:
         return self._batch.column(name).values
@@ -46,11 +55,8 @@ class Caches:
 
     def get(self, kind: str, number: int) -> Arrays | None:
         if (name := file_name(f"{CACHE}/{kind}", number)) in self._files and name not in self._open:
-            with (
-                suppress(OSError, pa.ArrowException),
-                pa.memory_map(str(self.case.file(f"{CACHE}/{kind}", number))) as file,
-            ):
-                self._open[name] = Arrays(pa.ipc.open_file(file).get_batch(0))
+            with suppress(OSError, ValueError, pa.ArrowException):
+                self._open[name] = Arrays(self.case.file(f"{CACHE}/{kind}", number))
         return self._open.get(name)
 
     def put(self, kind: str, number: int, arrays: Mapping[str, np.ndarray | pa.Array | pa.ChunkedArray]) -> None:

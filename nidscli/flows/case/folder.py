@@ -16,7 +16,7 @@ from typing import IO, BinaryIO
 
 from nidscli.errors import InputError, NidsError
 from nidscli.files import SCRATCH_PREFIX, explained, restrict
-from nidscli.flows.case.manifest import MANIFEST, Manifest, Part, is_case, read_manifest
+from nidscli.flows.case.manifest import MANIFEST, Manifest, is_case, read_manifest
 from nidscli.flows.streams import os_cause
 from nidscli.protocols.events import INTERNAL_TYPES
 
@@ -33,8 +33,12 @@ def file_name(table: str, number: int) -> str:
     return f"{table}/{number:06}.{'arrow' if table.startswith(CACHE) else 'parquet'}"
 
 
-def _files_of(part: Part) -> list[str]:
-    return [file_name(table, part.number) for table in (FLOWS, DETAILS, *map(events_folder, part.events))]
+def _files_of(manifest: Manifest) -> set[str]:
+    return set(manifest.caches.get("files", ())) | {
+        file_name(table, part.number)
+        for part in manifest.parts
+        for table in (FLOWS, DETAILS, *map(events_folder, part.events))
+    }
 
 
 def _draft(path: Path) -> Path:
@@ -44,6 +48,8 @@ def _draft(path: Path) -> Path:
 class Case:
     def __init__(self, path: Path) -> None:
         self.path, self.manifest = path, read_manifest(path)
+        self.files: set[str] | None = _files_of(self.manifest)  # of the manifest on disk, if that is certain
+        self._unsynced: set[Path] = set()
 
     def file(self, table: str, number: int) -> Path:
         path = self.path / file_name(table, number)
@@ -55,16 +61,19 @@ class Case:
 
     @contextmanager
     def writing(self, table: str, number: int) -> Iterator[BinaryIO]:
-        with _drafting(self.path, self.path / file_name(table, number)) as file:
+        with _drafting(self.path, path := self.path / file_name(table, number)) as file:
+            self._unsynced.add(_draft(path))
             yield file
 
     def commit(self) -> None:
         with explained(self.path):
-            if (self.path / MANIFEST).read_text() == self.manifest.text():
+            if (text := self.manifest.text()) == (self.path / MANIFEST).read_text():
                 return
-            for folder in _folders(self.path):
-                _sync(folder)
-            _write_manifest(self.path, self.manifest)
+            for path in (*self._unsynced, *_folders(self.path)):
+                _sync(path)
+            self.files = None
+            _write_manifest(self.path, text)
+            self.files = _files_of(self.manifest)
 
 
 @contextmanager
@@ -96,13 +105,13 @@ def changing_case(path: Path, on_wait: Callable[[], None]) -> Iterator[Case]:
             _wait_for(lock, fcntl.LOCK_EX, on_wait)
             restrict(path, path)  # before anything of a more private input is in it
             if not is_case(path):
-                _write_manifest(path, Manifest())
+                _write_manifest(path, Manifest().text())
         case = Case(path)
         try:
             yield case
         finally:
             with suppress(OSError, InputError):
-                _tidy(path)
+                _tidy(path, _files_of(read_manifest(path)) if case.files is None else case.files)
 
 
 def _wait_for(lock: IO[bytes], mode: int, on_wait: Callable[[], None]) -> None:
@@ -123,20 +132,19 @@ def _drafting(root: Path, path: Path) -> Iterator[BinaryIO]:
         _draft(path).unlink(missing_ok=True)
         with os.fdopen(os.open(_draft(path), os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode & 0o666), "wb") as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
 
 
-def _write_manifest(root: Path, manifest: Manifest) -> None:
+def _write_manifest(root: Path, text: str) -> None:
     with _drafting(root, root / MANIFEST) as file:
-        file.write(manifest.text().encode())
+        file.write(text.encode())
+    _sync(_draft(root / MANIFEST))
     _draft(root / MANIFEST).replace(root / MANIFEST)
     with suppress(OSError):  # the case has changed, and must not seem to have failed
         _sync(root)
 
 
-def _sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:
@@ -147,10 +155,8 @@ def _folders(root: Path) -> list[Path]:
     return [path for pattern in (FLOWS, "events/*", "internal/*", f"{CACHE}/*") for path in root.glob(f"{pattern}/")]
 
 
-def _tidy(root: Path) -> None:
+def _tidy(root: Path, wanted: set[str]) -> None:
     """Make the files those of the manifest on disk. A user's own files are left alone."""
-    manifest = read_manifest(root)
-    wanted = {name for part in manifest.parts for name in _files_of(part)} | set(manifest.caches.get("files", ()))
     _draft(root / MANIFEST).unlink(missing_ok=True)
     for folder in _folders(root):
         table = folder.relative_to(root).as_posix()

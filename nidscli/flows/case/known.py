@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class KnownFinding:
     id: str
     attack_class: str
-    severity: str  # the highest that was reported
+    severity: str | None  # the highest that a report has brought to its reader
     last_ms: int
     hosts: list[tuple[str, str]]  # a few sources, each with a target
     flows: list[tuple[str, int, str, int, int]]  # the five-tuples of its first and last few

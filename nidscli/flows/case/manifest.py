@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -86,6 +86,7 @@ class Manifest:
     inputs: list[Entry] = field(default_factory=list)
     parts: list[Part] = field(default_factory=list)
     findings: list[KnownFinding] = field(default_factory=list)  # oldest first
+    announced: dict[str, str] = field(default_factory=dict)  # the latest NetFlow templates and sampling rates
     caches: dict[str, Any] = field(default_factory=dict)  # no part of the format: whatever is here can be made again
 
     def text(self) -> str:
@@ -124,8 +125,8 @@ def read_manifest(folder: Path) -> Manifest:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, InputAccount):
-        return {one.name: cell for one in fields(value) if (cell := getattr(value, one.name))}
-    return sorted(value) if isinstance(value, set) else {one.name: getattr(value, one.name) for one in fields(value)}
+        return {name: cell for name, cell in (vars(value) | {"sha256": value.sha256}).items() if cell}
+    return sorted(value) if isinstance(value, set) else vars(value)
 
 
 def _built(kind: type[Record], stored: dict[str, Any]) -> Record:

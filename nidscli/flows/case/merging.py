@@ -5,6 +5,7 @@ The joint reading is exact for a flow that lies wholly within it, and then repla
 flow, the pieces that were read alone are joined to those of the case.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,11 +14,11 @@ import pyarrow as pa
 from nidscli.arrow import distinct, from_numpy, is_present, to_numpy
 from nidscli.flows.addresses import as_hosts
 from nidscli.flows.case.halves import IS_NEW, with_halves_joined
-from nidscli.flows.case.parts import IN_PIECES, Stored, conversation_hashes, ends_of, linked, span_of
+from nidscli.flows.case.parts import IN_PIECES, Stored, between, ends_of, linked
 from nidscli.flows.case.pieces import is_metered, join_across_inputs
 from nidscli.flows.conversations import conversation_key, detail, endpoints, fingerprints, run_starts
-from nidscli.flows.events import flow_rows, take_flows, times_of
-from nidscli.flows.table import DIRECTIONS, FIRST_SEEN, MISSING, FlowTable, concatenate, sorted_rows
+from nidscli.flows.events import flow_rows, times_of
+from nidscli.flows.table import DIRECTIONS, FIRST_SEEN, IDLE_TIMEOUT_MS, MISSING, FlowTable, concatenate, sorted_rows
 from nidscli.protocols.events import FLOW, Events
 
 HELD, JOINT, ALONE = range(3)
@@ -31,6 +32,7 @@ class Arrival:
     repeats_packets: bool  # a new capture is of a time that the case has a capture of
     lacks_past: bool = False  # the case has inputs from before those of the joint reading
     is_all: bool = False  # it has no others at all
+    follows: bool = False  # captures after all that were read again, and `joint` has only what was `still_open`
     exact_during: tuple[int, int] = (0, -1)  # every capture that the case has of this period was read again
 
 
@@ -85,17 +87,9 @@ class _Runs:
         return before > before[np.searchsorted(self.conversation, self.conversation)]
 
 
-def only_new_conversations(joint: Stored, alone: Stored) -> Stored:
-    """What the new inputs can have changed, if they come after the others."""
-    table, events = joint
-    ours, theirs = map(conversation_hashes, (table, alone.table))
-    since = span_of(alone)[0]
-    chosen = np.isin(ours, theirs) | (ends_of(table) >= since)
-    recent = {
-        name: part.filter(from_numpy((flow_rows(part) != MISSING) | (times_of(part) >= since)))
-        for name, part in events.items()
-    }
-    return Stored(*take_flows(table, recent, np.flatnonzero(chosen)))
+def still_open(joint: Stored, since_ms: int) -> Stored:
+    """What captures that begin at this time can have changed or brought."""
+    return between(joint, since_ms - IDLE_TIMEOUT_MS, math.inf)
 
 
 def merge(held: Stored, arrival: Arrival) -> Stored:
@@ -105,6 +99,7 @@ def merge(held: Stored, arrival: Arrival) -> Stored:
     may_repeat = arrival.repeats_packets | ~(runs.metered[HELD] & runs.metered[JOINT])
     # The joint reading may even have less, as when a packet proves to be the copy of one in the next capture.
     is_exact = (runs.first[HELD] >= arrival.exact_during[0]) & (runs.last[HELD] <= arrival.exact_during[1])
+    is_exact &= ~(arrival.follows & (runs.first[JOINT] < runs.first[HELD]))  # it has some of a flow that is closed
     replaces = has[JOINT] & (~has[HELD] | (runs.covers(JOINT, HELD) & may_repeat) | (is_exact & runs.metered[JOINT]))
     same_start = (runs.first[HELD] == runs.first[ALONE]) | (runs.metered[HELD] != runs.metered[ALONE])
     is_repeat = runs.covers(HELD, ALONE) & (same_start | (runs.metered[ALONE] & arrival.repeats_packets))
@@ -120,6 +115,8 @@ def merge(held: Stored, arrival: Arrival) -> Stored:
     new_first, new_last = (np.where(has[ALONE], edge[ALONE], edge[JOINT]) for edge in (runs.first, runs.last))
     halfway_in, halfway_out = (runs.first[JOINT] + new_first) // 2, (runs.last[JOINT] + new_last) // 2
     cut_start = has[HELD] & (began_before | (~replaces & (runs.first[HELD] < runs.first[JOINT])))
+    if arrival.follows:
+        cut_start, halfway_in = cut_start | (has[HELD] & ~replaces), np.maximum(halfway_in, runs.first[HELD])
     cut_end = ~replaces & (runs.last[HELD] > runs.last[JOINT])
     since = np.where(replaces | joins, np.where(cut_start, halfway_in, -_NEVER), _NEVER)
     until = np.where(cut_end, halfway_out, _NEVER)

@@ -4,6 +4,7 @@
 needs is under `internal/`. Events find their flows again as they did when they were first read.
 """
 
+import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -52,14 +53,10 @@ def starts_of(table: FlowTable) -> np.ndarray:
     return np.where(detail(table, IN_PIECES) == 1, table[FIRST_SEEN], ends_of(table))
 
 
-def conversation_hashes(table: FlowTable) -> np.ndarray:
+def flow_keys(table: FlowTable) -> np.ndarray:
     """The same in every table, and whichever way a flow is turned."""
     ends = (mix(host, table[port]) for host, port in zip(end_keys(table), ("src_port", "dst_port"), strict=True))
-    return mix(np.add(*ends), table["protocol"])
-
-
-def flow_keys(table: FlowTable) -> np.ndarray:
-    return mix(conversation_hashes(table), table[FIRST_SEEN])
+    return mix(np.add(*ends), table["protocol"], table[FIRST_SEEN])
 
 
 def dates_of(stored: Stored) -> tuple[np.ndarray, dict[str, np.ndarray]]:
@@ -69,6 +66,11 @@ def dates_of(stored: Stored) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         flows = flow_rows(part)
         dates[name] = np.where(flows == MISSING, times_of(part), ends[flows])
     return ends[:-1], dates
+
+
+def every_date(stored: Stored) -> np.ndarray:
+    of_flows, of_events = dates_of(stored)
+    return np.concatenate([of_flows, *of_events.values()])
 
 
 def span_of(stored: Stored) -> tuple[int, int]:
@@ -88,13 +90,14 @@ def between(stored: Stored, start_ms: float, end_ms: float) -> Stored:
     return Stored(stored.table.take(chosen), events)
 
 
-def in_parts(stored: Stored) -> Iterator[Stored]:
-    of_flows, of_events = dates_of(stored)
-    if len(dates := np.sort(np.concatenate([of_flows, *of_events.values()]))):
-        count = -(-len(dates) // PART_ROWS)
-        cuts = np.unique(dates[len(dates) * np.arange(count) // count]).tolist()
-        for start, end in pairwise([*cuts, np.inf]):
-            yield between(stored, start, end) if count > 1 else stored
+def in_parts(stored: Stored, open_from_ms: float = math.inf) -> Iterator[Stored]:
+    """If there is much, what is dated from `open_from_ms` on stands apart, since the next add will write it again."""
+    dates = np.sort(every_date(stored))
+    closed = int(dates.searchsorted(open_from_ms)) if len(dates) > PART_ROWS // 4 else len(dates)
+    count = -(-closed // PART_ROWS)
+    cuts = np.unique(np.append(dates[closed * np.arange(count) // max(count, 1)], dates[closed:][:1])).tolist()
+    for start, end in pairwise([*cuts, math.inf]):
+        yield between(stored, start, end) if len(cuts) > 1 else stored
 
 
 def write_part(case: Case, stored: Stored) -> Part:
@@ -110,8 +113,7 @@ def write_part(case: Case, stored: Stored) -> Part:
                 pq.write_table(pa.table(columns), file, write_statistics=["time_ms"])
 
     list(side_by_side(write, [FLOWS, *events, DETAILS]))
-    of_flows, of_events = dates_of(stored)
-    dates = np.concatenate([of_flows, *of_events.values()])
+    dates = every_date(stored)
     return Part(
         number=number,
         start_ms=span_of(stored)[0],

@@ -3,7 +3,7 @@
 import struct
 from array import array
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from nidscli.flows.netflow.announcements import Session
 from nidscli.flows.netflow.messages import FIRST_DATA_SET, IPFIX_HEADER, SET_HEADER, V5, V5_HEADER, V9, V9_HEADER
 from nidscli.flows.netflow.sequences import REMEMBERED_MESSAGES, Messages
 from nidscli.flows.netflow.sets import DataSet, Headers, SetDecoder, Source, fits
-from nidscli.flows.netflow.templates import ABSENT, MAX_FIELDS, V5_LAYOUT, Layout, TemplateSet, read_templates
+from nidscli.flows.netflow.templates import ABSENT, MAX_FIELDS, V5_LAYOUT, Kind, Layout, TemplateSet, read_templates
 from nidscli.protocols.conversations import remember
 
 MAX_TEMPLATES = 200_000
@@ -28,6 +28,9 @@ TOO_MANY_TEMPLATES = f"templates past the limit of {MAX_TEMPLATES:,}, or of {MAX
 _V5_HEADER, _V9_HEADER, _IPFIX_HEADER = struct.Struct("!4xIIIIHH"), struct.Struct("!4xIIII"), struct.Struct("!4xIII")
 _SET_HEADER = struct.Struct("!HH")
 _ARRIVAL_FIELDS = 8
+_NO_PORT = -1
+_SCOPE_BYTES = 8  # at the start of an options record, which tell one sampler or interface from another
+_MOST_NOTED = 512
 
 
 class Collector:
@@ -65,6 +68,7 @@ class Collector:
         if version == V5:
             self.decoder.add(source, DataSet(session, 0, *header, message[at:]), V5_LAYOUT)
             at, data_sets = len(message), 1
+        head = message[:at]
         while at + SET_HEADER <= len(message):
             set_id, length = _SET_HEADER.unpack_from(message, at)
             if length < SET_HEADER:
@@ -72,13 +76,23 @@ class Collector:
             body, at = message[at + SET_HEADER : at + length], at + length
             if set_id >= FIRST_DATA_SET:
                 data_sets += self._add_data(source, DataSet(session, set_id, *header, body))
+                if (layout := self._templates.get((session, set_id))) and layout.kind == Kind.OPTIONS:
+                    _note(source, session, f"{set_id}:{body[:_SCOPE_BYTES].hex()}", head, set_id, body)
             elif set_id <= TemplateSet.IPFIX_OPTIONS:
                 for template_id, layout in read_templates(set_id, body):
                     self._add_template(source, (session, template_id), layout, export_ms)
                     templates += 1
+                _note(source, session, f"{set_id}:{body[:2].hex()}", head, set_id, body)
         number = self.decoder.sessions.setdefault(session, len(self.decoder.sessions))
         is_cut = at > len(message)
         self._arrivals.extend((source.number, number, sequence, export_ms, uptime, templates, data_sets, is_cut))
+
+    def recall(self, source: Source, announced: Mapping[str, str]) -> None:
+        """Before all else, take what inputs of another run announced. Later sessions may borrow it."""
+        for subject, message in announced.items():
+            halves = [int(half) for half in subject.partition(" ")[0].split(",") if half]
+            self.add(source, bytes.fromhex(message), (halves[0], halves[1]) if halves else None, _NO_PORT, 0)
+        self.end_lot()  # so that these take no part in the search for lost messages
 
     def end_lot(self) -> tuple[Headers, Messages]:
         """A message whose data still waits for its template counts as not decoded."""
@@ -170,3 +184,10 @@ class Collector:
         }
         nearest = sorted(distances, key=distances.__getitem__)
         return next((layout for layout in nearest if fits(layout, data.body)), None)
+
+
+def _note(source: Source, session: Session, subject: str, head: bytes, set_id: int, body: bytes) -> None:
+    """Keep one set as a message of its own, under the exporter's address and what it is about."""
+    key = f"{','.join(map(str, session.address or ()))} {session.version} {session.domain} {subject}"
+    message = head + _SET_HEADER.pack(set_id, SET_HEADER + len(body)) + body
+    remember(source.account.announced, key, message.hex(), _MOST_NOTED)

@@ -36,7 +36,8 @@ def collector_of(run: Run) -> "NetflowReader":
     """The one that takes the export messages of all inputs, captures included."""
     from nidscli.flows.netflow.reader import NetflowReader
 
-    return run.shared(NetflowReader)
+    (reader := run.shared(NetflowReader)).recall(run.options.announced)
+    return reader
 
 
 def read(inputs: Sequence[Input], run: Run) -> Iterator[Chunk]:

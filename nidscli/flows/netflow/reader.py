@@ -1,6 +1,6 @@
 """Reads export messages, from files in which they lie end to end and from captured datagrams."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -44,6 +44,12 @@ class NetflowReader:
         self._losses, self._sflow_losses = sequences.LossCounter(), sequences.LossCounter()
         self._lots: list[Kept[_Lot]] = []  # they wait for the last announcement
         self._messages = 0  # in this lot
+
+    def recall(self, announced: Mapping[str, str]) -> None:
+        """Templates and sampling rates from inputs that are not read now. Only the first call counts."""
+        if announced and not self._sources:
+            self._collector.recall(self._source(nobodys := InputAccount(path="")), announced)
+            self.discard(nobodys)
 
     def read(self, stream: Stream, account: InputAccount, progress: Progress) -> None:
         source = self._source(account)

@@ -62,6 +62,7 @@ class Source:
         account.repaired += self.account.repaired
         account.harmless |= self.account.harmless
         account.advice |= self.account.advice
+        account.announced |= self.account.announced
         account.notes += self.account.notes
         account.problems += self.account.problems
 
