@@ -206,11 +206,8 @@ def _with_neighbours(
 
 def _is_rotation(manifest: Manifest, found: Contents) -> bool:
     """Whether captures come after one that is still there, so that their events will be read together with it."""
-    if not (last := manifest.inputs[-1] if manifest.inputs else None) or not last.account.packets:
-        return False
-    if not last.is_at(last.location or "") or sum(source.size or 0 for _, source in found if source) > 4 * (
-        last.size or 0
-    ):
+    last, size = manifest.inputs[-1] if manifest.inputs else None, sum(one.size or 0 for _, one in found if one)
+    if not (last and last.account.packets and last.is_at(last.location or "") and size <= 4 * (last.size or 0)):
         return False
     with suppress(InputError):
         return all(source and _is_capture(source) for _, source in found)

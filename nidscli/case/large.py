@@ -61,7 +61,8 @@ class LargeCase:
         return [part for some in context.around(self.caches, *period) for part in some]
 
     def can_follow(self, added: Added) -> bool:
-        return self.watchlist is not None and sum(part.rows for part in added.written) <= segments.WHOLE_ROWS
+        fits = sum(part.rows for part in added.written) <= segments.WHOLE_ROWS
+        return self.watchlist is not None and fits and len(added.written) < len(self.caches.case.manifest.parts)
 
     def follow(self, added: Added, scorer: "Scorer", decision: Decision) -> tuple[Watchlist, Store]:
         """The new parts, scored, among the watchlist."""

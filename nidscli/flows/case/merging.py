@@ -18,7 +18,16 @@ from nidscli.flows.case.parts import IN_PIECES, Stored, between, ends_of, linked
 from nidscli.flows.case.pieces import is_metered, join_across_inputs
 from nidscli.flows.conversations import conversation_key, detail, endpoints, fingerprints, run_starts
 from nidscli.flows.events import flow_rows, times_of
-from nidscli.flows.table import DIRECTIONS, FIRST_SEEN, IDLE_TIMEOUT_MS, MISSING, FlowTable, concatenate, sorted_rows
+from nidscli.flows.table import (
+    DIRECTIONS,
+    FIRST_SEEN,
+    IDLE_TIMEOUT_MS,
+    MISSING,
+    SYN,
+    FlowTable,
+    concatenate,
+    sorted_rows,
+)
 from nidscli.protocols.events import FLOW, Events
 
 HELD, JOINT, ALONE = range(3)
@@ -55,6 +64,7 @@ class _Runs:
         self.conversation = conversation[opens]
 
         self.has, self.metered = self._sums(np.ones(len(table))) > 0, self._sums(is_metered(table)) > 0
+        self.opened = self._sums(table["src2dst_tcp_flags"] & SYN != 0) > 0
         self.first, self.last = np.full((3, len(self)), _NEVER), np.full((3, len(self)), -_NEVER)
         np.minimum.at(self.first, (self.side, self.of_flow), first)
         np.maximum.at(self.last, (self.side, self.of_flow), ends_of(table))
@@ -99,7 +109,9 @@ def merge(held: Stored, arrival: Arrival) -> Stored:
     may_repeat = arrival.repeats_packets | ~(runs.metered[HELD] & runs.metered[JOINT])
     # The joint reading may even have less, as when a packet proves to be the copy of one in the next capture.
     is_exact = (runs.first[HELD] >= arrival.exact_during[0]) & (runs.last[HELD] <= arrival.exact_during[1])
-    is_exact &= ~(arrival.follows & (runs.first[JOINT] < runs.first[HELD]))  # it has some of a flow that is closed
+    # But near its start, a flow may be the sequel of one that the active timeout ended.
+    may_be_sequel = ~runs.opened[HELD] & (runs.first[JOINT] < arrival.exact_during[0] + IDLE_TIMEOUT_MS)
+    is_exact &= ~((arrival.lacks_past & may_be_sequel) | (arrival.follows & (runs.first[JOINT] < runs.first[HELD])))
     replaces = has[JOINT] & (~has[HELD] | (runs.covers(JOINT, HELD) & may_repeat) | (is_exact & runs.metered[JOINT]))
     same_start = (runs.first[HELD] == runs.first[ALONE]) | (runs.metered[HELD] != runs.metered[ALONE])
     is_repeat = runs.covers(HELD, ALONE) & (same_start | (runs.metered[ALONE] & arrival.repeats_packets))

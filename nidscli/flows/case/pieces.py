@@ -18,6 +18,7 @@ from nidscli.flows.table import (
     IDLE_TIMEOUT_MS,
     LAST_SEEN,
     MISSING,
+    SYN,
     FlowTable,
     sorted_rows,
 )
@@ -28,13 +29,13 @@ def is_metered(table: FlowTable) -> np.ndarray:
 
 
 def join_across_inputs(table: FlowTable, is_new: np.ndarray) -> FlowTable:
-    opener = _openers(table, is_new)
+    opener, against = _openers(table, is_new)
+    table = turned(table, against)
     if (opens := opener == np.arange(len(table))).all():
         return table
     rows = np.flatnonzero(np.bincount(opener)[opener] > 1)
     rows = rows[sorted_rows([opener[rows], ~opens[rows], table[FIRST_SEEN][rows]], len(rows))]
-    starts, source = np.flatnonzero(opens[rows]), endpoints(table)[0]
-    sums = _sums(turned(table.take(rows), source[rows] != source[opener[rows]]), starts)
+    sums = _sums(table.take(rows), starts := np.flatnonzero(opens[rows]))
     columns, texts = dict(table.columns), dict(table.texts)
     for name, values in sums.items():
         columns[name] = table[name].copy()
@@ -46,8 +47,8 @@ def join_across_inputs(table: FlowTable, is_new: np.ndarray) -> FlowTable:
     return replace(table, columns=columns, texts=texts).take(opens)
 
 
-def _openers(table: FlowTable, is_new: np.ndarray) -> np.ndarray:
-    """For each piece, the row of the one that begins its flow."""
+def _openers(table: FlowTable, is_new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each piece, the row of the one that begins its flow; and whether it runs against that flow's client."""
     metered, first, last = is_metered(table), table[FIRST_SEEN], ends_of(table)
     key = [*conversation_key(table), detail(table, IN_PIECES), metered, np.maximum(table["sampling_rate"], 1)]
     order = sorted_rows([*key, first, is_new], len(table))
@@ -55,15 +56,18 @@ def _openers(table: FlowTable, is_new: np.ndarray) -> np.ndarray:
     mixed = np.bincount(conversation, is_new[order]) % np.bincount(conversation) > 0
     chosen = mixed[conversation] & (detail(table, IN_PIECES)[order] == 1)
     opener, current, head, latest, sides = np.arange(len(table)), MISSING, 0, 0, set[bool]()
+    source, against, client = endpoints(table)[0], np.zeros(len(table), bool), 0
+    is_unopened = metered & (table["src2dst_tcp_flags"] & SYN == 0)
     for row, number in zip(order[chosen].tolist(), conversation[chosen].tolist(), strict=True):
-        length = (last if metered[row] else first)[row] - first[head]
-        near = number == current and first[row] - latest < IDLE_TIMEOUT_MS and length < ACTIVE_TIMEOUT_MS
-        if near and sides != {is_new[row]}:
+        goes_on = number == current and first[row] - latest < IDLE_TIMEOUT_MS and sides != {is_new[row]}
+        if goes_on and (last if metered[row] else first)[row] - first[head] < ACTIVE_TIMEOUT_MS:
             opener[row], latest = head, max(latest, last[row])
             sides.add(is_new[row])
-        else:
+        else:  # past the active timeout, a connection still has the same client
+            client = client if goes_on and is_unopened[row] else source[row]
             current, head, latest, sides = number, row, last[row], {is_new[row]}
-    return opener
+        against[row] = source[row] != client
+    return opener, against
 
 
 def _sums(pieces: FlowTable, starts: np.ndarray) -> dict[str, np.ndarray]:
