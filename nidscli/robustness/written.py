@@ -13,7 +13,7 @@ _PARTS = {
     "http_requests": (
         "http_old_version http_no_host http_numeric_host http_no_agent http_claims_browser http_short_browser_agent "
         "http_browser_headers http_false_browser http_few_headers http_no_accept http_no_cache http_custom_header "
-        "http_referred http_unreferred http_cookie",
+        "http_referred http_unreferred http_cookie http_encoded_post http_describes_host",
         "http_uri_length http_path_depth http_parameters http_longest_word http_path_surprise http_uri_switches "
         "http_request_size http_distinct_uris http_agent_servers",
     ),
