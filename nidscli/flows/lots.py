@@ -139,5 +139,10 @@ class Lots:
                 self.events.append(EventLot(event_type, keep_table(table, event_hashes, spill, pieces)))
 
     def to_assemble(self) -> list[Shuffled[Any]]:
-        others = (*self.events, *self.records, *self.log_rows, *self.uid_rows)
+        others: tuple[EventLot | RecordLot | LogLot, ...] = (
+            *self.events,
+            *self.records,
+            *self.log_rows,
+            *self.uid_rows,
+        )
         return [*(lot.headers for lot in self.headers), *self.flows, *(lot.rows for lot in others)]

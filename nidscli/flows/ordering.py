@@ -52,7 +52,9 @@ def splitters(sampled: Sequence[np.ndarray], range_rows: int) -> np.ndarray:
     """The first key of each range but the first."""
     keys = np.vstack(sampled)
     ranges = -(-len(keys) // min(SAMPLES_A_RANGE, range_rows))
-    return np.unique(keys[sorted_rows(keys.T, len(keys))][np.arange(1, ranges) * len(keys) // max(ranges, 1)], axis=0)
+    return np.unique(
+        keys[sorted_rows(list(keys.T), len(keys))][np.arange(1, ranges) * len(keys) // max(ranges, 1)], axis=0
+    )
 
 
 def cut(table: FlowTable, events: Events, firsts: np.ndarray) -> Iterator[Sorted]:

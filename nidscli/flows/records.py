@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -148,7 +149,7 @@ class RecordInputs:
     def assemble(self, captured: FlowTable, parts: list[Part], survey: Survey) -> tuple[FlowTable, RecordTally]:
         """The flows of all records of some conversations, in no particular order. It empties `parts`."""
         places, tally = {number: place for place, number in enumerate(self.numbers)}, RecordTally(len(self.numbers))
-        parts[:] = sorted(((places[number], *rest) for number, *rest in parts), key=lambda part: part[0])  # type: ignore[misc]
+        parts[:] = sorted(((places[number], one_way, rows) for number, one_way, rows in parts), key=itemgetter(0))
         parts[:0] = [(0, False, captured)] if captured.columns else []
         sizes = np.bincount([place for place, _, _ in parts], [len(rows) for _, _, rows in parts], len(places))
         origins = replace(self.origins, sizes=sizes, survey=survey)
