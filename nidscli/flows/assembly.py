@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from nidscli.flows.lookup_exchange import Asking
     from nidscli.flows.naming import LookedUp
 
+_PARSER_WEIGHT = 2  # a parser holds its texts twice as it finishes
+
 Item, Result = TypeVar("Item"), TypeVar("Result")
 
 
@@ -96,7 +98,7 @@ def assemble_chunks(chunks: Iterable[Chunk], options: ReadOptions, progress: Pro
 
 def _with_room(lots: Lots, options: ReadOptions) -> ReadOptions:
     """Divide each lot once, before the partitions read it. If the input has spilled, memory is left to the tasks."""
-    tasks, every = options.tasks, [*lots.messages, *lots.connections, *lots.to_assemble()]
+    tasks, every = options.tasks, lots.every()
     if tasks.remote or len(partitions(sum(lot.rows for lot in every), tasks)) == 1:
         return options
     tasks = replace(tasks, spill=tasks.spill.shared()) if tasks.spill.is_on_disk else tasks
@@ -110,10 +112,11 @@ def _parse(lots: Lots, options: ReadOptions, steps: _Steps, tally: Tally) -> Non
     rows = sum(lot.rows for lot in (*lots.messages, *lots.connections))
     pieces = len(partitions(rows + sum(lot.rows for lot in lots.to_assemble()), steps.tasks))
     parse = partial(_parse_partition, messages, options, pieces, steps.tasks.remote)
+    parts = partitions(rows if pieces == 1 else _PARSER_WEIGHT * rows, steps.tasks)
     at_once = pieces == 1 and lots.headers and steps.tasks.threads > 1 and not steps.tasks.remote
     with ThreadPoolExecutor(1) as thread:
         flows = thread.submit(metered, lots, ALL, tally, last_use=True) if at_once else None
-        for parsed in steps.map("Parsing protocols", parse, partitions(rows, steps.tasks)):
+        for parsed in steps.map("Parsing protocols", parse, parts):
             lots.extend(parsed)
     if flows:
         lots.flows, lots.headers = [*lots.flows, keep_table(flows.result(), flow_hashes, NO_SPILL)], []

@@ -146,3 +146,6 @@ class Lots:
             *self.uid_rows,
         )
         return [*(lot.headers for lot in self.headers), *self.flows, *(lot.rows for lot in others)]
+
+    def every(self) -> list[Shuffled[Any]]:
+        return [*self.messages, *self.connections, *self.to_assemble()]

@@ -46,7 +46,7 @@ class Tasks:
             yield from map(function, items)
             return
         if self.spill.is_on_disk and not self.remote:
-            _return_free_memory()
+            return_free_memory()
         futures: deque[Task] = deque()
         task = partial(_with_cores, 1 if self.remote else max(free_cores() // self.threads, 1), function)
         try:
@@ -97,7 +97,7 @@ def _with_cores(cores: int, function: Callable[[Item], Result], item: Item) -> R
     return function(item)
 
 
-def _return_free_memory() -> None:
+def return_free_memory() -> None:
     """The allocators keep what an earlier step freed, for threads that may not need it again."""
     pa.default_memory_pool().release_unused()
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # only glibc has it

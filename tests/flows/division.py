@@ -54,7 +54,7 @@ def assert_undivided(paths, options=OPTIONS, lot=100):
     """Gives the whole reading."""
     paths = list(map(str, paths))
     flows, events, accounts = result(whole := read_inputs(paths, options))
-    for memory, pieces in ((0, 8), (1 << 28, 2)):
+    for memory, pieces in ((50_000, 8), (1 << 28, 2)):
         (its_flows, its_events, its_accounts), count = read_divided(paths, options, memory, pieces, lot)
         assert count > 1
         assert its_accounts == accounts, (its_accounts, accounts)

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from operator import attrgetter
 
 import numpy as np
 
+from nidscli.flows import segments
 from nidscli.flows.accounting import InputAccount, ReadOptions
 from nidscli.flows.captures.conversations import Conversations
 from nidscli.flows.captures.decode import PacketBatch
@@ -18,6 +20,7 @@ from nidscli.flows.lots import Lots
 from nidscli.flows.shuffle import shuffled
 from nidscli.flows.streams import Source
 from nidscli.progress import Progress
+from nidscli.tasks.runner import return_free_memory
 
 LOT_PACKETS = 1 << 20
 MAX_CONVERSATIONS = 3 << 18  # past this, the pass forgets those that the dissector does not follow
@@ -82,3 +85,8 @@ class _Recorder:
             kept = shuffled(headers, rows, self._spill)
             self._lots.headers.append(HeaderLot(int(headers.arrivals["time_ns"][0]), kept))
         self._arrivals, self._packets, self._conversations.spells = np.empty(0, ARRIVAL), 0, 0
+        if self._spill.is_on_disk and sum(lot.rows for lot in self._lots.every()) > segments.WHOLE_ROWS:
+            # They would all go to disk before the next step, and the live connections need the room now.
+            for lot in filter(attrgetter("is_held"), self._lots.every()):
+                lot.write_out(self._spill.shared())
+            return_free_memory()
