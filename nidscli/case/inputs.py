@@ -27,8 +27,8 @@ def sort_out(manifest: Manifest, found: Contents) -> tuple[Contents, list[Entry]
     new, known = [], []
     for account, source in found:
         location = _location(account.path)
-        if location and (entry := by_location.get(location)) and entry.is_at(location):
-            known.append(entry)
+        if location and (unmoved := by_location.get(location)) and unmoved.is_at(location):
+            known.append(unmoved)
             continue
         digest = account.sha256  # an archive has one already
         if source and (source.size is None or by_size[source.size] or by_size[None]):

@@ -15,7 +15,7 @@ from nidscli.flows.table import MISSING, FlowTable
 from nidscli.store.memory import Store
 
 _REMEMBERED = 8  # flows from each end of a finding
-_RANKS = {severity: rank for rank, severity in enumerate((None, *SEVERITIES))}
+_RANKS: dict[str | None, int] = {severity: rank for rank, severity in enumerate((None, *SEVERITIES))}
 _FIVE_TUPLE = ("src_ip", "src_port", "dst_ip", "dst_port", "protocol")
 
 

@@ -40,8 +40,8 @@ def identify(
     inherited, reserved = recognise(incidents[:findings], site.store, known), {one.id for one in known}
     ids: dict[str, Incident] = {}
     for number, incident in enumerate(incidents):
-        if name := inherited.get(number):
-            ids[name] = replace(incident, id=name)
+        if number in inherited:
+            ids[inherited[number]] = replace(incident, id=inherited[number])
             continue
         if len(incident.rows):
             ends, start = np.array([incident.sources[0], incident.targets[0]]), incident.rows[:1]

@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 
 _PARSER_WEIGHT = 2  # a parser holds its texts twice as it finishes
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class _Run(NamedTuple):
@@ -109,7 +110,7 @@ def _with_room(lots: Lots, options: ReadOptions) -> ReadOptions:
 def _parse(lots: Lots, options: ReadOptions, steps: _Steps, tally: Tally) -> None:
     """An input that will be one partition is metered meanwhile, since that would leave the other cores idle."""
     messages = Lots(messages=lots.messages, connections=lots.connections)
-    rows = sum(lot.rows for lot in (*lots.messages, *lots.connections))
+    rows = sum(lot.rows for lot in messages.every())
     pieces = len(partitions(rows + sum(lot.rows for lot in lots.to_assemble()), steps.tasks))
     parse = partial(_parse_partition, messages, options, pieces, steps.tasks.remote)
     parts = partitions(rows if pieces == 1 else _PARSER_WEIGHT * rows, steps.tasks)

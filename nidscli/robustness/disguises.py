@@ -67,7 +67,7 @@ def like_a_browser(table: FlowTable, events: Events, attack: np.ndarray, rng: np
         events["tls"] = rewritten(tls, rows & hellos.matches("^t"), ja4=hello)
         grown[1, flow_rows(tls)[rows & hellos.matches("^t")]] = 1
     if dialogue := events.get("dialogue"):
-        rows = of_flows(dialogue, grown.any(axis=0))
+        rows = of_flows(dialogue, np.asarray(grown.any(axis=0)))
         lists, flows = dialogue["message_sizes"].filter(rows).to_pylist(), flow_rows(dialogue)[rows]
         for sizes, flow in zip(lists, flows, strict=True):
             if grown[1, flow] and sizes and sizes[0] > 0:

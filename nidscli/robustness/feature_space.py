@@ -139,7 +139,7 @@ def _confirm(judge: Judge, parts: Sequence[Features], detected: np.ndarray, reac
     The context features now follow the changes. That can undo an evasion, or make one that the methods did not see:
     flows that are changed at random stop being alike, which no gradient shows. That goes to the change's method.
     """
-    hidden, found = np.zeros_like(reached.constrained), reached.constrained.any(0)
+    hidden, found = np.zeros_like(reached.constrained), np.asarray(reached.constrained.any(0))
     for candidate, wanted in ((reached.own_best, detected), (reached.scattered, detected), (reached.joint_best, found)):
         rows = np.flatnonzero(_missed_after(judge, parts, candidate.additions, wanted & ~hidden.any(0)))
         hidden[candidate.method[rows], rows] = True

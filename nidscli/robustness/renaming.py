@@ -95,14 +95,14 @@ def _looked_up(
     rows = rows[np.unique(table[FIRST_SEEN][rows] // _TTL_MS * (pair.max() + 1) + pair, return_index=True)[1]]
     to_resolver = (table["dst_port"] == _DNS_PORT) & (table["dst2src_packets"] > 0)
     if to_resolver.any():
-        hosts, resolver = table.hosts, np.bincount(table["dst_ip"][to_resolver].clip(0)).argmax()
+        hosts, resolver = table.hosts, int(np.bincount(table["dst_ip"][to_resolver].clip(0)).argmax())
     else:  # the first address of the client's subnet
-        gateway = table.hosts[table["src_ip"][rows[:1]]] & np.array([~np.uint64(0), ~np.uint64(255)]) | np.uint64(
-            [0, 1]
-        )
+        gateway = table.hosts[table["src_ip"][rows[:1]]]
+        gateway[:, 1] = gateway[:, 1] & ~np.uint64(255) | np.uint64(1)
         hosts, resolver = np.concatenate([table.hosts, gateway]), len(table.hosts)
     begun = np.maximum(table[FIRST_SEEN][rows] - _AHEAD_MS, 0)
-    measured = {"src_ip": table["src_ip"][rows], "dst_ip": resolver, "dst_port": _DNS_PORT, "protocol": UDP}
+    measured: dict[str, np.ndarray | int] = {"src_ip": table["src_ip"][rows], "dst_ip": resolver}
+    measured |= {"dst_port": _DNS_PORT, "protocol": UDP}
     measured |= {"src_port": rng.integers(32768, 61000, len(rows)), FIRST_SEEN: begun, LAST_SEEN: begun + _ANSWERED_MS}
     for side, size in (("src2dst", _QUESTION_BYTES), ("dst2src", _ANSWER_BYTES)):
         measured |= {f"{side}_{name}": size for name in ("bytes", "min_ps", "max_ps")} | {f"{side}_packets": 1}

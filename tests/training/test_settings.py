@@ -20,7 +20,7 @@ def test_each_layer_overrides_the_one_before():
 def test_a_chosen_value_holds_even_if_it_equals_a_default():
     for name, value in merge_settings({}).flat().items():
         assert name == "without" or corpus_recipe({name: value}).flat()[name] == value
-    assert corpus_recipe({}).adversarial.eps == 0.5 and corpus_recipe({"eps": 0.05}).adversarial.eps == 0.05
+    assert corpus_recipe({}).adversarial.eps == 0 and corpus_recipe({"eps": 0.05}).adversarial.eps == 0.05
 
 
 @pytest.mark.parametrize("without", [[], ["location"]])

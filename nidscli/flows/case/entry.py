@@ -130,8 +130,15 @@ def find_captures(
     for entry, _, source in found:
         if source and entry.span and not source.stretches:
             earliest_ns, latest_ns = entry.span[0] * 1_000_000, (entry.span[1] + 1) * 1_000_000
-            times = {"earliest_ns": earliest_ns, "latest_ns": latest_ns}
-            source.stretches = [Stretch(first_frame=0, frames=0, place=range(0), borrowed_time=False, **times)]
+            whole = Stretch(
+                first_frame=0,
+                frames=0,
+                place=range(0),
+                borrowed_time=False,
+                earliest_ns=earliest_ns,
+                latest_ns=latest_ns,
+            )
+            source.stretches = [whole]
     sources = [source for _, _, source in found if source]
     if options.keep_packets and sources and any(account.duplicates for account in accounts):
         # Only a first pass can tell which packets are copies.

@@ -145,7 +145,7 @@ def read_table(case: Case, table: str, number: int, rows: int, columns: Collecti
                 raise ValueError(f"it has {file.metadata.num_rows:,} rows, not {rows:,}")
             return file.read(names, use_threads=False)
     except (OSError, ValueError, pa.ArrowException) as error:
-        cause = os_cause(error) if getattr(error, "errno", None) else str(error)
+        cause = os_cause(error) if isinstance(error, OSError) and error.errno else str(error)
         raise InputError(path, f"this file of the case is missing or damaged: {cause}") from error
 
 

@@ -92,8 +92,9 @@ def open_shell(s: Stage, start: float, victim: int, operator: int, is_bound: boo
     else:
         sizes, says = (s.between(60, 1500), s.between(6, 30)), services.typed_shell(is_bound)
     order = -1 if is_bound else 1
-    stage = Act(is_staged, *(1, s.between(1.5e5, 1e6))[::order])
-    command = Act(s.whole(2, 150), *sizes[::order], 1, s.between(SECOND, 30 * SECOND), 0.8)
+    (stage_up, stage_down), (up, down) = (1, s.between(1.5e5, 1e6))[::order], sizes[::order]
+    stage = Act(is_staged, stage_up, stage_down)
+    command = Act(s.whole(2, 150), up, down, 1, s.between(SECOND, 30 * SECOND), 0.8)
     ends, closing = (victim, operator)[::order], s.pick(CLOSED, RESET, LEFT_OPEN, LEFT_OPEN)
     s.talk(start, ends[0], ends[1], port, stage, command, label="botnet", says=says, closing=closing)
 
