@@ -2,7 +2,7 @@
 
 import os
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # ONNX Runtime reads this when it is imported, and otherwise phones home. Child processes inherit it.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
