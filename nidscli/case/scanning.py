@@ -72,7 +72,7 @@ def scan_with_case(
         scored = _score_afresh(case, parts, accounts, captures, scorer, options, settings, allow_list, progress)
     judged = pipeline.judge(scored, pipeline.find_all_incidents(scored, settings), allow_list, settings)
     findings = [one for one in judged.findings if not (followed and followed.is_fragment(one, manifest.findings))]
-    news = _take_news(manifest, findings)
+    news = _take_news(manifest, findings, settings.top)
     scan = pipeline.explain(scored, replace(judged, findings=news), settings.top, progress)
     if (flows := sum(part.flows for part in manifest.parts)) > (looked_at := sum(part.flows for part in parts)):
         share = f"{looked_at:,} of the case's {amount(flows, 'flow')}"
@@ -116,14 +116,16 @@ def _score_afresh(
     return pipeline.hold(stored, settings, allow_list, progress)
 
 
-def _take_news(manifest: Manifest, findings: Sequence[Assessed]) -> list[Assessed]:
-    """The findings that are new or more severe. The manifest learns how all of them look now."""
-    known, news = {one.id: one for one in manifest.findings}, set()
+def _take_news(manifest: Manifest, findings: Sequence[Assessed], top: int | None) -> list[Assessed]:
+    """The findings that are new or more severe. The manifest learns how all of them look now.
+
+    Those past the `top` that the report lists stay news for the next run.
+    """
+    known = {one.id: one for one in manifest.findings}
+    told = {one.id: known[one.id].severity if one.id in known else None for one in findings}
+    news = [one for one in findings if told[one.id] not in SEVERITIES[SEVERITIES.index(one.severity) :]]
+    told |= {one.id: one.severity for one in news[:top]}
     for one in sorted(findings, key=lambda one: one.traffic.period[0]):
-        severity = known[one.id].severity if one.id in known else None
-        if severity not in SEVERITIES[SEVERITIES.index(one.severity) :]:
-            news.add(one.id)
-            severity = one.severity
-        known[one.id] = remember(one.traffic.incident, one.traffic.store, severity, one.traffic.period[1])
+        known[one.id] = remember(one.traffic.incident, one.traffic.store, told[one.id], one.traffic.period[1])
     manifest.findings = list(known.values())
-    return [one for one in findings if one.id in news]
+    return news

@@ -7,15 +7,15 @@ from ipaddress import ip_address, ip_network
 
 import numpy as np
 
-from nidscli.features.domains import registered_domain
-from nidscli.findings.facts.calling_out import bystanders, programs
-from nidscli.findings.facts.names import asked_names, called_names, standing, tunnel_domains
+from nidscli.features.domains import hashes, is_listed, registered_domain
+from nidscli.findings.facts.calling_out import bystanders, mail_servers, programs
+from nidscli.findings.facts.names import asked_names, called_names, seeks_mail_servers, standing, tunnel_domains
 from nidscli.findings.finding import MOST_LISTED, File, Indicators
 from nidscli.findings.titles import FAINT
 from nidscli.findings.traffic import Traffic
 from nidscli.findings.triage import real_sources
 from nidscli.flows.addresses import in_networks
-from nidscli.protocols.redaction import redacted_uri
+from nidscli.protocols.redaction import MASK, redacted_uri
 from nidscli.store.memory import Store
 
 _NEVER = tuple(map(ip_network, ("0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/3", "::/127", "ff00::/8")))
@@ -43,7 +43,8 @@ def find_indicators(traffic: Traffic, files: list[File]) -> Indicators:
         return Indicators()
     stated = [one.indicators for one in traffic.incident.statements]
     if traffic.kind.calls_out:
-        addresses, domains, urls = _controllers(traffic), _domains(traffic), _urls(traffic)
+        spared = _spared(traffic)
+        addresses, domains, urls = _controllers(traffic, spared), _domains(traffic, spared), _urls(traffic, spared)
     else:
         sources = traffic.sources[:0] if traffic.incident.reflected or traffic.kind.on_link else real_sources(traffic)
         addresses, domains, urls = traffic.addresses(_outside(traffic, sources)[:MOST_LISTED]), [], []
@@ -71,9 +72,26 @@ def _unblockable(store: Store) -> np.ndarray:
     return in_networks(store.hosts(), (*_NEVER, *_SHARED))
 
 
-def _controllers(traffic: Traffic) -> list[str]:
-    spared = np.concatenate([traffic.relays, bystanders(traffic)])
-    hosts = _outside(traffic, traffic.targets[~np.isin(traffic.targets, spared)])[:MOST_LISTED]
+def _spared(traffic: Traffic) -> np.ndarray:
+    """The targets that are no indicator, and whose names are none.
+
+    A list that names a resolver or a proxy says nothing of what went through it.
+    """
+    providers = [host for host in mail_servers(traffic)[:MOST_LISTED].tolist() if _is_well_known(traffic, host)]
+    by_address = [one for one in traffic.incident.statements if one.basis == "ioc" and not one.indicators.domains]
+    listed = traffic.store.host_ids([address for one in by_address for address in one.targets])
+    listed_relays = np.intersect1d(traffic.relays, listed) if traffic.incident.by_model else traffic.relays
+    return np.concatenate([bystanders(traffic), np.array(providers, np.int64), listed_relays])
+
+
+def _is_well_known(traffic: Traffic, host: int) -> bool:
+    names = called_names(traffic, traffic.rows[traffic.incident.targets == host])
+    return bool(is_listed("known", hashes(map(registered_domain, names))).any())
+
+
+def _controllers(traffic: Traffic, spared: np.ndarray) -> list[str]:
+    hosts = _outside(traffic, traffic.targets[~np.isin(traffic.targets, np.append(spared, traffic.relays))])
+    hosts = hosts[:MOST_LISTED]
     return traffic.addresses(np.array([host for host in hosts.tolist() if not _is_shared(traffic, host)], np.int64))
 
 
@@ -107,10 +125,13 @@ def _is_only_claimed(traffic: Traffic, host: int, never_looked_up: bool) -> bool
     return bool((tls.numbers("self_signed") == 1).any() or (tls.numbers("sni_matches_cert") == 0).any())
 
 
-def _domains(traffic: Traffic) -> list[str]:
-    spared = np.concatenate([bystanders(traffic), _shared_at_home(traffic)])
+def _domains(traffic: Traffic, spared: np.ndarray) -> list[str]:
+    questions_count = not np.isin(traffic.relays, spared).any() and not seeks_mail_servers(traffic)
+    spared = np.append(spared, _shared_at_home(traffic))
     names = called_names(traffic, traffic.rows[~np.isin(traffic.incident.targets, spared)])[:MOST_LISTED]
     names = [name for name in names if standing(name) in _BLOCKABLE]
+    if not questions_count:
+        return names
     if not (endings := tunnel_domains(traffic)):
         return names + [name for name in asked_names(traffic)[:MOST_LISTED] if standing(name) == "unlisted"]
     for ending in endings:
@@ -138,16 +159,17 @@ def _names_by_domain(store: Store) -> dict[str, list[str]]:
     return found
 
 
-def _urls(traffic: Traffic) -> list[str]:
+def _urls(traffic: Traffic, spared: np.ndarray) -> list[str]:
     """Without their queries, which change from call to call and may hold a secret."""
     http, urls = traffic.events("http"), dict[str, None]()
+    http = http[~np.isin(http.numbers("flow"), traffic.rows[np.isin(traffic.incident.targets, spared)])]
     downloads = set(programs(traffic.events("file")).numbers("flow").tolist())
     for request in http[: 10 * MOST_LISTED].records("host", "uri", "flow", "dst_ip", "dst_port"):
         address = request["dst_ip"] or ""
         host = request["host"] or f"{f'[{address}]' if ':' in address else address}:{request['dst_port']}"
         path = re.sub(r"^https?://[^/]*|[?#].*", "", request["uri"] or "")
         host, name = host.lower().removesuffix(":80"), re.sub(r":\d+$", "", host.lower())
-        if _PATH.fullmatch(path) and path != "/favicon.ico" and redacted_uri(path) == path:
+        if _PATH.fullmatch(path) and path != "/favicon.ico" and MASK not in redacted_uri(path):
             if _DOMAIN.fullmatch(name):
                 blockable = standing(name) in _BLOCKABLE or (request["flow"] in downloads and path != "/")
             else:

@@ -5,6 +5,7 @@ from ipaddress import ip_network
 import numpy as np
 
 from nidscli.features.booleans import subnets
+from nidscli.findings.facts.calling_out import bystanders
 from nidscli.findings.facts.names import asked_names, called_names, tunnel_domains
 from nidscli.findings.facts.told import held
 from nidscli.findings.finding import UNSURE
@@ -87,10 +88,27 @@ def _measured(traffic: Traffic) -> str:
             return f"Shell on {targets}{service}, used from {sources}"
     if traffic.kind.calls_out:
         targets = _far_end(traffic, targets)
-        service *= len(traffic.targets) - len(traffic.relays) < 2  # several servers each have their own
+        service = _service_at_the_end(traffic)
     return traffic.kind.title.format(
         name=traffic.incident.attack_class, sources=sources, targets=targets, service=service
     )
+
+
+def _ends(traffic: Traffic) -> np.ndarray:
+    """The targets but for relays and, if that leaves any, but for a spam bot's victims."""
+    direct = traffic.targets[~np.isin(traffic.targets, traffic.relays)]
+    return own if len(own := direct[~np.isin(direct, bystanders(traffic))]) else direct
+
+
+def _service_at_the_end(traffic: Traffic) -> str:
+    """Several servers each have their own, and the look-ups of a server's name are not its service."""
+    if len(ends := _ends(traffic)) > 1:
+        return ""
+    if not len(ends) or len(traffic.targets) == 1:
+        return _service(traffic)
+    calls = traffic.incident.targets == ends[0]
+    services = np.unique(np.column_stack([traffic["protocol"][calls], traffic["dst_port"][calls].clip(0)]), axis=0)
+    return f" ({service_name(*services[0].tolist())})" if len(services) == 1 else ""
 
 
 def _far_end(traffic: Traffic, targets: str) -> str:
@@ -98,13 +116,13 @@ def _far_end(traffic: Traffic, targets: str) -> str:
     if len(traffic.targets) and len(traffic.relays) == len(traffic.targets):
         names = tunnel_domains(traffic) or called_names(traffic) or asked_names(traffic)
         return f"{listing([shortened(names[0], 60)], len(names)) if names else 'an unknown end'} through {targets}"
-    if not len(busiest := traffic.targets[~np.isin(traffic.targets, traffic.relays)][:1]):
+    if not len(busiest := (ends := _ends(traffic))[:1]):
         return targets
     (address,), names = (
         traffic.addresses(busiest),
         called_names(traffic, traffic.rows[traffic.incident.targets == busiest]),
     )
-    if others := traffic.target_count - len(traffic.relays) - 1:
+    if others := traffic.target_count - len(traffic.targets) + len(ends) - 1:
         return f"{shortened(names[0], 60) if names else address} and {amount(others, 'more server')}"
     return f"{listing([shortened(names[0], 60)], len(names))} at {address}" if names else address
 

@@ -154,6 +154,9 @@ class Traffic:
             uris, uri = http.coded("uri")
             whole_url = np.array(["://" in text[:8] for text in uris])[uri] & (http.numbers("dst_port") != 80)
             proxied = http[whole_url] | http.where("method", ["CONNECT"])
+            # Some programs give the whole URL to the server itself.
+            ends = zip(proxied.values("host"), proxied.values("dst_ip"), strict=True)
+            proxied = proxied[np.array([(host or "").partition(":")[0] != address for host, address in ends], bool)]
             relayed |= np.isin(self.rows, proxied.numbers("flow"))
         hosts, flows = tally(self.incident.targets[relayed])  # a stray question to a server does not make it one
         all_flows = dict(zip(self.targets.tolist(), self.target_flows.tolist(), strict=True))

@@ -1,6 +1,7 @@
 """Who is on the network."""
 
 from datetime import datetime
+from ipaddress import ip_network
 
 import numpy as np
 from pydantic import Field
@@ -8,6 +9,7 @@ from pydantic import Field
 from nidscli.findings.finding import Identity, moment
 from nidscli.findings.grouping import rows_by_group
 from nidscli.findings.identity import identities
+from nidscli.flows.addresses import in_networks
 from nidscli.flows.identities import host_identities
 from nidscli.flows.table import ACK, FIRST_SEEN, LAST_SEEN, MISSING, RST, SYN, TCP, UDP
 from nidscli.hunting.groups import distinct_count, largest, total
@@ -17,6 +19,9 @@ from nidscli.store.memory import Store
 
 _MOST_SERVICES = 10
 _NEVER = np.iinfo(np.int64).max
+
+
+_NO_ADDRESS_YET = (ip_network("0.0.0.0"), ip_network("::"))
 
 
 class Machine(Identity):
@@ -44,7 +49,8 @@ def present_hosts(survey: Survey, outside_too: bool) -> np.ndarray:
     frames = {name: events for name, events in store.event_tables().items() if name in ("address", "sender")}
     on_link[list(host_identities(frames, store.hosts()))] = True
     inside = (sent[:-1] & survey.home) | on_link[:-1]
-    return inside if inside.any() and not outside_too else inside | sent[:-1]
+    present = inside if inside.any() and not outside_too else inside | sent[:-1]
+    return present & ~in_networks(store.hosts(), _NO_ADDRESS_YET)
 
 
 def describe_machines(survey: Survey, chosen: np.ndarray, top: int) -> list[Machine]:

@@ -24,17 +24,18 @@ def beacon_scores(conversations: Conversations) -> np.ndarray:
     shape = rhythm.regularity * lasting * (0.6 + 0.4 * throughout) * (0.7 + 0.3 * _evenness(conversations))
     is_login = np.isin(service_of(conversations.service & 0xFFFF), _LOGIN_SERVICES)
     crowd = _crowd(conversations, rhythm.regularity > 0.5) ** _CROWD_EXPONENT
-    return shape * _unexplained(conversations) * np.where(is_login, _LOGIN, 1) / crowd
+    return shape * _unexplained(conversations, hosted=1) * np.where(is_login, _LOGIN, 1) / crowd
 
 
 def rarities(conversations: Conversations) -> np.ndarray:
     """From 0 to 1: few hosts call the destination, and it has no ordinary explanation."""
-    return _unexplained(conversations) / conversations.clients
+    return _unexplained(conversations, hosted=_KNOWN) / conversations.clients
 
 
-def _unexplained(conversations: Conversations) -> np.ndarray:
+def _unexplained(conversations: Conversations, hosted: float) -> np.ndarray:
+    """`hosted` is for sites on which anybody can publish. They are not rare, but a controller may hide on one."""
     names = conversations.contacts.names
-    by_name = np.select([names.hosted, names.popular, names.known], [1, _POPULAR, _KNOWN], 1)
+    by_name = np.select([names.hosted, names.popular, names.known], [hosted, _POPULAR, _KNOWN], 1)
     by_name = np.where(conversations.contacts.only_claimed, np.maximum(by_name, _ONLY_CLAIMED), by_name)
     weight = conversations.mean(np.where(conversations.contacts.named, by_name, 1))
     weight *= np.where(conversations.is_routine, _ROUTINE, 1) * np.where(conversations.leaves_home, 1, _INSIDE)

@@ -9,6 +9,7 @@ from nidscli.arrow import from_numpy, from_texts, take, text_bytes, to_numpy
 from nidscli.compiled import int64, lean_kernel
 from nidscli.octets import append_bytes, u16
 from nidscli.protocols.events import ADDRESS
+from nidscli.protocols.redaction import redacted_uris
 
 MAX_TEXT_BYTES = 3 << 29  # that one parser keeps; an Arrow column holds 2 GiB
 _SLASH, _COLON = b"/:"
@@ -51,8 +52,13 @@ def _copy_spans(data: np.ndarray, spans: np.ndarray, offsets: np.ndarray, conten
 
 
 def last_segments(uris: pa.Array) -> pa.Array:
-    """The file's name in each URI or path; null where it ends in a folder or a host."""
-    offsets, characters = text_bytes(uris)
+    """The file's name in each URI or path; null where it ends in a folder or a host.
+
+    It is masked now, since only its place in the path may show it to be a secret.
+    """
+    import pyarrow.compute as pc
+
+    offsets, characters = text_bytes(redacted_uris(pc.replace_substring_regex(uris, r"\?.*", "")))
     spans = np.zeros((len(uris), 2), np.int32)
     _find_last_segments(characters, offsets, spans)
     return binaries(characters, spans).view(pa.string())

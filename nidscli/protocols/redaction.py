@@ -53,6 +53,8 @@ _TOKEN_PREFIXES = (
     r"pypi-AgE|hf_|shp(?:at|ss|ca|pa)_|hvs\."
 )
 _AWS_KEY = "A[KS]IA[A-Z0-9]{16}"
+_SPACE = r"(?: |\+|%20)"
+_ARGUMENT = rf"(?:(?!{_SPACE})[^&]){{1,256}}+"
 # Secrets that are known by their place or form, by a quick sign of them in lower case. The first group stays.
 _FORMS = {
     "@": (
@@ -71,6 +73,10 @@ _FORMS = {
     r"/(?:bot\d|webhooks/|services/t)": (
         r"(/bot\d+(?::|%3A))[\w-]{30,}",  # Telegram
         r"(/webhooks/\d+/|/services/T\w{1,20}/B\w{1,20}/)[\w-]{20,}",  # Discord and Slack
+    ),
+    f"net1?{_SPACE}+user|mysql": (  # in a command line
+        rf"(\bnet1?{_SPACE}+user{_SPACE}+{_ARGUMENT}{_SPACE}+)(?!/|%2F|\*){_ARGUMENT}",
+        rf"(\bmysql\w{{0,8}}(?:{_SPACE}+{_ARGUMENT}){{0,8}}?{_SPACE}+(?-i:-p)){_ARGUMENT}",
     ),
     r"\([sfa]\(": (r"(\([SFA]\()[\w-]{20,}",),  # ASP.NET's sessions without cookies
     f"{_FOLDERS}/": (

@@ -168,3 +168,10 @@ def test_an_injection_in_a_body_is_still_told(tmp_path):
     model = write_rule_model(tmp_path / "model", {"injections": 1, "bias": -4}, {"webattack": {}})
     ours, theirs = (scan(capture, "--model", model, *more)[1] for more in (["--case", tmp_path / "case"], []))
     assert ours["findings"] == theirs["findings"] and " in the body" in "".join(ours["findings"][0]["reasons"])
+
+
+def test_findings_that_top_leaves_out_are_told_by_the_next_run(tmp_path):
+    case = tmp_path / "case"
+    first = told(scan(ATTACKS, "--case", case, "--top", 1)[1])
+    rest = told(scan(case, "--case", case)[1])
+    assert len(first) == 1 and first + rest == told(scan(case)[1])

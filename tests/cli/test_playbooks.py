@@ -24,12 +24,12 @@ def block(page, heading):
     return re.search(rf"### {heading}\n.*?```\w+\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)[1]
 
 
-def run(heading, folder, model):
+def run(heading, folder, model, status=0):
     environment = os.environ | {"MODEL": str(model), "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     result = subprocess.run(
         ["sh", "-euc", block("outputs.md", heading)], cwd=folder, env=environment, capture_output=True, text=True
     )
-    assert result.returncode == 0, result.stderr
+    assert result.returncode == status, result.stderr
     return result.stdout
 
 
@@ -51,6 +51,15 @@ def test_a_scheduled_scan(rule_model, tmp_path):
     assert len(tshark(next(tmp_path.glob("reports/*/ddos-*")))) == flood["nids"]["packets"]
     whole = json.loads(nids("scan", tmp_path / "site", "--model", rule_model, "--format", "json").stdout)
     assert [one["flows"] for one in whole["findings"] if one["id"] == flood["nids"]["id"]] == [2000]
+
+
+def test_a_file_that_fails_holds_up_no_other(rule_model, tmp_path):
+    (closed := tmp_path / "closed").mkdir()
+    (closed / "a.pcap").touch()
+    shutil.copy(ATTACKS, closed / "b.pcap")
+    (tmp_path / "allow.toml").write_text(block("scanning.md", "Allow-lists"))
+    assert run("A scheduled scan of rotated captures", tmp_path, rule_model, status=2).startswith("Findings")
+    assert [file.name for file in closed.iterdir()] == ["a.pcap"]
 
 
 def test_a_robustness_gate(tmp_path):

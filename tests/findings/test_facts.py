@@ -84,6 +84,30 @@ def test_the_name_of_a_server_of_ones_own_is_not_blocked(rule_model, named):
     assert not scan_of(rule_model, flows).findings[0].indicators.domains
 
 
+@pytest.mark.parametrize(
+    ("name", "port", "blocked"),
+    [("smtp.strato.de", 587, False), ("mail.drop-qx.top", 587, True), ("checkip.dyndns.org", 80, False)],
+)
+def test_a_service_that_many_use_is_not_blocked(rule_model, named, name, port, blocked):
+    named(*[name] * 10)
+    (finding,) = scan_of(rule_model, sessions(DESK, OUTSIDER, port, "botnet", count=10)).findings
+    assert (finding.indicators.addresses, finding.indicators.domains) == ([OUTSIDER] * blocked, [name] * blocked)
+
+
+def test_the_domains_that_a_spam_bot_looks_up_are_not_blocked(rule_model):
+    flows = [flow(DESK, RESOLVER, 53, n, "botnet", protocol=UDP) for n in range(10)]
+    asked = [{"flow": n, "service": "dns", "query": f"victim-qx{n}.com", "qtype": 15} for n in range(10)]
+    (finding,) = scan_of(rule_model, flows, {"dns": asked}).findings
+    assert not finding.indicators.domains and "as a spam bot does" in finding.reasons[0]
+
+
+def test_a_server_that_is_sent_its_own_whole_url_is_no_proxy(rule_model):
+    request = {"flow": 0, "dst_port": 1488, "method": "POST", "host": OUTSIDER, "uri": f"http://{OUTSIDER}/a.htm"}
+    flows = sessions(DESK, OUTSIDER, 1488, "botnet", count=10)
+    (finding,) = scan_of(rule_model, flows, {"http": [request | {"dst_ip": OUTSIDER}]}).findings
+    assert not finding.relays and finding.indicators.addresses == [OUTSIDER]
+
+
 def test_a_tunnel_names_its_domain_and_not_its_resolver(rule_model):
     flows = [one | {"protocol": UDP} for one in sessions(DESK, RESOLVER, 53, "tunnel")]
     questions = [{"flow": row, "query": f"{row:030}.t.dig-qx.co.uk", "qtype": 16} for row in range(20)]

@@ -109,6 +109,7 @@ def test_a_spam_bots_victims_are_neither_its_servers_nor_blocked(rule_model):
     (finding,) = scan_of(rule_model, flows).findings
     assert finding.indicators.addresses == [one.address for one in finding.servers] == [OUTSIDER]
     assert finding.reasons[0].startswith("It tried to bring mail to 9 servers")
+    assert finding.title.endswith(f"to {OUTSIDER} (5678/tcp)")
 
 
 def test_a_sweep_says_who_answered(rule_model):

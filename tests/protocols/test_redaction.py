@@ -3,6 +3,7 @@ from base64 import b64encode
 import pyarrow as pa
 import pytest
 
+from nidscli.protocols.columns import last_segments
 from nidscli.protocols.redaction import redacted, redacted_uri, redacted_uris
 from tests.flows.event_builders import event, event_tables
 
@@ -10,6 +11,8 @@ SECRET = "Zq7hunter2Xw9Lm4Pk8Rt6Yb3Nc5Vd1Gf"
 WITH_SECRETS = [
     "/login?user=ann&password={}&next=/home",
     "/login?PWD={}",
+    "/cmd.php?c=net+user+ann+{}+/add",
+    "/cmd.php?c=mysql%20-uroot%20-p{}%20shop",
     "/weather?appid={0}&community={0}",
     "/login?u=ann&p={}",
     "/login?user%5Bpassword%5D={}&x=1",
@@ -52,6 +55,7 @@ WITH_SECRETS = [
     "(&(uid=ann)(userPassword={})(ou=staff))",
 ]
 WITHOUT = [
+    "/cmd.php?c=net+user+ann+/domain",
     "/search?q=password+reset&keyword=monkey&author=ann&country_code=de&p=2",
     "/item?id=1'%20UNION%20SELECT%20password%20FROM%20users--",
     "/cgi-bin/../../../etc/passwd",
@@ -133,3 +137,8 @@ def test_events_lose_their_bodies_and_the_secrets_in_referrers():
     (shown,) = redacted("http", event_tables([row])["http"]).to_pylist()
     assert (shown["uri"], shown["referrer"]) == ("/?token=***", "http://a.example/?sid=***")
     assert SECRET not in str(shown)
+
+
+def test_a_secret_at_the_end_of_a_path_is_no_files_name():
+    uris = pa.array(["/api/password/hunter2?x=1", f"/v1/{SECRET}", "/files/setup.exe?token=1", None])
+    assert last_segments(uris).to_pylist() == ["***", "***", "setup.exe", None]

@@ -16,7 +16,7 @@ from nidscli.text import amount, shortened, size
 
 _MOST_FILES, _MOST_TOLD, _MOST_NAMES = 20, 3, 5
 _BEFORE_MS = 3_600_000  # a program that was fetched so long before an infection may be its cause
-_SMTP, _FEW_MAIL_SERVERS, _FEW_DEAD_SERVERS = 25, 5, 100
+_MAIL_PORTS, _FEW_MAIL_SERVERS, _FEW_DEAD_SERVERS = (25, 465, 587), 5, 100
 _STORING_SERVICES = ("smtp", "ftp", "ftp-data")
 _KINDS = {
     "pe": "a Windows program",
@@ -40,12 +40,16 @@ def bystanders(traffic: Traffic) -> np.ndarray:
     return np.union1d(*_mailed_and_probed(traffic)) if len(traffic.targets) > _FEW_MAIL_SERVERS else traffic.targets[:0]
 
 
+def mail_servers(traffic: Traffic) -> np.ndarray:
+    """The targets that it only brought mail to."""
+    targets, mail = traffic.incident.targets, np.isin(traffic["dst_port"], _MAIL_PORTS)
+    return np.setdiff1d(targets[mail & (targets >= 0)], targets[~mail])
+
+
 def _mailed_and_probed(traffic: Traffic) -> tuple[np.ndarray, np.ndarray]:
     """Many that it only brought mail to, as a spam bot does; and of the rest, very many that never answered."""
-    targets, known = traffic.incident.targets, traffic.incident.targets >= 0
-    mail = traffic["dst_port"] == _SMTP
+    targets, known, mailed = traffic.incident.targets, traffic.incident.targets >= 0, mail_servers(traffic)
     answered = (traffic["dst2src_packets"] != 0) & (traffic["dst2src_tcp_flags"] != RST | ACK)
-    mailed = np.setdiff1d(targets[mail & known], targets[~mail])
     mailed = mailed if len(mailed) > _FEW_MAIL_SERVERS else mailed[:0]
     probed = np.setdiff1d(targets[known], np.append(targets[answered], mailed))
     return mailed, probed if len(probed) > _FEW_DEAD_SERVERS else probed[:0]

@@ -15,7 +15,7 @@ from nidscli.text import amount, percent, size
 
 _LEAST_NAMES, _LEAST_SHARE = 3, 0.2  # of a tunnel's domain, among the distinct names that were asked for
 _SAMPLED_NAMES = 2000
-_NO_SUCH_NAME = 3
+_NO_SUCH_NAME, _MX = 3, 15
 _RECORD_TYPES = {1: "A", 5: "CNAME", 10: "NULL", 15: "MX", 16: "TXT", 25: "KEY", 28: "AAAA", 33: "SRV"}
 
 
@@ -30,13 +30,11 @@ def standing(name: str) -> Literal["local", "invented", "trusted", "hosted", "un
     if is_local(domain):
         return "local" if "." not in domain or domain.endswith(LOCAL_SUFFIXES) else "invented"
     whole, registered, above = (hashes([text]) for text in (name, domain, domain.partition(".")[2]))
+    if is_listed("address_check", whole)[0]:
+        return "trusted"
     if is_listed("dynamic", registered)[0] or is_listed("dynamic", above)[0]:
         return "trusted" if name == domain and not is_listed("dynamic", above)[0] else "unlisted"
-    if (
-        is_listed("popular", registered)[0]
-        or is_listed("address_check", registered)[0]
-        or is_listed("address_check", whole)[0]
-    ):
+    if is_listed("popular", registered)[0] or is_listed("address_check", registered)[0]:
         return "trusted"
     if is_listed("hosting", registered)[0]:
         return "trusted" if name in (domain, f"www.{domain}") else "hosted"
@@ -54,6 +52,12 @@ def called_names(traffic: Traffic, rows: np.ndarray | None = None) -> list[str]:
 def asked_names(traffic: Traffic) -> list[str]:
     names = traffic.events("dns").tally("query")
     return list(dict.fromkeys(name.lower().rstrip(".") for name in names))
+
+
+def seeks_mail_servers(traffic: Traffic) -> bool:
+    """A spam bot asks for the mail servers of its victims, and then for their addresses."""
+    dns = traffic.events("dns")
+    return bool(dns) and (dns.numbers("qtype") == _MX).mean() >= _LEAST_SHARE and not tunnel_domains(traffic)
 
 
 def tunnel_domains(traffic: Traffic) -> list[str]:
@@ -89,5 +93,7 @@ def tell_questions(traffic: Traffic) -> Told:
         return Told()  # the list's own reasons name them
     failed = (dns.numbers("rcode") == _NO_SUCH_NAME).mean()
     outcome = f" For {percent(failed)} of the questions there was no such name." if failed > 0.5 else ""
+    if seeks_mail_servers(traffic):
+        outcome = " It asked for their mail servers, as a spam bot does. Those names are not to be blocked."
     asked = f"{amount(len(names), 'different name')}, such as {some(names[:2])}" if names[3:] else some(names)
     return Told([f"It looked up {asked}.{outcome}"], [first_of_each_value(dns, "query")])

@@ -144,7 +144,7 @@ def _statement(arp: _Arp, mac: int, rows: np.ndarray) -> Statement:
             f"Without being asked, {name} said {times} that it has {some(stolen)}.",
             f"Other messages say that {some(owners)}."
             if owners
-            else "The real holder was not heard, but the same sender also addressed it as another host.",
+            else "The real holder was not heard. The sender also wrote to that address, so it is not its own.",
         ),
         sources=tuple(real_addresses[:1]),
         targets=tuple(dict.fromkeys((*told, *stolen))),

@@ -1,7 +1,7 @@
 import hashlib
 import json
 
-from tests.cli.scanning import scanner
+from tests.cli.scanning import ORDINARY, scanner
 from tests.flows.captures.builders import CLIENT, SERVER, pcap, tcp
 
 PROGRAM = b"MZ" + bytes(200)
@@ -19,3 +19,9 @@ def test_a_download_is_found_by_its_hash_and_a_bad_line_is_an_error(rule_model, 
     listed.write_text("evil[.]test\nnonsense")
     result = scanner(rule_model)(capture, "--ioc", listed)
     assert result.exit_code == 2 and "line 2" in result.output
+
+
+def test_a_listed_resolver_puts_no_look_up_in_the_block_list(rule_model, tmp_path):
+    (listed := tmp_path / "list").write_text("192.168.10.2")
+    findings = json.loads(scanner(rule_model)(ORDINARY, "--ioc", listed, "--format", "json").stdout)["findings"]
+    assert findings and not any(finding["indicators"]["domains"] for finding in findings)
