@@ -1,15 +1,12 @@
 """What is simply true or false of one flow: the BOOLEAN_FEATURES of the catalog."""
 
-from ipaddress import ip_network
-
 import numpy as np
 
 from nidscli.features.catalog import BOOLEAN_FEATURES, FLAG_NAMES
 from nidscli.features.services import SERVER_PORT, SERVICE, server_likeness, service_of
-from nidscli.flows.addresses import PRIVATE_NETWORKS, in_networks, is_ipv4
+from nidscli.flows.addresses import GROUP_NETWORKS, PRIVATE_NETWORKS, in_networks, is_ipv4
 from nidscli.flows.table import FIRST_SEEN, ICMP, ICMPV6, MISSING, PSH, SYN, TCP, UDP, FlowTable
 
-_GROUP_NETWORKS = tuple(map(ip_network, ("224.0.0.0/4", "255.255.255.255/32", "ff00::/8")))
 _LARGEST_BARE_TCP = 64  # an IPv4 SYN with every usual option
 _BIT = {feature.name: bit for bit, feature in enumerate(BOOLEAN_FEATURES)}
 
@@ -60,7 +57,7 @@ def _location_booleans(table: FlowTable) -> dict[str, np.ndarray]:
         return {}
     known = (client != MISSING) & (server != MISSING)
     private, subnet, ipv4 = in_networks(hosts, PRIVATE_NETWORKS), subnets(hosts), is_ipv4(hosts)
-    group = in_networks(hosts, _GROUP_NETWORKS)
+    group = in_networks(hosts, GROUP_NETWORKS)
     broadcast = ipv4 & (hosts[:, 1] & np.uint64(255) == 255)
     same_subnet = known & (subnet[client] == subnet[server])
     return {

@@ -24,6 +24,7 @@ from nidscli.findings.suspects import (
     select_suspects,
     weigh,
 )
+from nidscli.flows.addresses import GROUP_NETWORKS, in_networks
 from nidscli.flows.table import FIRST_SEEN, LAST_SEEN
 from nidscli.scoring.decision import Decision
 from nidscli.scoring.scores import Scores
@@ -162,6 +163,8 @@ def _largest_between_the_same_hosts(nearby: Suspects, incident: np.ndarray, size
 def _has_least_evidence(store: Store, group: Group, scores: Scores, classes: ModelClasses, decision: Decision) -> bool:
     if classes.infection[group.kind] and _is_tried_by_many(store, group.founders):
         return False
+    if classes.rows[group.kind].distributed and _goes_to_a_group(store, group.founders):
+        return False
     if classes.names[group.kind] in decision.shown_by_one_flow:
         read = group.founders[scores.is_read[group.founders]]
         if (store.column("dst2src_packets", read) != 0).any() and not are_bare(store, read).all():
@@ -175,6 +178,12 @@ def _has_least_evidence(store: Store, group: Group, scores: Scores, classes: Mod
     flows = store.flows(group.founders, ("src2dst_packets", "sampling_rate", "counts_scaled"))
     seen = flows["src2dst_packets"] * flows.count_factor / np.maximum(flows["sampling_rate"], 1)
     return bool(seen.sum() >= least.packets)
+
+
+def _goes_to_a_group(store: Store, flows: np.ndarray) -> bool:
+    """A multicast group is where many hosts are meant to talk, and is nobody's victim."""
+    targets = np.unique(store.column("dst_ip", flows))
+    return bool(targets[0] >= 0 and in_networks(store.hosts(targets), GROUP_NETWORKS).all())
 
 
 def _is_tried_by_many(store: Store, flows: np.ndarray) -> bool:

@@ -15,6 +15,7 @@ from nidscli.protocols.events import ADDRESS
 IPV4_MAPPED = 0xFFFF << 32
 _IPV4_PREFIX = IPV4_MAPPED.to_bytes(16)[:12]
 LOW_HALF = (1 << 64) - 1
+GROUP_NETWORKS = tuple(map(ip_network, ("224.0.0.0/4", "255.255.255.255/32", "ff00::/8")))  # multicast, broadcast
 PRIVATE_NETWORKS = tuple(
     ip_network(cidr)
     for cidr in ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "169.254.0.0/16", "fc00::/7", "fe80::/10")

@@ -1,12 +1,11 @@
 """A conversation is all that one client had with one port of one destination, which is a name where one is known."""
 
 from functools import cached_property
-from ipaddress import ip_network
 
 import numpy as np
 
 from nidscli.features.services import SERVICE, service_of
-from nidscli.flows.addresses import in_networks
+from nidscli.flows.addresses import GROUP_NETWORKS, in_networks
 from nidscli.flows.table import DIRECTIONS, FIRST_SEEN, ICMPV6, LAST_SEEN, MISSING, PSH, TCP
 from nidscli.hunting.connections import join_connections
 from nidscli.hunting.contacts import find_contacts
@@ -14,7 +13,6 @@ from nidscli.hunting.groups import distinct_count, first_rows, largest, numbered
 from nidscli.hunting.rhythm import FEWEST_BEATS, Rhythm, measure_rhythm
 from nidscli.store.memory import Store
 
-_GROUP_NETWORKS = tuple(map(ip_network, ("224.0.0.0/4", "255.255.255.255/32", "ff00::/8")))
 _ROUTINE_SERVICES = [SERVICE[name] for name in ("dns", "discovery", "housekeeping")]
 _TCP_HEADERS, _UDP_HEADERS = 52, 28  # with IPv4's, and TCP's timestamps
 _LONGEST_TCP_HEADERS = 72  # with those of IPv6
@@ -97,7 +95,7 @@ class Conversations:
 
     @cached_property
     def _to_group(self) -> np.ndarray:
-        return np.append(in_networks(self.store.hosts(), _GROUP_NETWORKS), False)[self.server]
+        return np.append(in_networks(self.store.hosts(), GROUP_NETWORKS), False)[self.server]
 
     @cached_property
     def clients(self) -> np.ndarray:

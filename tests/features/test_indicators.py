@@ -50,8 +50,8 @@ def test_long_questions_show_only_in_dns_whose_directions_were_measured():
 
 def test_no_indicator_changes_its_meaning():
     """Saved models read indicators by name. Add new ones at the end, and leave these as they are."""
-    ramps = [(r.weights, round(r.start, 6), round(r.end, 6)) for indicator in INDICATORS[:48] for r in indicator.ramps]
-    assert hashlib.sha256(repr((ALL.names[:48], ramps)).encode()).hexdigest()[:16] == "3f37b901c8a7e1a1"
+    ramps = [(r.weights, round(r.start, 6), round(r.end, 6)) for indicator in INDICATORS[:60] for r in indicator.ramps]
+    assert hashlib.sha256(repr((ALL.names[:60], ramps)).encode()).hexdigest()[:16] == "bcedca7372c79686"
 
 
 def test_an_indicator_goes_with_a_feature_that_is_left_out():

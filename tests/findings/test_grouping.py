@@ -89,6 +89,10 @@ def test_a_trickle_from_many_sources_is_no_flood():
     assert summary(trickle) == []
 
 
+def test_many_hosts_that_talk_to_a_multicast_group_are_no_flood():
+    assert summary([one | {"dst_ip": "239.2.11.71"} for one in spoofed_flood(protocol=UDP)]) == []
+
+
 def test_connections_that_carried_nothing_are_no_exfiltration():
     tries = [flow(VICTIM, stranger(0), 25, second, "exfiltration", **PROBE) for second in range(20)]
     assert "exfiltration" not in [found[0] for found in summary(tries)]

@@ -40,7 +40,7 @@ _CANDIDATE = np.dtype(
 def calibrate(
     scored: Sequence[ScoredCapture], classes: Sequence[str], as_netflow: Sequence[ScoredCapture] = ()
 ) -> Decision:
-    """`as_netflow` are the same captures, scored by their headers. Real logs are longer, so half the budget must do."""
+    """`as_netflow` are the same captures, scored by their headers."""
     shown = tuple(name for name in classes if attack_class(name).shown_by_one_flow)
     lenient = Decision(thresholds=dict.fromkeys(classes, SUSPECT), shown_by_one_flow=shown)
     candidates = np.array([*_candidates(scored, classes, lenient)], _CANDIDATE)
@@ -50,7 +50,7 @@ def calibrate(
     of_headers = np.array([*_candidates(as_netflow, classes, lenient)], _CANDIDATE)
     return Decision(
         thresholds=_thresholds(candidates, classes, allowed),
-        header_thresholds=_header_thresholds(of_headers, classes, allowed / 2) if len(of_headers) else {},
+        header_thresholds=_header_thresholds(of_headers, classes, allowed) if len(of_headers) else {},
         calibration=dict(zip(classes, _confidences(candidates, len(classes)), strict=True)),
         shown_by_one_flow=shown,
         gather_from=_GATHER_FROM,
@@ -75,12 +75,16 @@ def _candidates(
 
 
 def _thresholds(candidates: np.ndarray, classes: Sequence[str], allowed: float) -> dict[str, float]:
-    """Each class's best trade of attacks found against false alarms, at the lowest cost that keeps to the budget."""
+    """Each class's best trade of attacks found against false alarms, at the lowest cost that keeps to the budget.
+
+    A class has only a few false alarms to go by, so the mean trade of all classes counts as much as its own.
+    """
     passes = expit((candidates["evidence"][:, None] - _THRESHOLDS) / _BLUR)
     of_class = np.eye(len(classes))[candidates["kind"]].T
     found, alarms = ((of_class * candidates[name]) @ passes for name in ("finds", "alarms"))
     for cost in _ALARM_COSTS:
-        thresholds = _THRESHOLDS[(found - cost * alarms).argmax(axis=1)]
+        gains = found - cost * alarms
+        thresholds = _THRESHOLDS[(gains + gains.mean(axis=0)).argmax(axis=1)]
         if (candidates["alarms"] & (candidates["evidence"] >= thresholds[candidates["kind"]])).sum() <= allowed:
             break
     return dict(zip(classes, expit(thresholds).round(4).tolist(), strict=True))

@@ -6,6 +6,7 @@ from scipy.special import expit
 
 from nidscli.training.corpus.calibration import ALARM_BUDGET, calibrate
 from nidscli.training.corpus.judging import judge, tally
+from tests.findings.builders import port_scan
 from tests.training.corpus.builders import CLASSES, beacon, scored
 
 BENIGN_CAPTURES = 200  # so that the budget is two alarms
@@ -32,10 +33,19 @@ def test_the_threshold_spends_the_alarm_budget_and_no_more(seed):
     assert 0 <= int(ALARM_BUDGET * BENIGN_CAPTURES) - counts.alarmed <= 1 and counts.found > 40
 
 
-def test_one_class_with_false_alarms_does_not_raise_the_thresholds_of_the_others():
+def scans(logits):
+    item = scored(port_scan(ports=20), port_scan(ports=20), "scan")
+    return [replace(item, scores=replace(item.scores, score=np.full(20, expit(one), np.float32))) for one in logits]
+
+
+def test_a_class_keeps_its_own_threshold_where_it_has_evidence_and_else_takes_the_common_one():
     rng = np.random.default_rng(0)
-    decision = calibrate(beacons(rng.normal(3, 1, 50), None) + beacons(rng.normal(7, 1, 50), "botnet"), CLASSES)
-    assert decision.thresholds["botnet"] > expit(4.5) and decision.thresholds["scan"] == pytest.approx(expit(1.5), 1e-4)
+    items = beacons(rng.normal(3, 1, 50), None) + beacons(rng.normal(7, 1, 50), "botnet")
+    decision = calibrate(items, CLASSES)
+    assert decision.thresholds["scan"] == decision.thresholds["botnet"] > expit(4.5)
+    items = beacons([-2] * 96 + [3.0] * 4, None) + beacons([7] * 50, "botnet") + beacons([0.5], None)
+    thresholds = calibrate(items + scans(rng.uniform(2, 3, 50)), CLASSES).thresholds
+    assert thresholds["scan"] < expit(2) and thresholds["botnet"] > expit(3)
     assert decision.confidence("botnet", 3) < 0.1 and decision.confidence("botnet", 7) > 0.9
 
 
