@@ -36,6 +36,7 @@ _DWARFS = 8  # an incident takes in another of the same hosts and time that is t
 _SUSTAINED = 20  # unless that one has this many flows to one service
 _SESSION_PACKETS, _SESSION_MS = 10, 10_000  # or a flow with so many packets each way, and so long: a shell
 _MANY_CALLERS, _MOSTLY_BARE = 20, 0.8  # a server that so many try in vain is down, or faces the internet
+_SURE_AMONG_MANY = 0.98  # of calls seen only as headers, however many others are like them
 _SAME_TIME_MS = 60_000
 _NONE = -1
 
@@ -84,7 +85,19 @@ def _thresholds(weighed: Weighed, scores: Scores, classes: ModelClasses, decisio
     if not decision.header_thresholds:
         return usual
     unread = group_mean(weighed.pool, scores.is_read[weighed.flow]) == 0
-    return np.where(unread, logit(decision.header_flow_thresholds(classes.names))[weighed.kind], usual)
+    thresholds = np.where(unread, logit(decision.header_flow_thresholds(classes.names))[weighed.kind], usual)
+    return _raised_among_many(thresholds, weighed, unread & classes.infection[weighed.kind])
+
+
+def _raised_among_many(thresholds: np.ndarray, weighed: Weighed, calls: np.ndarray) -> np.ndarray:
+    """On a large network, some crawlers and retries keep as good a rhythm as an implant, by chance.
+
+    So the odds that such calls need grow with the number of unrelated ones that pass, as in Bonferroni's correction.
+    """
+    passing = calls & (weighed.evidence >= thresholds)
+    unrelated = min(len(np.unique(end[passing])) for end in (weighed.client, weighed.server))
+    raised = np.minimum(thresholds + np.log(max(unrelated, 1)), logit(np.array(_SURE_AMONG_MANY)))
+    return np.where(calls, np.maximum(thresholds, raised), thresholds)
 
 
 def _join_and_absorb(store: Store, standing: Weighed, nearby: Suspects, classes: ModelClasses) -> Iterator[Group]:

@@ -233,3 +233,15 @@ def test_leads_come_best_first_and_need_no_least_evidence():
     store, scores = Store.of(extract_features(table)), scores_from_labels(table, CLASSES)
     leads = find_leads(store, scores, CLASSES, DECISION, np.ones(len(table), bool))
     assert [(one.attack_class, len(one.rows)) for one in leads[:2]] == [("botnet", 1), ("scan", 200)]
+
+
+def test_calls_seen_as_headers_need_more_where_many_unrelated_hosts_pass():
+    lower = DECISION.model_copy(update={"header_thresholds": {"botnet": 0.9}})
+
+    def calls(hosts, label="botnet 0.95", servers=None):
+        pairs = [(f"10.0.1.{host}", stranger(host % (servers or hosts))) for host in range(hosts)]
+        return [one for pair in pairs for one in sessions(*pair, 443, label)]
+
+    assert len(summary(calls(1), lower)) == 1 and summary(calls(6), lower) == []
+    assert summary(calls(6, servers=1), lower) == [("botnet", 120, 6, 1)]
+    assert len(summary(calls(40, "botnet 0.99"), lower)) == 40

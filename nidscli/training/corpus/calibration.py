@@ -21,7 +21,6 @@ _FEWEST_OF_A_KIND = 5  # true and false incidents, below which a fit would be no
 _UNCALIBRATED_THRESHOLD = 0.9
 _CLASS_FREEDOM = 1.0  # how far the classes' intercepts may part, though a class has few sources to speak for it
 WHOLE_NETWORK_FLOWS = 4000  # from this size on, every false finding counts, and not only the worst
-_LEAST_FOR_UNREAD_CALLS = 0.98  # on a large network, crawlers and retries keep as good a rhythm as an implant
 _GATHER_FROM = 0.6
 
 # An incident at the lowest threshold.
@@ -50,7 +49,7 @@ def calibrate(
     of_headers = np.array([*_candidates(as_netflow, classes, lenient)], _CANDIDATE)
     return Decision(
         thresholds=_thresholds(candidates, classes, allowed),
-        header_thresholds=_header_thresholds(of_headers, classes, allowed) if len(of_headers) else {},
+        header_thresholds=_thresholds(of_headers, classes, allowed) if len(of_headers) else {},
         calibration=dict(zip(classes, _confidences(candidates, len(classes)), strict=True)),
         shown_by_one_flow=shown,
         gather_from=_GATHER_FROM,
@@ -88,13 +87,6 @@ def _thresholds(candidates: np.ndarray, classes: Sequence[str], allowed: float) 
         if (candidates["alarms"] & (candidates["evidence"] >= thresholds[candidates["kind"]])).sum() <= allowed:
             break
     return dict(zip(classes, expit(thresholds).round(4).tolist(), strict=True))
-
-
-def _header_thresholds(candidates: np.ndarray, classes: Sequence[str], allowed: float) -> dict[str, float]:
-    return {
-        name: max(threshold, _LEAST_FOR_UNREAD_CALLS * (attack_class(name).pattern == "infection"))
-        for name, threshold in _thresholds(candidates, classes, allowed).items()
-    }
 
 
 def _confidences(candidates: np.ndarray, classes: int) -> list[Calibration]:
