@@ -10,6 +10,7 @@ import numpy as np
 
 from nidscli.features.booleans import subnets
 from nidscli.features.catalog import PROTOCOL_FEATURES
+from nidscli.findings.facts.probes import icmp_refusals
 from nidscli.findings.facts.told import held
 from nidscli.findings.finding import Driver
 from nidscli.findings.tallies import distinct_values, tally
@@ -220,6 +221,8 @@ def _fan_in(traffic: Traffic) -> str | None:
 def _unanswered(traffic: Traffic) -> str | None:
     if traffic["dst2src_packets"].max() == MISSING:
         return None
+    if refusals := icmp_refusals(traffic):
+        return f"The probes were refused with {amount(refusals, 'ICMP error')}"
     silent, failed, empty = map(traffic.share, ("unanswered", "failed", "empty"))
     if empty > max(2 * failed, 0.5):
         return f"{_of_flows(traffic, empty)} carried no data from the source"

@@ -4,7 +4,7 @@ import pytest
 
 from nidscli.features.catalog import PROTOCOL_FEATURES
 from nidscli.findings.reasons import PROTOCOL_PHRASES, SENTENCES, explain
-from nidscli.flows.table import UDP
+from nidscli.flows.table import ICMP, UDP
 from tests.findings.builders import (
     PROBE,
     findings_of,
@@ -51,6 +51,22 @@ def test_no_sentence_speaks_of_what_the_input_lacks(kept):
     sentences = {topic: SENTENCES[topic](traffic) for topic in SENTENCES}
     assert sentences["regularity"] is sentences["ports"] is sentences["balance"] is None
     assert not any(" -" in text or "nan" in text for text in filter(None, sentences.values()))
+
+
+@pytest.mark.parametrize(
+    ("changed", "sentence"),
+    [
+        ({}, "The probes were refused with 18 ICMP errors"),
+        ({"icmp_type": 8}, "Every flow went unanswered"),
+        ({"at": 3600}, "Every flow went unanswered"),
+        ({"source": "10.0.0.77"}, "Every flow went unanswered"),
+    ],
+)
+def test_udp_probes_that_got_icmp_errors_were_answered(changed, sentence):
+    probes = [one | {"protocol": UDP, "icmp_type": -1} for one in port_scan()]
+    back = {"source": probes[0]["dst_ip"], "target": probes[0]["src_ip"], "port": 0, "protocol": ICMP, "icmp_type": 3}
+    errors = flow(**(back | PROBE | {"src2dst_packets": 18, "at": 1} | changed))
+    assert SENTENCES["unanswered"](traffic_of([*probes, errors])[0]) == sentence
 
 
 def test_reasons_follow_the_drops():

@@ -6,10 +6,11 @@ from nidscli.findings.facts.names import asked_names
 from nidscli.findings.facts.told import Told, first_of_each_value, some
 from nidscli.findings.facts.web import tell_tool
 from nidscli.findings.traffic import Traffic, service_name
-from nidscli.flows.table import ACK, FIN, ICMP, ICMPV6, PSH, SYN, TCP, UDP
+from nidscli.flows.table import ACK, FIN, FIRST_SEEN, ICMP, ICMPV6, LAST_SEEN, PSH, SYN, TCP, UDP
 from nidscli.text import listing
 
 _MOST_PORTS, _MOST_HOSTS = 10, 3
+_UNREACHABLE, _UNREACHABLE_V6 = 3, 1  # ICMP types
 
 
 def tell_open_ports(traffic: Traffic) -> Told:
@@ -33,6 +34,19 @@ def _tell_live_hosts(traffic: Traffic) -> Told:
     ):
         return Told()
     return Told([f"It got answers from {listing(traffic.addresses(live[:_MOST_HOSTS]), len(live))}."])
+
+
+def icmp_refusals(traffic: Traffic) -> int:
+    """A closed UDP port answers with "unreachable", which is a flow of its own."""
+    if traffic.kind.pattern != "probe" or not (traffic["protocol"] == UDP).any():
+        return 0
+    store = traffic.store
+    back = store.flows_to(traffic.sources)
+    flows = store.flows(back, ("protocol", "icmp_type", "src_ip", "src2dst_packets", FIRST_SEEN, LAST_SEEN))
+    refusals = flows["icmp_type"] == np.where(flows["protocol"] == ICMPV6, _UNREACHABLE_V6, _UNREACHABLE)
+    start, end = traffic.period
+    refusals &= (flows[LAST_SEEN] >= start) & (flows[FIRST_SEEN] <= end) & np.isin(flows["src_ip"], traffic.targets)
+    return int(np.maximum(flows["src2dst_packets"][refusals], 0).sum())
 
 
 def tell_probes(traffic: Traffic) -> Told:
