@@ -155,6 +155,10 @@ class Stage:
         up, down = self.around(self.between(150, 600), 0.3 * (count > 1), count), self.between(600, 3000)
         return Act(2, up, self.around(down, 0.6 * (count > 1), count))
 
+    def ssh(self) -> Act:
+        """A handshake. Its size tells the library, and so is drawn alike for jobs and for guessers."""
+        return Act(5, self.between(150, 800), self.between(280, 700), 0.02)
+
     def talk(
         self,
         start: Values,

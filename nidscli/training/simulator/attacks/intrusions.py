@@ -19,13 +19,7 @@ def _failed_login(s: Stage) -> tuple[int, tuple[Act, ...]]:
     """A port, and the few tries that its service allows a connection."""
     tries, wait = s.pick(1, 1, 3, s.whole(1, 6)), s.pick(5, s.between(5, 3500), 2500)
     return s.pick(
-        *[
-            (
-                s.pick(22, 22, 22, 2222),
-                (Act(5, s.between(150, 380), s.between(280, 500), 0.02), Act(tries, 84, 52, 0.02, 2200, 0.1)),
-            )
-        ]
-        * 3,
+        *[(s.pick(22, 22, 22, 2222), (s.ssh(), Act(tries, 84, 52, 0.02, 2200, 0.1)))] * 4,
         (21, (Act(2 * tries, 14, s.between(25, 45), 0.15, wait, 0.1),)),
         (23, (Act(4, 12, 15), Act(tries * s.pick(2, 14), 5, 14, 0.3, wait / 3))),
         *[(3389, (Act(3, s.between(150, 350), s.between(300, 500)), Act(2, s.between(100, 500), 150)))] * 2,

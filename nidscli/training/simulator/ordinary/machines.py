@@ -192,7 +192,7 @@ def scheduled_logins(s: Stage) -> None:
     """A job that logs in by key to each of its servers, and runs the same check."""
     servers = s.inside(s.whole(1, 40))
     start, targets = _rounds_of(s, servers, s.pick(10, 30, 60, 60, 300) * SECOND, s.whole(3, 1000 // len(servers)))
-    login, check = Act(5, s.between(300, 600), s.between(300, 600), 0.02), Act(s.whole(2, 6), 120, 200, 0.05, 30)
+    login, check = s.ssh(), Act(s.whole(2, 6), 120, 200, 0.05, 30)
     s.talk(start, s.host, targets, 22, login, check)
 
 
