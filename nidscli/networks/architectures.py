@@ -17,7 +17,7 @@ _TUNED = {"ramps": 192, "window_flows": 1024, "batch_flows": 1024, "balance_powe
 
 PRODUCT = {
     "ah-eat": Architecture(
-        summary="Edge attention over the host graph, with coarse and fine heads, trained adversarially",
+        summary="Edge attention over the host graph, with coarse and fine heads",
         network="ah_eat:AhEat",
         settings={**_TUNED, "eps": 0.05, "adversarial_share": 0.25, "learning_rate": 1e-2, "max_steps": 4000},
     ),
