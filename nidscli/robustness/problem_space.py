@@ -86,7 +86,7 @@ class Verdicts:
         """
         assert table.labels is not None
         fates = dict.fromkeys(sorted(set(table.labels) - {BENIGN, UNKNOWN}), Fate.LOST)
-        counts = ~attack_lookups(table, events, is_attack(table)) & (table.own[_ROW] != MISSING)
+        counts = ~attack_lookups(table, events, is_attack(table)) & (table.own.get(_ROW, 0) != MISSING)
         for fate, incidents in ((Fate.LEAD, self.leads), (Fate.FINDING, self.incidents)):
             for incident in incidents:
                 labels = table.labels[incident.rows[counts[incident.rows]]]

@@ -35,6 +35,7 @@ from nidscli.training.dataset import DataReader
 from nidscli.training.saving import load_network
 from tests.benchmarks.papers.tables import markdown
 
+MOST_FLOWS = 1500  # of each capture
 BACKGROUND_FLOWS = 100, 300  # a benign capture needs the first, and gives at most the second
 
 
@@ -120,7 +121,7 @@ def main():
     parser.add_argument("--seal-fold", type=int)
     parser.add_argument("--cache", type=Path, help="as for nids train")
     parser.add_argument("--eps", type=float, default=0.05)
-    parser.add_argument("--most-flows", type=int, default=1500, help="of each capture")
+    parser.add_argument("--most-flows", type=int, default=MOST_FLOWS, help="of each capture")
     parser.add_argument("--page", type=Path, help="write the tables there")
     arguments = parser.parse_args()
 
