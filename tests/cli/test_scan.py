@@ -41,6 +41,7 @@ def classes(document):
 
 
 def test_ordinary_traffic_exits_with_0(scan):
+    scan(ORDINARY)  # the first scan on a machine says that it compiles
     result = scan(ORDINARY)
     assert (result.exit_code, result.stderr) == (0, "")
     assert result.stdout.startswith("No findings in 307 flows. All input was read. ")

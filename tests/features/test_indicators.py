@@ -49,9 +49,9 @@ def test_long_questions_show_only_in_dns_whose_directions_were_measured():
 
 
 def test_no_indicator_changes_its_meaning():
-    """Saved models read indicators by name. Add new ones at the end, and leave these as they are."""
-    ramps = [(r.weights, round(r.start, 6), round(r.end, 6)) for indicator in INDICATORS[:60] for r in indicator.ramps]
-    assert hashlib.sha256(repr((ALL.names[:60], ramps)).encode()).hexdigest()[:16] == "bcedca7372c79686"
+    """Saved models read indicators by name, in this order. Add new ones at the end, and leave these as they are."""
+    ramps = [(r.weights, round(r.start, 6), round(r.end, 6)) for indicator in INDICATORS[:62] for r in indicator.ramps]
+    assert hashlib.sha256(repr((ALL.names[:62], ramps)).encode()).hexdigest()[:16] == "a42f54a22afdd3ac"
 
 
 def test_an_indicator_goes_with_a_feature_that_is_left_out():
