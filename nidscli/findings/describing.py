@@ -1,12 +1,10 @@
 """Assessed incidents as findings. Each is made once, whole, and never changed."""
 
-import ctypes
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from nidscli.findings.digests import add_digests
 from nidscli.findings.edges import top_edges
@@ -28,6 +26,7 @@ from nidscli.flows.streams import Source
 from nidscli.progress import Progress
 from nidscli.scoring.scorer import Scorer
 from nidscli.scoring.scores import Scores
+from nidscli.tasks.runner import return_free_memory
 
 _SUREST = 0.9999  # rounding must not make a certainty
 _WORTH_HASHING = 0.1  # a confidence, below which a lead is not worth another pass over the captures
@@ -48,7 +47,7 @@ def explained_findings(
     if not (every := [*findings, *leads]):
         return [], []
     if len(every) > _MANY:
-        _release_free_memory()
+        return_free_memory()  # Python's objects cannot use what the other allocators hold
     traffics = [one.traffic for one in every]
     judged = [one.rows if one.incident.by_model else one.rows[:0] for one in traffics]
     background = ThreadPoolExecutor(1)
@@ -61,17 +60,11 @@ def explained_findings(
     finally:
         background.shutdown(wait=False)
     if len(every) > _MANY:
-        _release_free_memory()
+        return_free_memory()
     told = [tell(one.traffic, one.logins) for one in every]
     details = zip(every, told, describe_events(traffics[0].store, told), drops, filters, edges, strict=True)
     made = [_explained(number >= len(findings), *its_details) for number, its_details in enumerate(details)]
     return made[: len(findings)], made[len(findings) :]
-
-
-def _release_free_memory() -> None:
-    """Python's objects cannot use what the earlier stages gave back to Arrow's and the C library's allocators."""
-    pa.default_memory_pool().release_unused()
-    getattr(ctypes.CDLL(None), "malloc_trim", int)(0)  # only glibc has it
 
 
 def _explained(

@@ -34,7 +34,7 @@ from nidscli.scoring.scores import Scores
 from nidscli.scoring.segments import ScoredSegment
 from nidscli.store.memory import EVEN_SAMPLE_COLUMNS, EVEN_SAMPLE_FLOWS, Store
 from nidscli.tasks.keyed import Columns, joined, mix
-from nidscli.tasks.runner import Tasks
+from nidscli.tasks.runner import Tasks, return_free_memory
 from nidscli.tasks.spill import Kept, Spill
 
 SAMPLE_FLOWS = 100_000  # of the suspects, and as many of all flows
@@ -209,7 +209,10 @@ def _gather(
     turned = np.concatenate([piece.turned for piece in pieces])
     parts = [Segment.of(piece.table, piece.events) for piece in pieces]
     del pieces
+    return_free_memory()  # the tasks' threads are done, and this one cannot use what they freed
     table, events = merged(parts)
+    del parts
+    return_free_memory()
     table = in_address_order(table)
     store, features = Store.holding(table, turned, events), features.with_flows(table) if company else features
     return Excerpt(store=store, scores=scores, features=features, plan=plan, **keys)
