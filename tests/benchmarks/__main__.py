@@ -42,7 +42,7 @@ def main():
     parser.add_argument("--all", dest="only", action="store_const", const=list(TABLES))
     parser.add_argument("--write-docs", action="store_true", help="put each table in the page as it is finished")
     parser.add_argument("--cache", type=Path, default=ROOT / ".cache/benchmarks", help="for 16 GB of workloads")
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--scale", type=float, default=1, help="of the workloads, for a quick trial")
     arguments = parser.parse_args()
     shared = Path(os.environ.get("NIDS_DATA", ROOT.parent / "shared"))
