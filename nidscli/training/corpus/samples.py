@@ -303,7 +303,8 @@ def augmented_samples(
                 graph = composer.graph(piece(real[done]))
                 graphs.append(replace(graph, weights=graph.weights * _REAL_WEIGHT))
             else:
-                graphs.append(composer.graph(composer.simulate(attacks.STORIES if done % 2 else ordinary.STORIES)))
+                graph = composer.graph(composer.simulate(attacks.STORIES if done % 2 else ordinary.STORIES))
+                graphs.append(replace(graph, simulated=True))
             progress("Making augmented samples", done + 1, total)
         return graphs
 
