@@ -59,3 +59,15 @@ def test_an_unspent_budget_lowers_no_threshold_below_the_least():
 def test_too_few_incidents_give_a_cautious_plain_threshold(false_alarms):
     decision = calibrate(beacons([1] * false_alarms, None) + beacons([5] * 20, "botnet"), CLASSES)
     assert decision.thresholds == dict.fromkeys(CLASSES, 0.9) and not decision.calibration
+
+
+@pytest.mark.parametrize(("sources", "is_below"), [(1, True), (6, False)])
+def test_in_netflow_the_many_captures_of_one_source_do_not_set_the_threshold_alone(sources, is_below):
+    alike = [
+        replace(item, capture=replace(item.capture, source=f"gadget {number % sources}"))
+        for number, item in enumerate(beacons([4] * 6, None))
+    ]
+    items = alike + beacons([0.2] * 150, None) + beacons([3] * 50, "botnet")
+    decision = calibrate(items, CLASSES, items)
+    assert decision.thresholds["botnet"] > expit(4)
+    assert (decision.header_thresholds["botnet"] < expit(3)) == is_below
