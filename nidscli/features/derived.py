@@ -3,8 +3,7 @@
 import torch
 from torch import Tensor
 
-from nidscli.features.catalog import DERIVED, FLOW_FIELDS
-from nidscli.flows.table import PACKET_STATISTICS
+from nidscli.features.catalog import FLOW_FIELDS
 
 _FIELD = {field.name: index for index, field in enumerate(FLOW_FIELDS)}
 
@@ -23,13 +22,7 @@ _RATIOS: tuple[dict[str, float], ...] = (
 _WEIGHTS = torch.tensor([[ratio.get(name, 0.0) for ratio in _RATIOS] for name in _FIELD], dtype=torch.float32)
 # Added before the logarithm: counts of packets get little, so that bytes over packets is nearly the mean size.
 OFFSETS = torch.tensor([0.25 if name.endswith("_packets") else 4.0 for name in _FIELD])
-_WITNESSED = ("duration_ms", "src2dst_max_ps")
-_WITNESSES = [_FIELD[name] for name in _WITNESSED]
-OF_PACKET_STATISTICS = tuple(
-    feature.name
-    for feature, fields in zip(DERIVED, (*zip(_FIELD), *_RATIOS, *zip(_WITNESSED)), strict=True)
-    if any(name.endswith(PACKET_STATISTICS) for name in fields)
-)
+_WITNESSES = [_FIELD["duration_ms"], _FIELD["src2dst_max_ps"]]
 
 
 def derive(flow: Tensor) -> Tensor:

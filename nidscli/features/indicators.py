@@ -346,11 +346,6 @@ INDICATORS = tuple(
 )
 
 
-def indicators_without(features: set[str]) -> list[str]:
-    """The names of those that need none of these features."""
-    return [each.name for each in INDICATORS if all(features.isdisjoint(ramp.weights) for ramp in each.ramps)]
-
-
 def ramp_matrix(indicators: Sequence[Indicator], context: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     """Weights [context, ramps, indicators] and offsets that give every ramp, unclipped. A spare ramp is always 1."""
     weights = np.zeros((len(context), _MOST_RAMPS, len(indicators)), np.float32)

@@ -19,7 +19,7 @@ from nidscli.features.catalog import (
     TELLING_TOPICS,
 )
 from nidscli.features.derived import derive
-from nidscli.features.indicators import INDICATORS, indicators_without, ramp_matrix
+from nidscli.features.indicators import INDICATORS, ramp_matrix
 from nidscli.features.own_columns import OwnColumns
 from nidscli.graphs.arrays import FlowArrays
 from nidscli.networks.inputs import Inputs, Scaler
@@ -91,7 +91,10 @@ def fit_scaler(
 ) -> Scaler:
     """From training flows, each part with a weight for each of its flows."""
     left_out = {*without, *(feature.name for feature in (*DERIVED, *CONTEXT_INPUT) if feature.topic in without)}
-    indicators = Indicators(indicators_without(left_out) if with_indicators else (), inputs.context)
+    usable = [
+        indicator.name for indicator in INDICATORS if all(left_out.isdisjoint(ramp.weights) for ramp in indicator.ramps)
+    ]
+    indicators = Indicators(usable if with_indicators else (), inputs.context)
     names = _feature_names(inputs, indicators)
     total, sums, squares = 0.0, np.zeros(len(names)), np.zeros(len(names))
     low, high = np.full(len(names), np.inf), np.full(len(names), -np.inf)

@@ -1,6 +1,5 @@
 """What a network takes in, by name, and how each feature is standardised. Saved with the model."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Self
@@ -65,9 +64,6 @@ class Scaler(BaseModel, frozen=True):
         if not 0 < len(self.features) == len(self.mean) == len(self.scale):
             raise ValueError("each feature needs a mean and a scale")
         return self
-
-    def take(self, columns: Sequence[int]) -> "Scaler":
-        return Scaler.model_validate({name: [values[column] for column in columns] for name, values in self})
 
 
 def _by_name(columns: np.ndarray, names: tuple[str, ...], wanted: tuple[str, ...]) -> np.ndarray:

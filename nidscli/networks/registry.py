@@ -1,6 +1,5 @@
 """From the name that `--arch` gives to a network."""
 
-from functools import partial
 from pkgutil import resolve_name
 
 import torch
@@ -9,7 +8,6 @@ from nidscli.errors import NidsError
 from nidscli.networks.architectures import PRODUCT, Architecture
 from nidscli.networks.base import Network
 from nidscli.networks.encoder import Encoder
-from nidscli.networks.header_floor import HeaderFloor
 from nidscli.networks.inputs import Inputs, Scaler
 from nidscli.networks.papers.architectures import BASELINES, PUBLISHED
 from nidscli.networks.settings import NetworkSettings
@@ -27,6 +25,4 @@ def build_network(settings: NetworkSettings, inputs: Inputs, scaler: Scaler, cla
     """An untrained network for this many attack classes."""
     network = resolve_name(f"nidscli.networks.{architecture(settings.arch, settings.paper).network}")
     torch.manual_seed(seed)
-    return (partial(HeaderFloor, network) if settings.header_width else network)(
-        Encoder(inputs, scaler), classes, settings
-    )
+    return network(Encoder(inputs, scaler), classes, settings)

@@ -19,7 +19,6 @@ class NetworkSettings(GraphSettings, frozen=True, allow_inf_nan=False):
 
     # Size
     width: int = Field(64, ge=8, multiple_of=8)
-    header_width: int = Field(0, ge=0, multiple_of=8)  # of a second network that sees only what NetFlow shows; 0: none
     layers: int = Field(2, ge=1)
     heads: int = Field(4, ge=1)
     ramps: int = Field(0, ge=0)  # of the first layer's piecewise-linear encoding, shared among the features

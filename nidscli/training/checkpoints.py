@@ -1,7 +1,7 @@
 """A run's state in one safetensors file, from which it goes on exactly as if it had not stopped."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,6 @@ from nidscli.errors import NidsError
 from nidscli.files import atomic_file
 
 State = dict[str, dict[str, Tensor]]  # groups of named tensors
-HEADER_RUN = "headers"
 
 
 def is_checkpoint(path: Path) -> bool:
@@ -26,10 +25,6 @@ def is_checkpoint(path: Path) -> bool:
 class Checkpoint:
     path: Path
     resume: bool = False
-
-    def of_part(self, name: str) -> "Checkpoint":
-        """For a further network of the same run."""
-        return replace(self, path=self.path.with_suffix(f".{name}{self.path.suffix}"))
 
     def save(self, run: str, tensors: State, values: dict[str, Any]) -> None:
         """`run` identifies the data and settings."""

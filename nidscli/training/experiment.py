@@ -1,7 +1,7 @@
 """From a split dataset to a trained network. Nothing here touches the disk, but for checkpoints."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -9,20 +9,18 @@ import torch
 from nidscli.errors import NidsError
 from nidscli.features.catalog import CONTEXT_INPUT, DERIVED, TOPICS
 from nidscli.features.own_columns import fit_own_columns
-from nidscli.findings.classes import attack_class
 from nidscli.flows.content_order import has_times
 from nidscli.flows.table import concatenate
 from nidscli.graphs.windows import batched, windows
 from nidscli.networks.base import BENIGN_LABEL, UNLABELLED, Network
 from nidscli.networks.encoder import current_inputs, fit_scaler
-from nidscli.networks.header_floor import HeaderFloor
 from nidscli.networks.inputs import Inputs
 from nidscli.networks.registry import build_network
 from nidscli.networks.settings import NetworkSettings
 from nidscli.progress import Progress, no_progress
 from nidscli.scoring.card import History, Spread
 from nidscli.training.balance import balance
-from nidscli.training.checkpoints import HEADER_RUN, Checkpoint
+from nidscli.training.checkpoints import Checkpoint
 from nidscli.training.dataset import Dataset
 from nidscli.training.devices import CPU, cpu_threads
 from nidscli.training.graphs import LabelledGraph, batches_in_order, compact, encode_flows, joined, sample_classes
@@ -31,7 +29,6 @@ from nidscli.training.settings import Recipe
 from nidscli.training.splits import Role
 
 _PREPARING_FLOWS = 50_000
-_HEADER_SAMPLES = 2000  # the purpose of the random numbers that choose them
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,22 +105,9 @@ def train_network(
 ) -> tuple[Network, History]:
     with cpu_threads(run.recipe.loop.threads):
         network = run.start or new_network(run.train, run.inputs, len(run.classes), run.recipe)
-        if isinstance(network, HeaderFloor) and not run.start:
-            network.name_classes([attack_class(name).calls_out for name in run.classes])
-            _, history = train_network(replace(run, start=network.main), progress, checkpoint, device)
-            train_network(_header_run(run, network), progress, checkpoint and checkpoint.of_part(HEADER_RUN), device)
-            return network.to(device).eval(), history
         balanced, augment = balance(network.to(device), run.train, run.recipe, progress)
         history = fit(network, balanced, run.validation, run.recipe, progress, checkpoint, device, augment, run.penalty)
         return network, history
-
-
-def _header_run(run: Run, network: HeaderFloor) -> Run:
-    """As long as the main run, on mostly real samples: in headers, made-up attacks look little like real ones."""
-    kept = run.recipe.rng(_HEADER_SAMPLES).random(len(run.train)) < run.recipe.augmentation.header_simulated
-    graphs = [graph for graph, is_kept in zip(run.train, kept, strict=True) if is_kept or not graph.simulated]
-    epochs = round(run.recipe.loop.epochs * sum(map(len, run.train)) / sum(map(len, graphs)))
-    return replace(run, start=network.headers, train=graphs, recipe=run.recipe.changed(epochs=epochs))
 
 
 @torch.no_grad()

@@ -12,17 +12,12 @@ from nidscli.features.derived import derive
 from nidscli.networks.ah_eat import AhEat
 from nidscli.networks.base import Network
 from nidscli.networks.encoder import Encoder
-from nidscli.networks.header_floor import HeaderFloor
 
 _OF_PROTOCOLS = {feature.name for feature in (*PROTOCOL_CONTEXT, *PROTOCOL_FEATURES)}
 
 
 def folded(network: Network) -> Network:
     """A copy that gives the same outputs and is only fit to be exported; or the network itself, if it cannot fold."""
-    if isinstance(network, HeaderFloor):
-        network = deepcopy(network)
-        network.main, network.headers = folded(network.main), folded(network.headers)
-        return network
     encoder = network.encoder
     if not isinstance(network, AhEat) or len(network.embed.column) or not encoder.indicators.names:
         return network
@@ -43,7 +38,6 @@ class _FoldedEncoder(nn.Module):
         super().__init__()
         context, indicators = encoder.inputs.context, encoder.indicators
         self.first_protocol = 1 + max(place for place, name in enumerate(context) if name not in _OF_PROTOCOLS)
-        self.reads_protocols = not _OF_PROTOCOLS.isdisjoint(encoder.features)
         widths = [len(DERIVED), len(context), len(indicators.names)]
         scaled, weights = linear.weight.double() / encoder.scale, torch.zeros(sum(widths), linear.out_features)
         weights[[column for run in encoder.runs for column in range(run.start, run.stop)]] = scaled.T.float()
@@ -65,11 +59,9 @@ class _FoldedEncoder(nn.Module):
             return of_all(z, x[:, :end], weights[:end], offsets, ramps[:, :end])
 
         z = torch.addmm(self.bias, derive(flow), self.of_flow)
-        operands = z, context, self.of_context, self.offsets, self.ramps
-        if self.reads_protocols:
-            has_protocols = context.sum(0)[end:].abs().sum() > 0  # no code is negative
-            z, ramps = torch.cond(has_protocols, of_all, of_headers, operands)
-        else:
-            z, ramps = of_headers(*operands)
+        has_protocols = context.sum(0)[end:].abs().sum() > 0  # no code is negative
+        z, ramps = torch.cond(
+            has_protocols, of_all, of_headers, (z, context, self.of_context, self.offsets, self.ramps)
+        )
         ramps = ramps.view(len(self.ramps), -1).clamp(0, 1)
         return torch.addmm(z, reduce(mul, (ramps.index_select(0, rows) for rows in self.factors)).T, self.of_indicators)

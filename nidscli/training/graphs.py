@@ -28,7 +28,6 @@ class LabelledGraph:
     labels: np.ndarray  # int: UNLABELLED (a neighbour, but not in the loss), 0 for benign, i + 1 for attack class i
     weights: np.ndarray  # float32; only their ratios matter
     timed: bool = True  # False where the order of the rows means nothing
-    simulated: bool = False
 
     def __len__(self) -> int:
         return len(self.labels)

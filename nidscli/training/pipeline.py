@@ -4,7 +4,7 @@ from nidscli.errors import NidsError
 from nidscli.flows.accounting import InputAccount
 from nidscli.progress import Progress, no_progress
 from nidscli.scoring.model import SavedModel
-from nidscli.training.checkpoints import HEADER_RUN, Checkpoint
+from nidscli.training.checkpoints import Checkpoint
 from nidscli.training.corpus.plan import CrossValidationPlan
 from nidscli.training.devices import cpu_threads
 from nidscli.training.experiment import train_network
@@ -22,11 +22,10 @@ def train_model(request: Request, progress: Progress = no_progress) -> tuple[Sav
     plan = _plan(request, progress)
     check_destination(request, [account.path for account in plan.accounts])  # a manifest names further inputs
 
-    trained, written = {}, []
+    trained = {}
     for name, run in plan.runs():
         checkpoint = Checkpoint(checkpoint_path(request.out, name), request.resume)
         trained[name] = Trained(run, *train_network(run, _titled(progress, name), checkpoint, request.device))
-        written += [checkpoint.path, checkpoint.of_part(HEADER_RUN).path]
     with cpu_threads(run.recipe.loop.threads):
         results = plan.conclude(trained)
 
@@ -37,7 +36,7 @@ def train_model(request: Request, progress: Progress = no_progress) -> tuple[Sav
         card = result.card.model_copy(update={"history": history, "trained_on": request.device.type})
         models.append(save_model(result.folder, network, run, result.decision, card, result.typical_benign))
     # Checkpoints of another command go only with --force.
-    for path in stopped_runs(request.out) if request.force else written:
+    for path in stopped_runs(request.out) if request.force else [checkpoint_path(request.out, run) for run in trained]:
         path.unlink(missing_ok=True)
     return models[0], plan.accounts
 

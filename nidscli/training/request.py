@@ -10,7 +10,7 @@ import torch
 from nidscli.errors import NidsError
 from nidscli.files import Output, guard_outputs
 from nidscli.scoring.model import SavedModel, holds_model
-from nidscli.training.checkpoints import HEADER_RUN, is_checkpoint
+from nidscli.training.checkpoints import is_checkpoint
 from nidscli.training.dataset import DataReader, FeatureSet
 from nidscli.training.devices import CPU
 from nidscli.training.settings import Flat
@@ -46,8 +46,7 @@ def checkpoint_path(out: Path, run: str = "") -> Path:
 def stopped_runs(out: Path) -> list[Path]:
     """The checkpoints that are there of any run towards `out`."""
     of_folds = sorted(out.resolve().parent.glob(f"{glob.escape(out.resolve().name)}.fold-*.checkpoint"))
-    named = (checkpoint_path(out, run) for run in ("", TWIN_RUN, HEADER_RUN))
-    return [path for path in (*named, *of_folds) if path.exists()]
+    return [path for path in (checkpoint_path(out), checkpoint_path(out, TWIN_RUN), *of_folds) if path.exists()]
 
 
 def check_destination(request: Request, named_by_manifests: Sequence[str] = ()) -> None:

@@ -31,7 +31,6 @@ class AugmentationSettings(_Group, frozen=True):
     simulated: float = Field(1.5, ge=0)  # samples of simulated traffic for each of real traffic
     disguised: float = Field(0.0, ge=0, le=1)  # the share of samples of real attacks that wear some disguise
     hide_protocols: float = Field(0.25, ge=0, le=1)  # the share of samples shown without protocol features
-    header_simulated: float = Field(0.1, ge=0, le=1)  # the share of simulated samples that a header network gets
 
     # Of each batch
     hide_packets: float = Field(0.15, ge=0, le=1)  # the share of windows shown without packet statistics, as in logs

@@ -16,7 +16,9 @@ from nidscli.training.corpus.judging import ScoredCapture
 
 ALARM_BUDGET = 0.01  # false findings for each benign capture
 HEADER_ALARM_BUDGET = 0.02  # headers leave more in doubt, and a missed attack is the worse fault
-_ALARM_COSTS = 3 * 1.4 ** np.arange(30)  # what a false finding may be held to cost, in attacks found
+# What a false finding may be held to cost, in attacks found. It has a ceiling, since a few that score as high as
+# attacks do can use up the budget alone, and to be rid of them would cost most of the attacks.
+_ALARM_COSTS = 3 * 1.4 ** np.arange(5)
 _THRESHOLDS = np.arange(1.5, 6.95, 0.05)  # as logits: scores from 0.82 to 0.999
 _BLUR = 0.25  # in logits: another run would have scored each capture a little differently
 _FEWEST_OF_A_KIND = 5  # true and false incidents, below which a fit would be noise
@@ -90,9 +92,9 @@ def _candidates(
 
 
 def _thresholds(candidates: np.ndarray, classes: Sequence[str], allowed: float) -> dict[str, float]:
-    """Each class's best trade of attacks found against false alarms, at the lowest cost that keeps to the budget.
+    """Each class's best trade of attacks found against false alarms, at the lowest cost that meets the budget.
 
-    A class has only a few false alarms to go by, so the mean trade of all classes counts as much as its own.
+    If none does, the highest. A class has few false alarms to go by, so the mean trade of all counts as much as its own.
     """
     passes = expit((candidates["evidence"][:, None] - _THRESHOLDS) / _BLUR)
     of_class = np.eye(len(classes))[candidates["kind"]].T

@@ -1,7 +1,7 @@
 """Cross-validation on folds of whole sources. Every capture is judged by a model that never saw its network."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -49,17 +49,9 @@ def make_folds(captures: Sequence[LabelledCapture], recipe: Recipe) -> Folds:
 
 
 def judge_folds(
-    folds: Folds,
-    detectors: Mapping[int, Detector],
-    classes: Sequence[str],
-    recipe: Recipe,
-    every_view: bool = True,
-    adjust: Callable[[int, Decision], None] | None = None,
+    folds: Folds, detectors: Mapping[int, Detector], classes: Sequence[str], recipe: Recipe, every_view: bool = True
 ) -> Verdicts:
-    """The folds that have a detector, each at the thresholds that the others of them give.
-
-    `adjust` changes a fold's detector to suit its thresholds, before it is judged.
-    """
+    """The folds that have a detector, each at the thresholds that the others of them give."""
     scored = {fold: [score_capture(detectors[fold], capture) for capture in folds[fold]] for fold in detectors}
     as_netflow = {
         fold: [_reduced(detectors[fold], item, "netflow") for item in items if every_view]
@@ -73,12 +65,9 @@ def judge_folds(
         return calibrate(whole, classes, headers)
 
     outcomes: dict[str, list[Outcome]] = defaultdict(list)
-    of_all, by_fold = calibrated(None), {fold: calibrated(fold) for fold in detectors}
+    by_fold = {fold: calibrated(fold) for fold in detectors}
     for fold, detector in detectors.items():
         decision = by_fold[fold]
-        if adjust:
-            adjust(fold, decision)
-            scored[fold] = [replace(item, scores=detector(item.features)) for item in scored[fold]]
         outcomes["capture"] += (alone := [judge(item, classes, decision) for item in scored[fold]])
         if every_view:
             outcomes["rules"] += [judge(item, classes, decision, with_rules=True) for item in scored[fold]]
@@ -88,7 +77,8 @@ def judge_folds(
             ]
             for capture, table in _merged(scored[fold], alone, recipe.rng(_MERGING, abs(fold))):
                 outcomes["merged"].append(judge(score_capture(detector, capture, table), classes, decision))
-    return Verdicts(decision=of_all, by_fold=by_fold, outcomes=outcomes)
+    decision = calibrated(None)
+    return Verdicts(decision=decision, by_fold=by_fold, outcomes=outcomes)
 
 
 def _reduced(detector: Detector, item: ScoredCapture, view: str) -> ScoredCapture:

@@ -2,19 +2,14 @@
 left one fold out."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from copy import deepcopy
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from nidscli.errors import NidsError
 from nidscli.files import atomic_files_in
-from nidscli.findings.suspects import logit
-from nidscli.networks.base import Network
 from nidscli.networks.encoder import current_inputs
-from nidscli.networks.header_floor import HeaderFloor
 from nidscli.progress import Progress
 from nidscli.scoring.card import Card
-from nidscli.scoring.decision import Decision
 from nidscli.text import listing
 from nidscli.training.baselines import tree_detector
 from nidscli.training.cards import plain_card
@@ -69,12 +64,7 @@ class CrossValidationPlan:
         request, by_fold = self.request, {fold: trained[_name(fold)] for fold in self.tested}
         self.progress("Judging the left-out sources", 0, None)
         detectors = {fold: network_detector(each.network) for fold, each in by_fold.items()}
-
-        def adjust(fold: int, decision: Decision) -> None:
-            _align(by_fold[fold].network, decision, self.classes)
-
-        has_floor, trees = self.recipe.network.header_width > 0, None
-        verdicts = judge_folds(self.folds, detectors, self.classes, self.recipe, adjust=adjust if has_floor else None)
+        verdicts, trees = judge_folds(self.folds, detectors, self.classes, self.recipe), None
         if request.trees:
             detectors = {
                 fold: tree_detector(each.network, each.graphs, self.recipe.loop, self.progress, _TREE_FLOWS)
@@ -83,17 +73,13 @@ class CrossValidationPlan:
             trees = judge_folds(self.folds, detectors, self.classes, self.recipe, every_view=False)
 
         without = self.tested[0] if request.folds else None
-        saved = trained[_name(without)]
-        if request.folds:  # it is also one of the folds' networks, which keep their own thresholds
-            saved = saved._replace(network=deepcopy(saved.network))
-        _align(saved.network, verdicts.decision, self.classes)
         card = plain_card(request, self.recipe.network)
         card.data = data_sources([each for fold, members in self.folds.items() if fold != without for each in members])
         card.tables = cross_validated(verdicts, trees)
         card.limits = [*unread(self.accounts), *weak_classes(verdicts.outcomes["rules"]), *LIMITS]
         left_out = [str(fold) for fold in (without, request.reader.sealed_fold) if fold is not None]
         card.limits[:0] = [f"It was trained without fold {listing(left_out)}."] if left_out else []
-        results = [Result(folder=request.out, trained=saved, decision=verdicts.decision, card=card)]
+        results = [Result(folder=request.out, trained=trained[_name(without)], decision=verdicts.decision, card=card)]
         if folder := request.keep_folds:
             _write_outcomes(folder, verdicts)
             for fold, each in by_fold.items():
@@ -102,11 +88,6 @@ class CrossValidationPlan:
                     Result(folder=folder / _name(fold), trained=each, decision=verdicts.by_fold[fold], card=about)
                 ]
         return results
-
-
-def _align(network: Network, decision: Decision, classes: Sequence[str]) -> None:
-    if isinstance(network, HeaderFloor):
-        network.align(logit(decision.flow_thresholds(classes)) - logit(decision.header_flow_thresholds(classes)))
 
 
 def _name(left_out: int | None) -> str:

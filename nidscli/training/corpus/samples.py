@@ -303,8 +303,7 @@ def augmented_samples(
                 graph = composer.graph(piece(real[done]))
                 graphs.append(replace(graph, weights=graph.weights * _REAL_WEIGHT))
             else:
-                graph = composer.graph(composer.simulate(attacks.STORIES if done % 2 else ordinary.STORIES))
-                graphs.append(replace(graph, simulated=True))
+                graphs.append(composer.graph(composer.simulate(attacks.STORIES if done % 2 else ordinary.STORIES)))
             progress("Making augmented samples", done + 1, total)
         return graphs
 

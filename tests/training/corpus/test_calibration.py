@@ -71,3 +71,10 @@ def test_in_netflow_the_many_captures_of_one_source_do_not_set_the_threshold_alo
     decision = calibrate(items, CLASSES, items)
     assert decision.thresholds["botnet"] > expit(4)
     assert (decision.header_thresholds["botnet"] < expit(3)) == is_below
+
+
+def test_a_few_false_alarms_that_score_like_attacks_do_not_cost_the_attacks():
+    items = beacons([0.2] * 97 + [6] * 3, None) + beacons(np.linspace(3, 6, 100), "botnet")
+    decision = calibrate(items, CLASSES)
+    counts = tally([judge(item, CLASSES, decision) for item in items])
+    assert (counts.found, counts.alarmed) == (100, 3)

@@ -2,16 +2,13 @@ import json
 from dataclasses import replace
 
 import pytest
-from scipy.special import logit
 
 from nidscli.errors import NidsError
 from nidscli.progress import no_progress
-from nidscli.scoring.decision import Decision
 from nidscli.scoring.model import load_model
-from nidscli.training.corpus import crossvalidation, plan
+from nidscli.training.corpus import plan
 from nidscli.training.corpus.crossvalidation import make_folds
 from nidscli.training.request import Request
-from nidscli.training.saving import load_network
 from tests.cli.scanning import nids
 from tests.training.builders import quick, save_config
 from tests.training.corpus.builders import corpus, save_manifest
@@ -91,19 +88,3 @@ def test_a_source_split_tests_on_the_lowest_fold(tmp_path):
     assert tables["Test sources"]["all"][:3] == ["4 of 4", "4 of 4", "0 of 2"]
     assert "from_high_port" not in document["features"] and document["config"]["without"] == ["from_high_port"]
     assert not {"s0", "s3"} & {source["name"] for source in document["data"]}
-
-
-def test_each_saved_floor_is_lifted_by_the_gap_between_its_own_thresholds(tmp_path, no_export, monkeypatch):
-    bars = iter([0.9, 0.8, 0.7, 0.6])
-
-    def calibrate(scored, classes, as_netflow):
-        return Decision(thresholds=dict.fromkeys(classes, next(bars)), header_thresholds=dict.fromkeys(classes, 0.5))
-
-    monkeypatch.setattr(crossvalidation, "calibrate", calibrate)
-    config = save_config(tmp_path / "quick.toml", augmented_samples=1, simulated=0.2, steps=2, header_width=16)
-    command = ("train", save_manifest(tmp_path, 3), "--config", config, "--out", tmp_path / "model", "--no-trees")
-    result = nids(*command, "--folds", "1,2,3", "--keep-folds", tmp_path / "folds")
-    assert result.exit_code == 0 and not list(tmp_path.glob("*.checkpoint")), result.stderr
-    for model in map(load_model, [tmp_path / "model", *tmp_path.glob("folds/fold-?")]):
-        gap = logit(model.description.decision.thresholds["botnet"])
-        assert load_network(model).lift.tolist() == pytest.approx([gap, gap], abs=1e-5)
