@@ -94,7 +94,7 @@ def _candidates(
 def _thresholds(candidates: np.ndarray, classes: Sequence[str], allowed: float) -> dict[str, float]:
     """Each class's best trade of attacks found against false alarms, at the lowest cost that meets the budget.
 
-    If none does, the highest. A class has few false alarms to go by, so the mean trade of all counts as much as its own.
+    If none does, at the highest. A class has few alarms to go by, so the mean trade of all counts as much as its own.
     """
     passes = expit((candidates["evidence"][:, None] - _THRESHOLDS) / _BLUR)
     of_class = np.eye(len(classes))[candidates["kind"]].T
