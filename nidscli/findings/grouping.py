@@ -36,7 +36,7 @@ _DWARFS = 8  # an incident takes in another of the same hosts and time that is t
 _SUSTAINED = 20  # unless that one has this many flows to one service
 _SESSION_PACKETS, _SESSION_MS = 10, 10_000  # or a flow with so many packets each way, and so long: a shell
 _MANY_CALLERS, _MOSTLY_BARE = 20, 0.8  # a server that so many try in vain is down, or faces the internet
-SURE_AMONG_MANY = 0.98  # of calls seen only as headers, however many others are like them
+_SURE_AMONG_MANY = 0.98  # of calls seen only as headers, however many others are like them
 _SAME_TIME_MS = 60_000
 _NONE = -1
 
@@ -96,7 +96,7 @@ def _raised_among_many(thresholds: np.ndarray, weighed: Weighed, calls: np.ndarr
     """
     passing = calls & (weighed.evidence >= thresholds)
     unrelated = min(len(np.unique(end[passing])) for end in (weighed.client, weighed.server))
-    raised = np.minimum(thresholds + np.log(max(unrelated, 1)), logit(np.array(SURE_AMONG_MANY)))
+    raised = np.minimum(thresholds + np.log(max(unrelated, 1)), logit(np.array(_SURE_AMONG_MANY)))
     return np.where(calls, np.maximum(thresholds, raised), thresholds)
 
 

@@ -8,14 +8,12 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from nidscli.findings.classes import attack_class
-from nidscli.findings.grouping import SURE_AMONG_MANY, SUSPECT, find_incidents
-from nidscli.findings.suspects import ModelClasses
+from nidscli.findings.grouping import SUSPECT, find_incidents
 from nidscli.flows.table import BENIGN, UNKNOWN
 from nidscli.scoring.decision import Calibration, Decision
 from nidscli.training.corpus.judging import ScoredCapture
 
 ALARM_BUDGET = 0.01  # false findings for each benign capture
-HEADER_ALARM_BUDGET = 0.02  # headers leave more in doubt, and a missed attack is the worse fault
 # What a false finding may be held to cost, in attacks found. It has a ceiling, since a few that score as high as
 # attacks do can use up the budget alone, and to be rid of them would cost most of the attacks.
 _ALARM_COSTS = 3 * 1.4 ** np.arange(5)
@@ -35,7 +33,7 @@ _CANDIDATE = np.dtype(
         ("is_true", bool),
         ("weight", float),
         ("finds", bool),  # it is the best true one of its class in its capture
-        ("alarms", float),  # what it would take from the budget
+        ("alarms", bool),  # it would count against the budget
     ]
 )
 
@@ -50,28 +48,14 @@ def calibrate(
     if min(candidates["is_true"].sum(), (~candidates["is_true"]).sum()) < _FEWEST_OF_A_KIND:
         return Decision.plain(classes, _UNCALIBRATED_THRESHOLD)
     allowed = ALARM_BUDGET * sum(item.capture.is_benign for item in scored)
+    of_headers = np.array([*_candidates(as_netflow, classes, lenient)], _CANDIDATE)
     return Decision(
         thresholds=_thresholds(candidates, classes, allowed),
-        header_thresholds=_header_thresholds(as_netflow, classes, lenient),
+        header_thresholds=_thresholds(of_headers, classes, allowed) if len(of_headers) else {},
         calibration=dict(zip(classes, _confidences(candidates, len(classes)), strict=True)),
         shown_by_one_flow=shown,
         gather_from=_GATHER_FROM,
     )
-
-
-def _header_thresholds(scored: Sequence[ScoredCapture], classes: Sequence[str], lenient: Decision) -> dict[str, float]:
-    """A source counts by the root of its files, or twenty captures of one gadget would set the bar for everybody."""
-    files = Counter(item.capture.source for item in scored if item.capture.is_benign)
-    is_infection, parts = ModelClasses(classes).infection, [np.array([], _CANDIDATE)]
-    for item in scored:
-        parts.append(its := np.array([*_candidates([item], classes, lenient)], _CANDIDATE))
-        if len(item.features) < WHOLE_NETWORK_FLOWS:
-            its["alarms"] /= max(files[item.capture.source], 1) ** 0.5
-        # A scan asks more of such calls, the more of them pass.
-        calls = is_infection[its["kind"]] & (expit(its["evidence"]) < SURE_AMONG_MANY)
-        its["evidence"] -= calls * np.log(is_infection[its["kind"]].cumsum().clip(1))
-    allowed = HEADER_ALARM_BUDGET * sum(count**0.5 for count in files.values())
-    return _thresholds(candidates, classes, allowed) if len(candidates := np.concatenate(parts)) else {}
 
 
 def _candidates(
@@ -92,7 +76,7 @@ def _candidates(
 
 
 def _thresholds(candidates: np.ndarray, classes: Sequence[str], allowed: float) -> dict[str, float]:
-    """Each class's best trade of attacks found against false alarms, at the lowest cost that meets the budget.
+    """Each class's best trade of attacks found against false alarms, at the lowest cost that keeps to the budget.
 
     If none does, at the highest. A class has few alarms to go by, so the mean trade of all counts as much as its own.
     """
@@ -102,7 +86,7 @@ def _thresholds(candidates: np.ndarray, classes: Sequence[str], allowed: float) 
     for cost in _ALARM_COSTS:
         gains = found - cost * alarms
         thresholds = _THRESHOLDS[(gains + gains.mean(axis=0)).argmax(axis=1)]
-        if candidates["alarms"] @ (candidates["evidence"] >= thresholds[candidates["kind"]]) <= allowed:
+        if (candidates["alarms"] & (candidates["evidence"] >= thresholds[candidates["kind"]])).sum() <= allowed:
             break
     return dict(zip(classes, expit(thresholds).round(4).tolist(), strict=True))
 

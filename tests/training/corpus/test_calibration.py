@@ -61,18 +61,6 @@ def test_too_few_incidents_give_a_cautious_plain_threshold(false_alarms):
     assert decision.thresholds == dict.fromkeys(CLASSES, 0.9) and not decision.calibration
 
 
-@pytest.mark.parametrize(("sources", "is_below"), [(1, True), (6, False)])
-def test_in_netflow_the_many_captures_of_one_source_do_not_set_the_threshold_alone(sources, is_below):
-    alike = [
-        replace(item, capture=replace(item.capture, source=f"gadget {number % sources}"))
-        for number, item in enumerate(beacons([4] * 6, None))
-    ]
-    items = alike + beacons([0.2] * 150, None) + beacons([3] * 50, "botnet")
-    decision = calibrate(items, CLASSES, items)
-    assert decision.thresholds["botnet"] > expit(4)
-    assert (decision.header_thresholds["botnet"] < expit(3)) == is_below
-
-
 def test_a_few_false_alarms_that_score_like_attacks_do_not_cost_the_attacks():
     items = beacons([0.2] * 97 + [6] * 3, None) + beacons(np.linspace(3, 6, 100), "botnet")
     decision = calibrate(items, CLASSES)
